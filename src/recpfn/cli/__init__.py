@@ -1,0 +1,1 @@
+"""The recpfn command: one module per subcommand."""

@@ -1,0 +1,61 @@
+"""Titles to vectors. Each title is encoded once, then read from a cache on disk."""
+
+import hashlib
+import sqlite3
+from collections.abc import Sequence
+from contextlib import closing
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from recpfn.errors import DataError
+from recpfn.files import cache_folder
+from recpfn.progress import progress
+
+DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+TEXTS_PER_COMMIT = 512
+
+
+@lru_cache(maxsize=1)
+def load_encoder(name: str, device: str) -> Any:
+    from sentence_transformers import SentenceTransformer
+    from transformers.utils.logging import disable_progress_bar
+
+    disable_progress_bar()
+    try:
+        return SentenceTransformer(name, device=device)
+    except (OSError, ValueError) as error:
+        raise DataError(
+            f"The text encoder {name!r} could not be loaded: {error}\n"
+            "Name a sentence-transformers model or folder as the encoder, pass embeddings, or leave the titles out."
+        ) from error
+
+
+def encode(texts: Sequence[str], encoder: str = DEFAULT_ENCODER, device: str = "cpu") -> np.ndarray:
+    """One float32 row for each text."""
+    prefix = _identity(encoder)
+    keys = {text: hashlib.sha256(f"{prefix}\0{text}".encode()).digest() for text in texts}
+    with closing(sqlite3.connect(cache_folder() / "vectors-1.sqlite", timeout=60)) as cache:
+        cache.execute("CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB)")
+        found: dict[str, bytes] = {}
+        for text, key in keys.items():
+            if row := cache.execute("SELECT vector FROM vectors WHERE key = ?", (key,)).fetchone():
+                found[text] = row[0]
+        missing = sorted(keys.keys() - found.keys(), key=lambda text: (len(text), text))  # like lengths pad least
+        for start in progress(range(0, len(missing), TEXTS_PER_COMMIT), "Encoding titles"):
+            batch = missing[start : start + TEXTS_PER_COMMIT]
+            vectors = load_encoder(encoder, device).encode(batch, batch_size=64, show_progress_bar=False)
+            found.update(zip(batch, (vector.astype("<f4").tobytes() for vector in vectors), strict=True))
+            with cache:
+                cache.executemany("REPLACE INTO vectors VALUES (?, ?)", [(keys[text], found[text]) for text in batch])
+    return np.stack([np.frombuffer(found[text], "<f4") for text in texts])
+
+
+def _identity(encoder: str) -> str:
+    """A hub name stands for itself; a folder also for its files' dates, as it may be trained further."""
+    folder = Path(encoder)
+    if not folder.is_dir():
+        return encoder
+    return f"{folder.resolve()}@{max((file.stat().st_mtime_ns for file in folder.rglob('*')), default=0)}"

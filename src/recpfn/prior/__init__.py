@@ -1,0 +1,1 @@
+"""Synthetic worlds to pretrain on."""

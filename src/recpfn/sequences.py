@@ -1,0 +1,71 @@
+"""Ragged integer sequences: the form in which logs and histories travel below the public API."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+
+def offsets_of(lengths: np.ndarray) -> np.ndarray:
+    return np.concatenate([[0], np.cumsum(lengths)]).astype(np.int64)
+
+
+@dataclass(frozen=True)
+class Sequences:
+    """Sequence n is `items[offsets[n]:offsets[n + 1]]`, oldest first."""
+
+    offsets: np.ndarray  # int64
+    items: np.ndarray  # int32
+    times: np.ndarray | None = None  # float64 seconds; None without a clock
+    weights: np.ndarray | None = None  # float32; None when every event counts once
+
+    @classmethod
+    def from_lists(cls, lists: Iterable[Sequence[int]]) -> Self:
+        lists = list(lists)
+        items = np.array([item for sequence in lists for item in sequence], np.int32)
+        return cls(offsets_of(np.array([len(sequence) for sequence in lists])), items)
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __getitem__(self, n: int) -> np.ndarray:
+        return self.items[self.offsets[n] : self.offsets[n + 1]]
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return np.diff(self.offsets)
+
+    @property
+    def owners(self) -> np.ndarray:
+        """The sequence that each event belongs to."""
+        return np.repeat(np.arange(len(self), dtype=np.int32), self.lengths)
+
+    def popularity(self, n_items: int) -> np.ndarray:
+        return np.bincount(self.items, self.weights, minlength=n_items).astype(np.float32)
+
+    def spans(self, starts: np.ndarray, ends: np.ndarray) -> Self:
+        """One new sequence for each range of event positions."""
+        offsets = offsets_of(ends - starts)
+        return self._pick(offsets, np.repeat(starts - offsets[:-1], ends - starts) + np.arange(offsets[-1]))
+
+    def take(self, rows: np.ndarray | slice) -> Self:
+        return self.spans(self.offsets[:-1][rows], self.offsets[1:][rows])
+
+    def tails(self, length: int) -> Self:
+        """The last `length` events of each sequence."""
+        return self.spans(np.maximum(self.offsets[:-1], self.offsets[1:] - length), self.offsets[1:])
+
+    def keep(self, events: np.ndarray) -> Self:
+        """The same sequences with only the events marked True."""
+        return self._pick(offsets_of(events)[self.offsets], events)
+
+    def padded(self, length: int) -> np.ndarray:
+        """(sequences, length), filled with -1 on the right. No sequence may be longer."""
+        table = np.full((len(self), length), -1, np.int64)
+        table[np.arange(length) < self.lengths[:, None]] = self.items
+        return table
+
+    def _pick(self, offsets: np.ndarray, events: np.ndarray) -> Self:
+        times, weights = (None if column is None else column[events] for column in (self.times, self.weights))
+        return type(self)(offsets, self.items[events], times, weights)

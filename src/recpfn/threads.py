@@ -1,0 +1,16 @@
+"""Running a compiled kernel on all cores. The kernels release the interpreter lock, so plain threads do."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+import torch
+
+
+def in_parallel(kernel: Callable[[int, int], object], count: int, least_per_thread: int = 16) -> None:
+    """Call `kernel(first, step)` so that the calls share range(count). PyTorch's thread count is ours too."""
+    threads = min(torch.get_num_threads(), count // least_per_thread)
+    if threads <= 1:
+        kernel(0, 1)
+        return
+    with ThreadPoolExecutor(threads) as pool:
+        list(pool.map(kernel, range(threads), [threads] * threads))

@@ -1,0 +1,24 @@
+"""Normalising and whitening item vectors. A zero row stands for an item that has none."""
+
+import numpy as np
+
+
+def unit(vectors: np.ndarray, floor: float = 1e-12) -> np.ndarray:
+    """Rows of length 1. Rows shorter than `floor` stay short, so that rounding noise gets no direction."""
+    lengths = np.sqrt(np.einsum("...d,...d->...", vectors, vectors))[..., None]
+    return (vectors / np.maximum(lengths, floor)).astype(np.float32)
+
+
+def whiten(vectors: np.ndarray, width: int, power: float) -> np.ndarray:
+    """Unit rows on the catalogue's `width` main axes, strongest first, each divided by its spread ** power."""
+    known = vectors.any(1)
+    result = np.zeros((len(vectors), width), np.float32)
+    if not known.any():
+        return result
+    centred = unit(vectors[known])
+    centred -= centred.mean(0)
+    variances, axes = np.linalg.eigh((centred.T @ centred).astype(np.float64) / len(centred))
+    variances, axes = variances[::-1][:width], axes[:, ::-1][:, :width]
+    damped = np.maximum(variances, 0) + 0.02 / vectors.shape[1]  # axes that hold only noise are not blown up
+    result[known, : len(variances)] = unit(centred @ (axes / damped ** (power / 2)).astype(np.float32), 1e-2)
+    return result
