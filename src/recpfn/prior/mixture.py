@@ -1,0 +1,34 @@
+"""A mixture of the priors, as a recipe states it."""
+
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field, PositiveFloat
+
+from recpfn.prior.bank import Bank
+from recpfn.prior.paper import LONGEST, SHORTEST, paper_world
+from recpfn.prior.wide.worlds import wide_world
+from recpfn.prior.world import World, log_uniform
+from recpfn.settings import Settings
+
+PriorName = Literal["graph", "latent", "wide"]
+CatalogueSize = Annotated[int, Field(ge=30, le=1_000_000)]
+LARGEST_DENSE = 2000  # the paper's priors hold an items × items matrix
+
+
+class Mixture(Settings):
+    shares: Annotated[dict[PriorName, PositiveFloat], Field(min_length=1)]
+    items: tuple[CatalogueSize, CatalogueSize]  # the catalogue's size is log-uniform between these
+    events: Annotated[int, Field(ge=100)] = 250_000  # about the most in a world
+    repeats: bool = True  # in the paper's priors
+
+    def sample(self, bank: Bank, rng: np.random.Generator, users: int | None = None) -> World:
+        """`users` fixes the number of sequences in the paper's priors."""
+        shares = np.array(list(self.shares.values()))
+        name = list(self.shares)[rng.choice(len(shares), p=shares / shares.sum())]
+        n_items = round(log_uniform(rng, *sorted(self.items)))
+        if name == "wide":
+            return wide_world(n_items, self.events, bank, rng)
+        n_items = min(n_items, LARGEST_DENSE)
+        events = min(n_items * log_uniform(rng, 5, 60), self.events)
+        return paper_world(name, n_items, users or int(2 * events / (SHORTEST + LONGEST)), self.repeats, bank, rng)

@@ -1,0 +1,37 @@
+"""A whole world of the wide prior: its size, catalogue, clock, users and text."""
+
+import numpy as np
+
+from recpfn.prior.bank import Bank
+from recpfn.prior.wide.behaviour import choose_items, sample_habits
+from recpfn.prior.wide.catalogue import sample_catalogue
+from recpfn.prior.wide.clock import sample_times
+from recpfn.prior.wide.text import sample_text
+from recpfn.prior.world import World, log_uniform
+from recpfn.sequences import Sequences, offsets_of
+
+START, DURATION = 1_600_000_000, 2 * 365 * 86_400  # of the clock, in seconds
+
+
+def wide_world(n_items: int, most_events: int, bank: Bank, rng: np.random.Generator) -> World:
+    catalogue, habits = sample_catalogue(n_items, rng), sample_habits(rng)
+    offsets = offsets_of(_sample_lengths(n_items, most_events, rng))
+    times, opens = sample_times(offsets, rng)
+    items = choose_items(catalogue, habits, offsets, times, opens, int(rng.integers(2**31)))
+    if rng.random() < 0.4:  # baskets are listed in shelf order, not in the order of choosing
+        new_basket = opens | (np.diff(times, prepend=-1) != 0)
+        shelf = catalogue.shelf[items] + rng.normal(0, log_uniform(rng, 0.01, 1), len(items))
+        items = items[np.lexsort((shelf, np.cumsum(new_basket)))]
+    clock = np.round(START + times * DURATION) if rng.random() < 0.7 else None
+    vectors = sample_text(catalogue, bank, rng)
+    return World(Sequences(offsets, items, clock), n_items, vectors, habits.repeats)
+
+
+def _sample_lengths(n_items: int, most_events: int, rng: np.random.Generator) -> np.ndarray:
+    longest = max(n_items // 3, 2)
+    typical = min(log_uniform(rng, 2.5, 12) if rng.random() < 0.65 else log_uniform(rng, 12, 150), longest / 2)
+    n_events = min(n_items * log_uniform(rng, 3, 40) * (typical / 6) ** 0.6, most_events)
+    shortest = rng.choice([1, 2, int(typical * 0.6) + 1])
+    spread = rng.uniform(0.4, 1.1)
+    extra = rng.lognormal(np.log(max(typical - shortest, 1)) - spread**2 / 2, spread, int(n_events / typical) + 8)
+    return np.minimum(shortest + extra.round(), longest).astype(np.int64)
