@@ -1,0 +1,112 @@
+"""The paper's transformer (Section 3.3): it reads support sequences and predicts the next item's embedding."""
+
+from typing import Literal, Self
+
+import numpy as np
+import torch
+from pydantic import model_validator
+from torch import Tensor, nn
+
+from recpfn.data.encoder import DEFAULT_ENCODER
+from recpfn.networks.attention import TypeA, TypeB, hard_alibi_mask
+from recpfn.settings import Settings
+from recpfn.vectors import unit, whiten
+
+SIZES: dict[str, dict[str, int]] = {
+    "base": {"blocks": 6, "heads": 8},
+    "small": {"blocks": 4, "heads": 8},
+    "mini": {"blocks": 2, "heads": 8},
+    "laptop": {"blocks": 2, "heads": 4, "spare_width": 128},
+}
+
+
+class TransformerConfig(Settings):
+    kind: Literal["transformer"] = "transformer"
+    encoder: str = DEFAULT_ENCODER
+    embedding_width: int = 384
+    blocks: int = 6
+    heads: int = 8
+    dropout: float = 0.2
+    # The paper has none of the following.
+    spare_width: int = 0  # room beside the embedding, in which a token can carry its predecessor
+    start_token: bool = False  # tells a sequence's first item from a repeated one
+    whiten: bool = False
+    fingerprint: float = 0  # length of a random vector added to each item, which tells like titles apart
+
+    @model_validator(mode="before")
+    @classmethod
+    def _expand_size(cls, values: dict) -> dict:
+        values = dict(values)
+        size = values.pop("size", "base")
+        if size not in SIZES:
+            raise ValueError(f"size must be one of {', '.join(SIZES)}")
+        return SIZES[size] | values
+
+    @model_validator(mode="after")
+    def _check_heads(self) -> Self:
+        if self.heads < 1 or self.width % self.heads:
+            raise ValueError("embedding_width + spare_width must be a multiple of heads")
+        return self
+
+    @property
+    def width(self) -> int:
+        return self.embedding_width + self.spare_width
+
+    def embed(self, vectors: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """A catalogue's vectors as the network takes them. Items with none get random ones."""
+        random = unit(rng.standard_normal(vectors.shape, np.float32))
+        if self.whiten:  # then rotated, so that each part of the vector holds a like share of it
+            rotation = np.linalg.qr(np.random.default_rng(0).standard_normal((self.embedding_width,) * 2))[0]
+            vectors = whiten(vectors, self.embedding_width, power=1) @ rotation.astype(np.float32)
+        return unit(unit(vectors) + random * np.where(vectors.any(1), self.fingerprint, 1)[:, None].astype(np.float32))
+
+
+class Block(nn.Module):
+    """Causal self-attention within each sequence, then cross-attention from the queries to the supports."""
+
+    def __init__(self, layer: type[TypeA] | type[TypeB], config: TransformerConfig) -> None:
+        super().__init__()
+        self.heads = config.heads
+        self.within, self.across = (layer(config.width, config.heads, config.dropout) for _ in range(2))
+
+    def forward(self, queries: Tensor, supports: Tensor, real: Tensor) -> tuple[Tensor, Tensor]:
+        queries, supports = (
+            self.within(x, x, hard_alibi_mask(self.heads, x.shape[1], x.device)) for x in (queries, supports)
+        )
+        sets, width = len(real), queries.shape[-1]
+        # A set with no real token leaves attention nothing to normalise over, so it attends to zeros.
+        empty = ~real.any(1, keepdim=True)
+        source = supports.reshape(sets, -1, width).masked_fill(empty[..., None], 0)
+        answered = self.across(queries.reshape(sets, -1, width), source, (real | empty)[:, None, None])
+        return answered.reshape(queries.shape), supports
+
+
+class Transformer(nn.Module):
+    def __init__(self, config: TransformerConfig) -> None:
+        super().__init__()
+        self.config = config
+        self.blocks = nn.ModuleList(Block(TypeB if n % 2 else TypeA, config) for n in range(config.blocks))
+        self.start = nn.Parameter(torch.randn(config.width)) if config.start_token else None
+
+    def forward(self, embeddings: Tensor, queries: Tensor, supports: Tensor) -> Tensor:
+        """The embedding predicted after each position: (queries, length, embedding_width).
+
+        `queries` (queries, length) and `supports` (sets, sequences, length) hold rows of `embeddings`, padded on the
+        right with -1. There is one set for each query, or one for all.
+        """
+        real = supports >= 0
+        if self.start is not None:
+            real = torch.cat([real.any(-1, keepdim=True), real], -1)
+        x, context = self._tokens(embeddings, queries), self._tokens(embeddings, supports.flatten(0, 1))
+        for block in self.blocks:
+            x, context = block(x, context, real.flatten(1))
+        return x[:, int(self.config.start_token) :, : self.config.embedding_width]
+
+    def predict(self, embeddings: Tensor, queries: Tensor, supports: Tensor) -> Tensor:
+        """The embedding predicted after each query's last item."""
+        return self(embeddings, queries, supports)[torch.arange(len(queries)), (queries >= 0).sum(1) - 1]
+
+    def _tokens(self, embeddings: Tensor, items: Tensor) -> Tensor:
+        tokens = embeddings[items] * ((items >= 0) * self.config.width**0.5)[..., None]
+        tokens = nn.functional.pad(tokens, (0, self.config.spare_width))
+        return tokens if self.start is None else torch.cat([self.start.expand(len(tokens), 1, -1), tokens], 1)
