@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from recpfn.prior.wide.catalogue import ERA, EVERYTHING, FAMILY, GROUP, GROUPINGS, LINE, Catalogue
+from recpfn.prior.wide.catalogue import ERA, EVERYTHING, FAMILY, GROUP, GROUPINGS, LINE, TOPIC, Catalogue
 from recpfn.prior.world import log_uniform
 
 # A move below GROUPINGS stays in the anchor's segment of that grouping.
-EDGE, SEQUEL, COMPLEMENT, FRESH, AGAIN, BACK, REORDER, REPLAY = range(GROUPINGS, GROUPINGS + 8)
+EDGE, SEQUEL, SIMILAR, COMPLEMENT, FRESH, AGAIN, BACK, REORDER, REPLAY = range(GROUPINGS, GROUPINGS + 9)
 ATTEMPTS = 12
 
 
@@ -27,11 +27,11 @@ class Habits(NamedTuple):
 
 def sample_habits(rng: np.random.Generator) -> Habits:
     repeats = bool(rng.random() < 0.45)
-    typical = np.array([0.8, 0.8, 1, 0.7, 0.5, 0.7, 0.3, 1.5, 0.4, 0.5, 0.5, 0.7, 0.3, 1, 0.4])
+    typical = np.array([0.4, 1.5, 1.3, 0.5, 0.5, 0.5, 0.15, 1.4, 0.3, 1.5, 0.3, 0.25, 0.6, 0.4, 1, 0.4])
     within = rng.gamma(0.6, size=len(typical)) * typical + 1e-4
-    within[AGAIN:] *= log_uniform(rng, 0.05, 3) * repeats
-    if rng.random() < 0.3:  # much of what is chosen cannot be foreseen
-        within[EVERYTHING] += within.sum() * rng.uniform(0.2, 1.5)
+    within[AGAIN:] *= log_uniform(rng, 0.03, 3) * repeats
+    if rng.random() < 0.4:  # much of what is chosen cannot be foreseen
+        within[rng.choice([EVERYTHING, TOPIC], p=[0.3, 0.7])] += within.sum() * rng.uniform(0.2, 1.5)
     opening = within * np.exp(rng.normal(0, 0.5, len(typical)))
     opening[[FAMILY, EDGE, SEQUEL, AGAIN, BACK, REPLAY]] *= log_uniform(rng, 0.1, 1)
     loyalty = rng.beta(1, 4)
@@ -41,7 +41,7 @@ def sample_habits(rng: np.random.Generator) -> Habits:
         memory=rng.uniform(0, 0.85),
         loyalty=np.array([loyalty, rng.uniform(loyalty, 0.8 + 0.2 * loyalty)]),
         choices=int(log_uniform(rng, 2, 10)),
-        pickiness=log_uniform(rng, 0.5, 10),
+        pickiness=log_uniform(rng, 1, 12),
         drift=log_uniform(rng, 0.02, 0.6),
         edge_turnover=log_uniform(rng, 1, 10) if rng.random() < 0.3 else 0.0,
         repeats=repeats,
@@ -57,6 +57,7 @@ def choose_items(
     items = np.empty(offsets[-1], np.int32)
     traits, edges, birth, lifetime = catalogue.traits, catalogue.edges, catalogue.birth, catalogue.lifetime
     segment, members, bounds, mass = catalogue.segment, catalogue.members, catalogue.bounds, catalogue.mass
+    similar = catalogue.similar
     n_items, last_chooser = len(traits), np.full(len(traits), -1)
     era_births = np.sort(birth)
 
@@ -72,7 +73,7 @@ def choose_items(
 
     for user in range(len(offsets) - 1):
         start = offsets[user]
-        tastes = np.array([draw(EVERYTHING, 0) for _ in range(np.random.randint(1, 4))])
+        tastes = np.array([draw(EVERYTHING, 0) for _ in range(np.random.geometric(0.65))])
         lasting, interest = traits[tastes[0]], traits[tastes[0]].copy()
         own = np.exp(habits.variety * np.random.randn(habits.moves.shape[1]))
         moves = (np.cumsum(habits.moves[0] * own), np.cumsum(habits.moves[1] * own))
@@ -80,7 +81,7 @@ def choose_items(
             phase, past, now = int(opens[t]), t - start, times[t]
             weights, chosen, total, move, anchor = moves[phase], -1, 0.0, 0, 0
             for attempt in range(ATTEMPTS):
-                move = np.searchsorted(weights, np.random.random() * weights[-1]) if attempt < 8 else EVERYTHING
+                move = np.searchsorted(weights, np.random.random() * weights[-1]) if attempt < 10 else TOPIC
                 age = np.random.geometric(1 - habits.memory) - 1
                 if move in (EDGE, SEQUEL) and np.random.random() < 0.6:
                     age = 0
@@ -98,6 +99,8 @@ def choose_items(
                         item = anchor
                         for _ in range(np.random.geometric(0.6)):
                             item = catalogue.sequel[item]
+                    elif move == SIMILAR:
+                        item = similar[anchor, int(similar.shape[1] * np.random.random() ** 2)]
                     elif move == COMPLEMENT:
                         grouping = (GROUP, FAMILY, LINE)[np.random.randint(3)]
                         item = draw(grouping, catalogue.complement[grouping, segment[grouping, anchor]])

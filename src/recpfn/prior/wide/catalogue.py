@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from recpfn.context.neighbours import nearest
 from recpfn.prior.world import log_uniform
 from recpfn.sequences import offsets_of
 from recpfn.vectors import unit
@@ -22,6 +23,7 @@ class Catalogue(NamedTuple):
     edges: np.ndarray  # (items, degree): successors on a graph
     sequel: np.ndarray  # (items,): the next of a series
     traits: np.ndarray  # (items, width): what tastes respond to
+    similar: np.ndarray  # (items, at most 64): those with the nearest traits, nearest first
     stickiness: np.ndarray  # (items,): how readily an item is chosen again
     birth: np.ndarray  # (items,): on a clock that runs from 0 to 1
     lifetime: np.ndarray  # (items,): of the interest that follows its birth
@@ -35,10 +37,13 @@ def sample_catalogue(n_items: int, rng: np.random.Generator) -> Catalogue:
     segment[GROUP] = _split(n_items, log_uniform(rng, 15, 120), rng)[segment[FAMILY]]
     segment[TOPIC] = _split(n_items, n_items / log_uniform(rng, 2, 30), rng)[segment[GROUP]]
     segment[LINE] = _split(n_items, log_uniform(rng, 3, 30), rng)
-    if rng.random() < 0.5:  # lines stay inside one topic
+    nested = rng.random() < 0.7
+    if nested:  # lines stay inside one topic
         topics = segment[TOPIC].max() + 1
         segment[LINE] = np.unique(segment[LINE] // topics * topics + segment[TOPIC], return_inverse=True)[1]
     segment[MAKER] = _split(n_items, log_uniform(rng, 30, 300), rng)[segment[LINE]]
+    if nested and rng.random() < 0.7:  # and so do makers
+        segment[MAKER] = segment[TOPIC] * 3 + segment[MAKER] % 3
 
     def shared(grouping: int, *shape: int) -> np.ndarray:
         return rng.standard_normal((n_items, *shape), np.float32)[segment[grouping]]
@@ -50,7 +55,7 @@ def sample_catalogue(n_items: int, rng: np.random.Generator) -> Catalogue:
     birth = np.maximum(1 - (1 - order) / new_share, -1) * 0.95
 
     tail = rng.standard_normal(n_items) if rng.random() < 0.6 else rng.standard_exponential(n_items).clip(max=6)
-    appeal = np.exp(tail * rng.uniform(0.4, 1.6) + (shared(FAMILY) + shared(GROUP)) * rng.uniform(0, 0.5))
+    appeal = np.exp(tail * log_uniform(rng, 0.4, 1.5) + (shared(FAMILY) + shared(GROUP)) * rng.uniform(0, 0.5))
     members = np.argsort(segment, 1, kind="stable")
     bounds = np.stack([offsets_of(np.bincount(row, minlength=n_items)) for row in segment])
     mass = np.pad(np.cumsum(appeal[members], 1), ((0, 0), (1, 0)))
@@ -65,10 +70,10 @@ def sample_catalogue(n_items: int, rng: np.random.Generator) -> Catalogue:
             found[here] = members[grouping, np.searchsorted(mass[grouping, 1:-1], drawn[here])]
         return found
 
-    reach = rng.dirichlet([0.5, 0.7, 0.7, 0.1, 0.4, 0.3, 0.3])
+    reach = rng.dirichlet([0.15, 0.6, 1, 0.1, 0.3, 0.3, 0.15])
     edges = related(rng.choice(GROUPINGS, (n_items, int(log_uniform(rng, 1, 40))), p=reach))
     first_members = np.take_along_axis(members, np.minimum(bounds[:, :-1], n_items - 1), 1)
-    partner = related(rng.choice([EVERYTHING, TOPIC], (n_items, 1)))[:, 0]
+    partner = related(rng.choice([EVERYTHING, TOPIC], (n_items, 1), p=[0.2, 0.8]))[:, 0]
     complement = np.take_along_axis(segment, partner[first_members], 1)
     series = members[rng.choice([FAMILY, FAMILY, LINE, ERA])]
     sequel = np.empty(n_items, np.int64)
@@ -76,14 +81,16 @@ def sample_catalogue(n_items: int, rng: np.random.Generator) -> Catalogue:
 
     width = int(log_uniform(rng, 4, 24))
     traits = rng.standard_normal((n_items, width), np.float32) * log_uniform(rng, 0.2, 1)
-    for grouping in (TOPIC, GROUP, FAMILY, MAKER, LINE):
-        traits += shared(grouping, width) * log_uniform(rng, 0.2, 1.2)
+    for grouping, most in ((TOPIC, 2.5), (GROUP, 1.5), (FAMILY, 1), (MAKER, 1), (LINE, 1)):
+        traits += shared(grouping, width) * log_uniform(rng, most / 5, most)
     traits[:, 0] += np.log(appeal / appeal.mean()) * rng.uniform(0, 1)  # some users like hits, others rarities
+    traits = unit(traits)
+    similar = nearest(traits, traits * (appeal[:, None] ** 0.02).astype(np.float32), min(64, n_items // 8))
     return Catalogue(
-        segment, members, bounds, mass, complement, edges, sequel, unit(traits),
+        segment, members, bounds, mass, complement, edges, sequel, traits, similar,
         stickiness=np.exp(rng.normal(0, rng.uniform(0, 1.5), n_items) + shared(GROUP) * rng.uniform(0, 1)),
         birth=birth,
-        lifetime=log_uniform(rng, 0.01, 1) * np.exp(rng.normal(0, 0.7, n_items)),
+        lifetime=log_uniform(rng, 0.02, 1.5) * np.exp(rng.normal(0, 0.7, n_items)),
         residue=log_uniform(rng, 0.01, 1) if new_share > 0.01 else 1.0,
         shelf=arrival * rng.random() + rng.normal(0, 0.5, n_items),
     )  # fmt: skip

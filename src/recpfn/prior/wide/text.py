@@ -18,12 +18,12 @@ def sample_text(catalogue: Catalogue, bank: Bank, rng: np.random.Generator) -> n
 
     vectors = words(np.arange(n_items)) * rng.uniform(0.3, 1.2, (n_items, 1)).astype(np.float32)
     for size in (log_uniform(rng, 2, 10), log_uniform(rng, 20, 200)):  # likeness that means nothing
-        vectors += words(rng.integers(0, max(int(n_items / size), 1), n_items)) * log_uniform(rng, 0.2, 1)
-    clarity = log_uniform(rng, 0.3, 2) if rng.random() < 0.9 else 0
+        vectors += words(rng.integers(0, max(int(n_items / size), 1), n_items)) * log_uniform(rng, 0.2, 1.3)
+    clarity = log_uniform(rng, 0.4, 3) if rng.random() < 0.9 else 0
     for grouping in (TOPIC, GROUP, FAMILY, MAKER, LINE):
         stress = clarity * log_uniform(rng, 0.25, 1.3) * rng.uniform(0.3, 1.2, (n_items, 1)).astype(np.float32)
         vectors += words(catalogue.segment[grouping]) * stress
-    vectors += catalogue.traits @ bank.draw(catalogue.traits.shape[1], rng) * (clarity * log_uniform(rng, 0.1, 1))
+    vectors += catalogue.traits @ bank.draw(catalogue.traits.shape[1], rng) * (clarity * log_uniform(rng, 0.3, 2.5))
     if rng.random() < 0.3:  # variants of a product under one title
         _, first, family = np.unique(catalogue.segment[FAMILY], return_index=True, return_inverse=True)
         copies = rng.random(n_items) < rng.uniform(0, 0.2)

@@ -1,5 +1,7 @@
 """A whole world of the wide prior: its size, catalogue, clock, users and text."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from recpfn.prior.bank import Bank
@@ -24,13 +26,24 @@ def wide_world(n_items: int, most_events: int, bank: Bank, rng: np.random.Genera
         items = items[np.lexsort((shelf, np.cumsum(new_basket)))]
     clock = np.round(START + times * DURATION) if rng.random() < 0.7 else None
     vectors = sample_text(catalogue, bank, rng)
-    return World(Sequences(offsets, items, clock), n_items, vectors, habits.repeats)
+    world = World(Sequences(offsets, items, clock), n_items, vectors, habits.repeats)
+    return _without_rare_items(world, int(rng.integers(2, 6))) if rng.random() < 0.4 else world
+
+
+def _without_rare_items(world: World, fewest: int) -> World:
+    """As logs are often cut before anyone sees them."""
+    kept = world.log.popularity(world.n_items) >= fewest
+    if kept.sum() < 30 or world.vectors is None:
+        return world
+    log = world.log.keep(kept[world.log.items])
+    log = replace(log, items=(np.cumsum(kept) - 1).astype(np.int32)[log.items]).take(log.lengths > 0)
+    return World(log, int(kept.sum()), world.vectors[kept], world.repeats)
 
 
 def _sample_lengths(n_items: int, most_events: int, rng: np.random.Generator) -> np.ndarray:
     longest = max(n_items // 3, 2)
-    typical = min(log_uniform(rng, 2.5, 12) if rng.random() < 0.65 else log_uniform(rng, 12, 150), longest / 2)
-    n_events = min(n_items * log_uniform(rng, 3, 40) * (typical / 6) ** 0.6, most_events)
+    typical = min(log_uniform(rng, 2.5, 12) if rng.random() < 0.65 else log_uniform(rng, 12, 200), longest / 2)
+    n_events = min(n_items * log_uniform(rng, 3, 40) * (typical / 6) ** 0.75, most_events)
     shortest = rng.choice([1, 2, int(typical * 0.6) + 1])
     spread = rng.uniform(0.4, 1.1)
     extra = rng.lognormal(np.log(max(typical - shortest, 1)) - spread**2 / 2, spread, int(n_events / typical) + 8)
