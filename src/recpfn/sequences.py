@@ -44,6 +44,12 @@ class Sequences:
     def popularity(self, n_items: int) -> np.ndarray:
         return np.bincount(self.items, self.weights, minlength=n_items).astype(np.float32)
 
+    def waits(self, until: np.ndarray) -> np.ndarray:
+        """For each sequence, the seconds from its last event to its entry of `until`; 0 where that is unknown."""
+        if self.times is None or not len(self.times):
+            return np.zeros(len(self))
+        return np.maximum(until - self.times[self.offsets[1:] - 1], 0) * (self.lengths > 0)
+
     def spans(self, starts: np.ndarray, ends: np.ndarray) -> Self:
         """One new sequence for each range of event positions."""
         offsets = offsets_of(ends - starts)
