@@ -1,0 +1,86 @@
+"""Recipes: TOML files that say all there is to say about a pretraining run."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from recpfn.errors import DataError
+from recpfn.networks.evidence import EvidenceConfig
+from recpfn.networks.transformer import TransformerConfig
+from recpfn.prior.mixture import Mixture
+from recpfn.settings import Settings
+
+RECIPES = Path(__file__).parent / "recipes"
+
+
+class BankSettings(Settings):
+    titles: NonNegativeInt = 0  # how many to encode; with 0 all vectors are random
+    random_share: Annotated[float, Field(ge=0, le=1)] = 0.5
+    one_topic: bool = False
+
+
+class Stage(Settings):
+    prior: Mixture
+    worlds: NonNegativeInt = 0  # a pool that is made once and kept on disk; with 0 every batch has a new world
+    examples: PositiveInt = 512  # kept for each world of a pool
+
+    epochs: PositiveInt
+    steps: PositiveInt  # batches an epoch, in each process
+    validation_steps: PositiveInt
+    accumulate: PositiveInt = 1  # batches to one update of the weights
+    learning_rate: PositiveFloat
+    warmup_epochs: NonNegativeFloat = 0
+    weight_decay: NonNegativeFloat = 0.01
+    clip: PositiveFloat = 5
+    patience: PositiveInt | None = None  # epochs with no better validation score before the stage ends on its best
+    queries: PositiveInt = 16  # a batch
+
+    # For the transformer alone.
+    supports: PositiveInt = 128
+    selected: bool = False  # each query gets its own supports from the selector, and its last position is scored
+    negatives: PositiveInt = 512  # catalogue items sampled for the softmax
+    distractors: NonNegativeInt = 0  # random vectors added to them, which stand for a larger catalogue
+    tied: bool = False  # see tied.py
+
+    @model_validator(mode="after")
+    def _check_accumulation(self) -> Self:
+        if self.steps % self.accumulate:
+            raise ValueError("steps must be a multiple of accumulate")
+        return self
+
+
+class Recipe(Settings):
+    seed: NonNegativeInt = 0
+    network: Annotated[EvidenceConfig | TransformerConfig, Field(discriminator="kind")]
+    start: Literal["random", "copying"] = "random"
+    bank: BankSettings = BankSettings()
+    stages: Annotated[list[Stage], Field(min_length=1)]
+
+    @model_validator(mode="after")
+    def _check_circuit(self) -> Self:
+        tied, network = [stage.tied for stage in self.stages], self.network
+        if self.start == "copying" or any(tied):
+            shaped = isinstance(network, TransformerConfig) and network.spare_width * network.heads == network.width
+            if not (shaped and isinstance(network, TransformerConfig) and network.heads >= 4 and network.start_token):
+                raise ValueError(
+                    "a copying start needs a transformer with a start token, 4 heads or more, and a spare width of one head"
+                )
+            if self.start != "copying" or tied != sorted(tied, reverse=True):
+                raise ValueError('tied stages come first, and need start = "copying"')
+        return self
+
+
+def load_recipe(name: str) -> Recipe:
+    """A TOML file, or the name of a recipe that comes with recpfn."""
+    named = {path.stem: path for path in RECIPES.glob("*.toml")}
+    path = named.get(name, Path(name))
+    try:
+        return Recipe.parse(tomllib.loads(path.read_text(encoding="utf-8-sig")), name)
+    except OSError as error:
+        raise DataError(
+            f"There is no recipe {name!r}. Name a TOML file or one of {', '.join(sorted(named))}."
+        ) from error
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise DataError(f"{name} is not valid TOML: {error}") from error
