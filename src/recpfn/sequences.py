@@ -1,7 +1,7 @@
 """Ragged integer sequences: the form in which logs and histories travel below the public API."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -58,9 +58,30 @@ class Sequences:
     def take(self, rows: np.ndarray | slice) -> Self:
         return self.spans(self.offsets[:-1][rows], self.offsets[1:][rows])
 
+    def take_or_empty(self, rows: np.ndarray) -> Self:
+        """A row of -1 gives an empty sequence."""
+        return self.spans(self.offsets[rows] * (rows >= 0), self.offsets[rows + 1] * (rows >= 0))
+
     def tails(self, length: int) -> Self:
         """The last `length` events of each sequence."""
         return self.spans(np.maximum(self.offsets[:-1], self.offsets[1:] - length), self.offsets[1:])
+
+    def sessions(self, gap: float | None) -> Self:
+        """Each sequence cut wherever more than `gap` seconds pass."""
+        if gap is None or self.times is None:
+            return self
+        return replace(self, offsets=np.union1d(self.offsets, np.flatnonzero(np.diff(self.times) > gap) + 1))
+
+    def last_sessions(self, gap: float | None) -> Self:
+        if gap is None:
+            return self
+        starts, ends = self.sessions(gap).offsets, self.offsets[1:]
+        return self.spans(np.where(self.lengths > 0, starts[np.searchsorted(starts, ends) - 1], ends), ends)
+
+    def joined(self, other: Self) -> Self:
+        """The items of each sequence, followed by those of its counterpart in `other`."""
+        order = np.argsort(np.concatenate([self.owners, other.owners]), kind="stable")
+        return type(self)(self.offsets + other.offsets, np.concatenate([self.items, other.items])[order])
 
     def keep(self, events: np.ndarray) -> Self:
         """The same sequences with only the events marked True."""

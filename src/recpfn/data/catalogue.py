@@ -1,0 +1,92 @@
+"""Reading a catalogue: each item's text, and the other columns, which filters and caps use."""
+
+import warnings
+from dataclasses import dataclass, field
+from typing import Any
+
+import polars as pl
+
+from recpfn.data import limits
+from recpfn.data.ids import id_text
+from recpfn.data.names import find_column, listing, named_column, option, plain, require_column
+from recpfn.data.options import TableOptions
+from recpfn.data.tables import as_text, load_table
+from recpfn.errors import DataError, DataWarning
+
+ID, TEXT = "item_id", "item text"  # the second cannot be mistaken for a column of the user's
+
+
+@dataclass(frozen=True)
+class Catalogue:
+    """`frame` has a row for each item: ID, TEXT if there is any, and the other columns, all as text."""
+
+    frame: pl.DataFrame = field(repr=False)
+    row_ids: pl.Series = field(repr=False)  # of the rows as they came, which an array of embeddings follows
+    source: str
+    text_columns: list[str]
+    options: TableOptions = field(repr=False)
+
+    def __len__(self) -> int:
+        return self.frame.height
+
+    @property
+    def titles(self) -> dict[str, str]:
+        return dict(self.frame.select(ID, TEXT).drop_nulls().iter_rows()) if self.text_columns else {}
+
+
+def read_items(items: Any, **options: Any) -> Catalogue:
+    """Read a path, a glob, a list of them, a frame, or {item id: title}.
+
+    Columns with usual names are recognised; `item` and `text` (one column or several) name others. `encoding`,
+    `separator` and `sheet` describe the file.
+    """
+    if isinstance(items, Catalogue) and not options:
+        return items
+    settings = TableOptions.parse(options, "read_items")
+    if isinstance(items, dict):
+        columns = {ID: items.keys(), "title": items.values()}
+        items = pl.DataFrame({name: [v if v is None else str(v) for v in values] for name, values in columns.items()})
+    table = load_table(items, "items", settings.for_files("id"))
+    raw, source = table.frame, table.source
+    item = require_column(raw.columns, "catalogue_item", settings.item, source, "item")
+    others = [name for name in raw.columns if name != item]
+    if settings.text is None:
+        text = [name] if (name := find_column(others, "text", None, source)) else []
+    else:
+        text = [named_column(raw.columns, name, source) for name in settings.text]
+    ids = id_text(raw[item], source).alias(ID)
+    frame = pl.DataFrame([ids, *(as_text(raw[name]) for name in others if name not in (ID, TEXT))])
+    if text:
+        frame = frame.with_columns(join_text(raw, text, source).alias(TEXT))
+    return Catalogue(_one_row_each(frame, item, source), ids, source, text, settings)
+
+
+def join_text(frame: pl.DataFrame, names: list[str], source: str) -> pl.Series:
+    parts = [as_text(frame[name]).alias(str(n)) for n, name in enumerate(names)]
+    text = pl.DataFrame(parts).select(pl.concat_str(pl.all(), separator=". ", ignore_nulls=True)).to_series()
+    if len(long := text.filter(text.str.len_chars() > limits.TEXT_CHARACTERS)):
+        raise DataError(
+            f"{source}: {listing(names)} holds a text past the limit of {limits.TEXT_CHARACTERS:,} characters, "
+            f"which starts {long[0][:60]!r}. Shorten it, or choose other columns with {option('text')}."
+        )
+    return text.str.replace_all(r"\s+", " ").replace("", None)
+
+
+def merge_catalogues(old: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
+    """The columns that `new` has replace those of its items. Everything else stays."""
+    spelling = {plain(name): name for name in old.columns if name not in new.columns and name != TEXT}
+    new = new.rename({name: spelling.pop(plain(name), name) for name in new.columns if name not in old.columns})
+    added = [pl.lit(None, pl.String).alias(name) for name in new.columns if name not in old.columns]
+    return old.with_columns(added).update(new, on=ID, how="full", include_nulls=True)
+
+
+def _one_row_each(frame: pl.DataFrame, item: str, source: str) -> pl.DataFrame:
+    frame = frame.filter(pl.any_horizontal(pl.all().is_not_null()) & pl.col(ID).ne_missing(item.strip()))
+    if nameless := frame[ID].null_count():
+        warnings.warn(f"{source}: {nameless:,} rows with no {item!r} were dropped.", DataWarning, stacklevel=3)
+    frame = frame.drop_nulls(ID)
+    differing = frame.unique(maintain_order=True).filter(pl.col(ID).is_duplicated())[ID].unique(maintain_order=True)
+    if len(differing):
+        message = f"{source} describes some items more than once ({listing(differing, most=5)}). The last row counts."
+        warnings.warn(message, DataWarning, stacklevel=3)
+    return frame.unique(ID, keep="last", maintain_order=True)

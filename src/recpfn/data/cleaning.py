@@ -1,0 +1,106 @@
+"""From a log's raw rows to its events. Each row that is dropped is counted under one reason."""
+
+import warnings
+from collections.abc import Iterable
+
+import polars as pl
+
+from recpfn.data.catalogue import join_text
+from recpfn.data.columns import Columns
+from recpfn.data.ids import id_text
+from recpfn.data.names import listing
+from recpfn.data.numbers import parse_numbers
+from recpfn.data.options import EventOptions
+from recpfn.data.tables import Table, as_text
+from recpfn.data.times import parse_times
+from recpfn.errors import DataWarning
+
+GUEST = "guest:"
+UNASKED = ("no user", "no item", "no time")  # reasons that no option chose, and that lose something
+
+
+class Cleaner:
+    def __init__(self, table: Table, columns: Columns, options: EventOptions) -> None:
+        self.raw, self.source, self.columns, self.options = table.frame, table.source, columns, options
+        self.day_first = options.day_first
+        self.dropped: dict[str, int] = {}
+        self.events = pl.DataFrame({"user_id": self._ids(columns.user), "item_id": self._ids(columns.item)})
+
+    def clean(self) -> pl.DataFrame:
+        """user_id, item_id and, where the log has them, timestamp, weight and title; in file order."""
+        self._drop_incomplete()
+        self._apply_choices()
+        self._read_times()
+        if self.options.drop_duplicates:
+            keys = self.events if "timestamp" in self.events.columns else self.raw
+            self._drop("duplicate", ~keys.select(pl.struct(pl.all()).is_first_distinct()).to_series())
+        if self.options.max_user_events:
+            self._drop("user with too many events", pl.len().over("user_id") > self.options.max_user_events)
+        if self.columns.text:
+            self.events = self.events.with_columns(title=join_text(self.raw, self.columns.text, self.source))
+        return self.events.drop("event", strict=False)
+
+    def _drop_incomplete(self) -> None:
+        user, item, columns = pl.col("user_id"), pl.col("item_id"), self.columns
+        if self.events["user_id"].has_nulls() and self.events["item_id"].has_nulls():
+            cells = pl.DataFrame([as_text(column).is_null() for column in self.raw])
+            self._drop("empty row", cells.select(pl.all_horizontal(pl.all())).to_series())
+        self._drop("repeated header", (user == columns.user.strip()) & (item == columns.item.strip()))
+        if columns.guest:
+            self.events = self.events.with_columns(user.fill_null(GUEST + self._ids(columns.guest)))
+        self._drop("no user", user.is_null())
+        self._drop("no item", item.is_null())
+
+    def _apply_choices(self) -> None:
+        options = self.options
+        if self.columns.event:
+            kinds = id_text(self.raw[self.columns.event], self.source).str.to_lowercase()
+            self._warn_of_absent([*options.keep_events, *options.event_weights], kinds)
+            self.events = self.events.with_columns(event=kinds)
+            if options.keep_events:
+                kept = pl.col("event").is_in([kind.lower() for kind in options.keep_events])
+                self._drop("other event type", ~kept.fill_null(False))
+            if options.event_weights:
+                weights = {kind.lower(): weight for kind, weight in options.event_weights.items()}
+                weight = pl.col("event").replace_strict(weights, default=1, return_dtype=pl.Float32)
+                self.events = self.events.with_columns(weight=weight)
+        for name, least in self.columns.minimum.items():
+            self._drop(f"{name} below {least:g}", parse_numbers(self.raw[name], self.source) < least)
+        left_out = id_text(pl.Series("drop_items", options.drop_items, pl.String), "drop_items")
+        self._drop("item left out", pl.col("item_id").is_in(left_out.to_list()))
+
+    def _read_times(self) -> None:
+        names = self.columns.time
+        if not names or self.raw.is_empty():
+            return
+        values = self.raw[names[0]]
+        if len(names) > 1:  # a workbook gives a date a midnight, and a time of day the date of its day 0
+            date = as_text(values).str.replace(r"[ T]00:00:00(\.0+)?$", "")
+            clocks = [as_text(self.raw[name]).str.replace(r"^1899-12-3\d ", "") for name in names[1:]]
+            values = pl.select(pl.concat_str(date, *(" " + clock.fill_null("") for clock in clocks))).to_series()
+        seconds, proved = parse_times(self._without_missing(values.alias(names[0])), self.source, self.day_first)
+        self.day_first = self.day_first if proved is None else proved
+        if seconds.null_count() == len(seconds):
+            warnings.warn(f"{self.source}: {names[0]!r} is empty, so events keep file order.", DataWarning, 4)
+            return
+        self.events = self.events.with_columns(timestamp=seconds)
+        self._drop("no time", pl.col("timestamp").is_null())
+
+    def _ids(self, name: str) -> pl.Series:
+        return self._without_missing(id_text(self.raw[name], self.source))
+
+    def _without_missing(self, values: pl.Series) -> pl.Series:
+        spellings = self.options.missing if values.dtype == pl.String else ()
+        return values.replace(dict.fromkeys(spellings)) if spellings else values
+
+    def _drop(self, reason: str, rows: pl.Expr | pl.Series) -> None:
+        marked = (self.events.select(rows).to_series() if isinstance(rows, pl.Expr) else rows).fill_null(False)
+        if count := int(marked.sum()):
+            self.dropped[reason] = count
+            self.raw, self.events = self.raw.filter(~marked), self.events.filter(~marked)
+
+    def _warn_of_absent(self, named: Iterable[str], kinds: pl.Series) -> None:
+        present = kinds.drop_nulls().unique().sort().to_list()
+        if absent := [kind for kind in named if kind.lower() not in present]:
+            message = f"{self.source} has no event of the type {listing(absent)}. Its types are {listing(present)}."
+            warnings.warn(message, DataWarning, 4)

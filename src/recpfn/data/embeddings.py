@@ -1,0 +1,59 @@
+"""Reading the caller's own item vectors."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from recpfn.data.catalogue import Catalogue
+from recpfn.data.ids import as_series, id_text
+from recpfn.data.names import require_column
+from recpfn.data.numbers import parse_numbers
+from recpfn.data.tables import is_frame, is_path, load_table
+from recpfn.errors import DataError
+
+
+class Embeddings(NamedTuple):
+    ids: pl.Series  # text; where an id repeats, its last row counts
+    vectors: np.ndarray  # (ids, width), float32
+
+
+def read_embeddings(data: Any, catalogue: Catalogue | None) -> Embeddings:
+    """{item id: vector}; a table of ids and vectors; or an array (or .npy file) with a row for each row of items."""
+    if isinstance(data, str | Path) and Path(data).suffix == ".npy":
+        try:
+            data = np.load(data, allow_pickle=False)
+        except (OSError, ValueError, EOFError) as error:
+            raise DataError(f"{data} cannot be read as an array: {error}") from error
+    if isinstance(data, Mapping):
+        ids, rows = id_text(as_series(list(data), "item_id"), "embeddings"), list(data.values())
+    elif is_frame(data) or is_path(data):
+        ids, rows = _from_table(data)
+    elif catalogue is None:
+        raise DataError("An array of embeddings needs `items` to say whose rows they are. Or pass {item id: vector}.")
+    else:
+        ids, rows = catalogue.row_ids, data
+    try:
+        vectors = np.asarray(rows, np.float32)
+    except (ValueError, TypeError) as error:
+        raise DataError(f"The embeddings must be vectors of numbers, all of one width: {error}") from error
+    if vectors.ndim != 2 or len(vectors) != len(ids) or not vectors.size:
+        raise DataError(f"The embeddings have the shape {vectors.shape}, but {len(ids):,} items need one row each.")
+    if len(faulty := np.flatnonzero(~np.isfinite(vectors).all(1))):
+        raise DataError(
+            f"The embedding of {ids[int(faulty[0])]!r} holds a missing or infinite value. Use zeros for no vector."
+        )
+    return Embeddings(ids.drop_nulls(), vectors[ids.is_not_null().to_numpy()])
+
+
+def _from_table(data: Any) -> tuple[pl.Series, Any]:
+    """One column of lists, or a column for each dimension."""
+    table = load_table(data, "embeddings")
+    item = require_column(table.frame.columns, "catalogue_item", None, table.source, "item")
+    ids, rest = id_text(table.frame[item], table.source), table.frame.drop(item)
+    lists = [column for column in rest if isinstance(column.dtype, pl.List | pl.Array)]
+    if len(lists) == 1:
+        return ids, list(lists[0].to_numpy())
+    return ids, pl.DataFrame([parse_numbers(column, table.source) for column in rest]).to_numpy()

@@ -1,0 +1,103 @@
+"""The queries of a call, in whichever form they come: histories, and lists of items to allow or deny."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from recpfn.data import limits
+from recpfn.data.dataset import to_sequences
+from recpfn.data.events import events_of, in_time_order
+from recpfn.data.ids import IdMap, as_series, id_text, id_type, in_type
+from recpfn.data.names import find_column, require_column
+from recpfn.data.options import EventOptions
+from recpfn.data.tables import Table, is_frame, load_table
+from recpfn.errors import DataError
+from recpfn.sequences import Sequences, offsets_of
+
+
+class Keyed(NamedTuple):
+    """Sequences of known items, each under the caller's id for it."""
+
+    keys: pl.Series  # as text
+    typed_keys: pl.Series
+    sequences: Sequences
+    unknown: list[str]  # the items that were left out
+    from_pandas: bool = False
+
+
+def read_keyed(data: Any, items: IdMap, what: str) -> Keyed:
+    """A bare list of items (its key is 0), {key: list of items}, or a frame of query_id, item_id and timestamp."""
+    if is_frame(data):
+        return _from_frame(data, items, what)
+    lists = data if isinstance(data, Mapping) else {0: data}
+    values = [_bounded(value, what) for value in lists.values()]
+    names = id_text(as_series([item for value in values for item in value], what), what)
+    sequences = Sequences(offsets_of(np.array([len(value) for value in values])), items.numbers(names))
+    keys, typed = distinct_keys(list(lists), f"the keys of {what}")
+    if len(keys) < len(lists):
+        raise DataError(f"Two keys of {what} are the same id, as 7 and '7' are.")
+    return _known(keys, typed, sequences, names, items)
+
+
+def distinct_keys(ids: Any, what: str) -> tuple[pl.Series, pl.Series]:
+    """As text and in the caller's type, each once, in the order given."""
+    given = as_series(ids, what)
+    text = id_text(given, what).unique(maintain_order=True)
+    if text.has_nulls():
+        raise DataError(f"One of {what} is empty.")
+    return text, in_type(text, id_type(given))
+
+
+def read_item_list(path: str, what: str) -> pl.Series | pl.DataFrame:
+    """A file with an item column: its ids, or a list for each query if it also has a user or query column."""
+    table = load_table(path, what)
+    columns = table.frame.columns
+    item = require_column(columns, "catalogue_item", None, table.source, "item")
+    key = _key_column(table)
+    return table.frame.select(query_id=key, item_id=item).drop_nulls() if key else table.frame[item].drop_nulls()
+
+
+def is_per_query(data: Any) -> bool:
+    return isinstance(data, Mapping) or (is_frame(data) and _key_column(load_table(data, "list")) is not None)
+
+
+def _from_frame(data: Any, items: IdMap, what: str) -> Keyed:
+    table = load_table(data, what)
+    key = _key_column(table)
+    if key is None:
+        table, key = replace(table, frame=table.frame.with_columns(query_id=pl.lit(0, pl.Int64))), "query_id"
+    keys, typed = distinct_keys(table.frame[key], f"the query ids of {what}")
+    events = in_time_order(events_of(table, EventOptions(user=key, text=())).frame)
+    owners = events["user_id"].replace_strict(keys, np.arange(len(keys)), return_dtype=pl.Int64).to_numpy()
+    sequences = to_sequences(events, owners.astype(np.int64), len(keys), items)
+    _check_length(sequences.lengths.max(initial=0), what)
+    return _known(keys, typed, sequences, events["item_id"], items)._replace(from_pandas=table.from_pandas)
+
+
+def _key_column(table: Table) -> str | None:
+    columns = table.frame.columns
+    return find_column(columns, "query", None, table.source) or find_column(columns, "user", None, table.source)
+
+
+def _known(keys: pl.Series, typed: pl.Series, sequences: Sequences, names: pl.Series, items: IdMap) -> Keyed:
+    known = sequences.items >= 0
+    if known.all():
+        return Keyed(keys, typed, sequences, [])
+    names = names.unique(maintain_order=True)
+    return Keyed(keys, typed, sequences.keep(known), names.filter(items.numbers(names) < 0).to_list())
+
+
+def _bounded(value: Any, what: str) -> Any:
+    if isinstance(value, str | bytes) or not isinstance(value, Iterable):
+        return [value]
+    value = value.to_pylist() if hasattr(value, "to_pylist") else value if hasattr(value, "__len__") else list(value)
+    _check_length(len(value), what)
+    return value
+
+
+def _check_length(length: int, what: str) -> None:
+    if length > limits.HISTORY_EVENTS and what == "histories":
+        raise DataError(f"A history of {length:,} events is past the limit of {limits.HISTORY_EVENTS:,}. Cut it short.")

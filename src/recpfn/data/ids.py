@@ -1,0 +1,99 @@
+"""Ids are the user's. They are matched as text, and go back out in the type that they came in."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from recpfn.errors import DataError
+
+# Types that an id column keeps. Any other comes back as text.
+ID_TYPES: dict[str, Any] = {
+    str(dtype): dtype
+    for dtype in (pl.String, pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64)
+}
+NO_USER = ["NA", "N/A", "#N/A", "NaN", "nan", "NULL", "null", "None", "\\N"]  # as exports spell a missing value
+
+
+def id_text(ids: pl.Series, source: str) -> pl.Series:
+    """Trimmed text, null where empty. A whole number loses the `.0` that spreadsheets and pandas give it."""
+    if ids.dtype.is_nested() or ids.dtype in (pl.Object, pl.Binary):
+        raise DataError(
+            f"{source}: the column {ids.name!r} holds {ids.dtype} values, not ids. Give one text or number a row."
+        )
+    if ids.dtype.is_integer():
+        return ids.cast(pl.String)
+    if ids.dtype.is_float():
+        ids = ids.fill_nan(None)
+        rounded = ids.filter(ids.abs() >= (2**24 if ids.dtype == pl.Float32 else 2**53))
+        if len(rounded):
+            raise DataError(
+                f"{source}: the column {ids.name!r} holds floats such as {rounded[0]!r}, too large to be exact. "
+                "Load the ids as text or integers."
+            )
+    text = ids.cast(pl.String).str.strip_chars().str.replace(r"^(-?(?:0|[1-9]\d*))\.0$", "${1}")
+    mangled = text.filter(text.str.contains(r"^\d[.,]\d+E\+\d\d$"))
+    if len(mangled):
+        raise DataError(
+            f"{source}: the column {ids.name!r} holds {mangled[0]!r}, a long id that a spreadsheet has rounded. "
+            "Export it again with that column formatted as text."
+        )
+    return text.replace("", None)
+
+
+def id_type(ids: pl.Series) -> str:
+    """Floats that are all whole were integers until a missing value turned up."""
+    if ids.dtype.is_float() and (ids.fill_nan(None) % 1 == 0).all():
+        return "Int64"
+    return str(ids.dtype) if str(ids.dtype) in ID_TYPES else "String"
+
+
+def in_type(text: pl.Series, type_name: str) -> pl.Series:
+    """In the caller's type if every id survives the trip (007 would not), else as text."""
+    typed = text.cast(ID_TYPES[type_name], strict=False)
+    return typed if typed.cast(pl.String).equals(text) else text
+
+
+def as_series(values: Any, name: str) -> pl.Series:
+    """One id, or any collection of them."""
+    if isinstance(values, pl.Series):
+        return values.alias(name)
+    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
+        values = [values]
+    listed = values.to_pylist() if hasattr(values, "to_pylist") else values
+    plain = [value.item() if isinstance(value, np.generic) else value for value in listed]
+    if odd := [
+        value for value in plain if not isinstance(value, str | int | float | None) and isinstance(value, Iterable)
+    ]:
+        raise DataError(f"{name} must be ids, but holds {odd[0]!r:.60}.")
+    kinds = {type(value) for value in plain}
+    if kinds == {float} or (kinds == {int} and all(abs(value) < 2**63 for value in plain)):
+        return pl.Series(name, plain)
+    return pl.Series(name, [None if value is None or value != value else str(value) for value in plain], pl.String)
+
+
+class IdMap:
+    """Numbers a set of ids in a fixed shuffle of their sorted order: neither row order nor id order can leak."""
+
+    def __init__(self, text: pl.Series, type_name: str) -> None:
+        distinct = text.unique().sort()
+        self.text = distinct.gather(np.random.RandomState(0).permutation(len(distinct)))  # a frozen stream
+        self.typed = in_type(self.text, type_name)
+        self._numbers: dict[str, int] | None = None
+
+    def __len__(self) -> int:
+        return len(self.text)
+
+    def numbers(self, text: pl.Series) -> np.ndarray:
+        """-1 for an id that is not in the set."""
+        if len(text) > 10_000:
+            numbers = pl.int_range(len(self), dtype=pl.Int32, eager=True)
+            return (
+                text.replace_strict(self.text, numbers, default=-1, return_dtype=pl.Int32)
+                .fill_null(-1)
+                .to_numpy(writable=True)
+            )
+        if self._numbers is None:
+            self._numbers = {key: n for n, key in enumerate(self.text)}
+        return np.array([self._numbers.get(key, -1) for key in text], np.int32)

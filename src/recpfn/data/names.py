@@ -1,0 +1,89 @@
+"""Recognising columns by their usual names, in any case and with any punctuation."""
+
+import re
+from collections.abc import Iterable
+
+from recpfn.errors import DataError
+
+# For each role, tiers of names. A later tier counts only where no column has a name of an earlier one.
+_TIERS = {
+    "user": (
+        "userid user uid customerid customer customerno customernumber custid clientid client visitorid visitor "
+        "reviewerid memberid accountid householdid householdkey buyerid shopperid userpseudoid sessionid session",
+        "email customeremail username",
+        "invoiceno invoice invoiceid orderid ordernumber orderno basketid transactionid",
+    ),
+    "item": (
+        "itemid iid productid stockcode sku asin movieid articleid trackid songid bookid isbn businessid gameid "
+        "appid videoid contentid productcode itemcode itemno productsku lineitemsku",
+        "item product article variantid parentasin",
+    ),
+    "time": (
+        "timestamp ts datetime eventtime eventtimestamp unixreviewtime unixtime invoicedate transactiontimestamp "
+        "createdat occurredat purchasedat orderedat",
+        "date time eventdate orderdate purchasedate transactiondate invoicetime ordertime reviewtime tdat",
+    ),
+    "event": ("eventtype event eventname action behavior behaviour behaviortype interactiontype",),
+    "value": ("quantity qty rating overall stars",),
+    "session": ("sessionid session", "invoiceno invoice invoiceid orderid ordernumber orderno basketid transactionid"),
+    "text": (
+        "title text name productname itemname itemtitle producttitle movietitle booktitle trackname lineitemname",
+        "description productdescription itemdescription",
+    ),
+    "query": ("queryid query", "userid user"),
+}
+USUAL = {role: [set(tier.split()) for tier in tiers] for role, tiers in _TIERS.items()}
+USUAL["catalogue_item"] = [*USUAL["item"], {"id"}]
+_ALL = set().union(*(tier for tiers in USUAL.values() for tier in tiers))
+
+
+def plain(name: str) -> str:
+    """`Customer ID`, `customer_id` and RecBole's `customer_id:token` all give `customerid`."""
+    return re.sub(r"[\W_]+", "", re.sub(r":(token|float)(_seq)?$", "", name.strip())).casefold()
+
+
+def known_names(cells: Iterable[str], named: Iterable[str]) -> int:
+    """How many of a row's cells are usual column names, or ones that the caller named."""
+    return len({plain(cell) for cell in cells} & (_ALL | {plain(name) for name in named}))
+
+
+def option(name: str) -> str:
+    """An option as both kinds of user write it."""
+    return f"{name}= (--{name.replace('_', '-')})"
+
+
+def named_column(columns: list[str], name: str, source: str) -> str:
+    matches = [name] if name in columns else [column for column in columns if plain(column) == plain(name)]
+    if len(matches) != 1:
+        raise DataError(f"{source} has no column {name!r}. Its columns are {listing(columns)}.")
+    return matches[0]
+
+
+def find_column(columns: list[str], role: str, given: str | None, source: str, setting: str = "") -> str | None:
+    """The column that the caller named, or else the one with a usual name for `role`."""
+    if given is not None:
+        return named_column(columns, given, source)
+    setting = setting or role
+    for tier in USUAL[role]:
+        matches = [column for column in columns if plain(re.sub(r"_duplicated_\d+$", "", column)) in tier]
+        if len(matches) > 1:
+            raise DataError(
+                f"{source}: the {setting} column could be {listing(matches, ' or ')}. Choose with {option(setting)}."
+            )
+        if matches:
+            return matches[0]
+    return None
+
+
+def require_column(columns: list[str], role: str, given: str | None, source: str, setting: str = "") -> str:
+    setting = setting or role
+    found = find_column(columns, role, given, source, setting)
+    if found is None:
+        raise DataError(f"{source} has no {setting} column among {listing(columns)}. Name it with {option(setting)}.")
+    return found
+
+
+def listing(values: Iterable[object], joint: str = ", ", most: int = 20) -> str:
+    values = list(values)
+    shown = joint.join(repr(value[:60] if isinstance(value, str) else value) for value in values[:most])
+    return shown + (f" and {len(values) - most} more" if len(values) > most else "") if values else "none"
