@@ -1,6 +1,6 @@
 """Choosing a query's candidates from its tallies, by a fixed score."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numba import njit
@@ -18,6 +18,9 @@ class Eligible(NamedTuple):
     best_sellers: np.ndarray  # the allowed items, most popular first
     barred: Sequences  # for each query
     only: Sequences | None = None  # for each query, if it has a list of its own: allowed items, most popular first
+
+    def take(self, rows: np.ndarray) -> Self:
+        return self._replace(barred=self.barred.take(rows), only=None if self.only is None else self.only.take(rows))
 
 
 @njit(cache=True, fastmath=True)
