@@ -1,0 +1,75 @@
+"""The explanation of one suggestion, in a shop's own ids and titles. It holds no user ids."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from recpfn.context.pairs import REACH
+from recpfn.data.dataset import Dataset
+from recpfn.ranking.reasons import find_links, find_sequences
+from recpfn.ranking.scorer import Scorer
+from recpfn.ranking.transformer import TransformerScorer
+from recpfn.sequences import Sequences
+
+ALIKE = 0.5  # the cosine from which the text mentions it
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """`str()` gives it in plain words."""
+
+    item_id: Any
+    events: int  # with this item in the whole log
+    times_in_history: int
+    counts: list[
+        dict[str, Any]
+    ]  # for each recent item: item_id, directly_after, soon_after, shared_histories, likeness
+    sequences: list[list[Any]]  # real stretches of the log; for the transformer, the supports that it read
+    titles: dict[Any, str]
+
+    def __str__(self) -> str:
+        lines = [f"Why {self._name(self.item_id)}?", f"- It was chosen {_times(self.events)} in the whole log."]
+        if self.times_in_history:
+            lines.append(f"- It is in this history already, {_times(self.times_in_history)}.")
+        links = [link for link in self.counts if link["item_id"] != self.item_id]
+        for link in sorted(links, key=lambda link: (-link["soon_after"], -link["shared_histories"]))[:5]:
+            name, shared = self._name(link["item_id"]), link["shared_histories"]
+            if link["soon_after"]:
+                lines.append(
+                    f"- It came within {REACH} steps after {name} {_times(link['soon_after'])}, "
+                    f"and directly after it {_times(link['directly_after'])}."
+                )
+            elif shared:
+                lines.append(f"- It stands with {name} in {shared:,} {'history' if shared == 1 else 'histories'}.")
+        closest = max(links, key=lambda link: link["likeness"] or 0, default=None)
+        if closest and (closest["likeness"] or 0) >= ALIKE:
+            lines.append(f"- It resembles {self._name(closest['item_id'])} (cosine {closest['likeness']:.2f}).")
+        if self.sequences:
+            lines += ["Sequences from the log:", *("  " + " > ".join(map(self._name, row)) for row in self.sequences)]
+        return "\n".join(lines)
+
+    def _name(self, item: Any) -> str:
+        return f"{self.titles[item][:60]} [{item}]" if item in self.titles else str(item)
+
+
+def explain(data: Dataset, scorer: Scorer, history: np.ndarray, item: int) -> Explanation:
+    links = find_links(data.log, data.vectors, history, item)
+    if isinstance(scorer, TransformerScorer):
+        supports = scorer.supports_of(Sequences.from_lists([history.tolist()]))[0]
+        sequences = [row[row >= 0].tolist() for row in supports if row[0] >= 0]
+    else:
+        sequences = find_sequences(data.log, history, item)
+    ids, named = data.items.typed, {item, *(link.item for link in links), *(n for row in sequences for n in row)}
+    return Explanation(
+        item_id=ids[item],
+        events=int((data.log.items == item).sum()),
+        times_in_history=int((history == item).sum()),
+        counts=[{"item_id": ids[link.item]} | dict(list(link._asdict().items())[1:]) for link in links],
+        sequences=[ids.gather(row).to_list() for row in sequences],
+        titles={ids[n]: title for n in sorted(named) if (title := data.titles[n])},
+    )
+
+
+def _times(count: int) -> str:
+    return {1: "once", 2: "twice"}.get(count, f"{count:,} times")

@@ -1,0 +1,258 @@
+"""RecPFN, the public face: it checks arguments, maps ids, and delegates."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from recpfn.asking import Asking, OnUnknown, report_unknown
+from recpfn.data.catalogue import read_items
+from recpfn.data.dataset import Dataset
+from recpfn.data.embeddings import read_embeddings
+from recpfn.data.encoder import encode
+from recpfn.data.events import EventLog, read_events, read_possibly_empty
+from recpfn.data.histories import Keyed, distinct_keys, read_keyed
+from recpfn.data.ids import in_type
+from recpfn.data.mismatches import warn_of_unusable_items
+from recpfn.data.options import EventOptions, TableOptions
+from recpfn.data.tables import is_path
+from recpfn.errors import DataError
+from recpfn.explanation import Explanation, explain
+from recpfn.ranking.models import Model, ModelSettings
+from recpfn.ranking.scorer import Learned
+from recpfn.ranking.top import Ranker
+from recpfn.saved import Origin, read_saved, write_saved
+from recpfn.sequences import Sequences, offsets_of
+
+SOURCES = pl.Series(["fallback", "model"])
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """Replaced whole by every change, so that a call which fails changes nothing."""
+
+    data: Dataset
+    origin: Origin
+    ranker: Ranker
+
+
+class RecPFN:
+    """Recommends next items from an event log, with no training.
+
+    `model` is "evidence", "transformer", a checkpoint folder, or a baseline: "embknn", "itemknn", "markov",
+    "popular" or "repeat". `encoder` names the sentence-transformers model that reads titles. `calibrate` fits the
+    evidence network's linear read-out to the log. `model_options` are the chosen model's own.
+    """
+
+    def __init__(
+        self,
+        model: str | os.PathLike = "evidence",
+        *,
+        encoder: str | os.PathLike | None = None,
+        calibrate: bool = True,
+        device: str = "auto",
+        seed: int = 0,
+        model_options: Mapping[str, Any] | None = None,
+    ) -> None:
+        names = {"model": str(model), "encoder": encoder and str(encoder)}
+        options = {"calibrate": calibrate, "seed": seed, "model_options": model_options or {}}
+        self._model = Model.open(ModelSettings.parse(names | options, "RecPFN"), device)
+        self._fitted: Fitted | None = None
+
+    def __repr__(self) -> str:
+        return f"RecPFN(model={self._model.settings.model!r})"
+
+    def fit(self, events: Any, items: Any = None, embeddings: Any = None) -> Self:
+        """Index a log, replacing an earlier one. `embeddings` take the place of the items' titles."""
+        log, catalogue = read_events(events), None if items is None else read_items(items)
+        given = None if embeddings is None else read_embeddings(embeddings, catalogue)
+        data = Dataset(log.frame, user_type=log.user_type, item_type=log.item_type, session_gap=log.options.session_gap)
+        data = data.extended(None, None if catalogue is None else catalogue.frame, given)
+        if self._model.new_scorer().uses_vectors:
+            warn_of_unusable_items(log, catalogue, given)
+        self._index(
+            data, Origin(log.options, TableOptions() if catalogue is None else catalogue.options, log.from_pandas)
+        )
+        return self
+
+    def recommend(
+        self,
+        users: Any = None,
+        *,
+        k: int = 10,
+        exclude_seen: bool = True,
+        allow: Any = None,
+        deny: Any = None,
+        where: Any = None,
+        cap: Mapping[str, int] | None = None,
+        on_unknown: OnUnknown = "warn",
+        at: Any = None,
+    ) -> Any:
+        """The next items of the log's users, or of those named: user_id, item_id, score, rank, source.
+
+        `allow` and `deny` are a list of items, or {user: list}. `where` is {catalogue column: value or values}.
+        `cap` is {catalogue column: most in a list}. `at` is the time of asking; by default, each history's end.
+        """
+        asking, data = Asking(k, exclude_seen, allow, deny, where, cap, on_unknown, at), self._state.data
+        keys = distinct_keys(data.users.typed.sort() if users is None else users, "the users")[0]
+        rows = data.users.numbers(keys)
+        report_unknown(keys.filter(rows < 0).to_list(), "users", "They get best-sellers.", on_unknown, stacklevel=3)
+        typed = in_type(keys, str(data.users.typed.dtype))
+        return self._answer("user_id", Keyed(keys, typed, data.histories.take_or_empty(rows), []), asking)
+
+    def recommend_next(
+        self,
+        histories: Any,
+        *,
+        k: int = 10,
+        exclude_seen: bool = True,
+        allow: Any = None,
+        deny: Any = None,
+        where: Any = None,
+        cap: Mapping[str, int] | None = None,
+        on_unknown: OnUnknown = "warn",
+        at: Any = None,
+    ) -> Any:
+        """The next items of any histories: query_id, item_id, score, rank, source. The options are `recommend`'s.
+
+        `histories` is one list of items, oldest first; {query id: list}; or a frame of query_id, item_id and, if
+        known, timestamp.
+        """
+        asking = Asking(k, exclude_seen, allow, deny, where, cap, on_unknown, at)
+        return self._answer("query_id", read_keyed(histories, self._state.data.items, "histories"), asking)
+
+    def recommend_to_items(
+        self,
+        items: Any,
+        *,
+        k: int = 10,
+        allow: Any = None,
+        deny: Any = None,
+        where: Any = None,
+        cap: Mapping[str, int] | None = None,
+        on_unknown: OnUnknown = "warn",
+        at: Any = None,
+    ) -> Any:
+        """What follows each item, itself apart: target_item_id, item_id, score, rank, source."""
+        asking, known = Asking(k, True, allow, deny, where, cap, on_unknown, at), self._state.data.items
+        keys = distinct_keys(items, "the items")[0]
+        numbers = known.numbers(keys)
+        histories = Sequences(offsets_of(numbers >= 0), numbers[numbers >= 0])
+        targets = Keyed(keys, in_type(keys, str(known.typed.dtype)), histories, keys.filter(numbers < 0).to_list())
+        return self._answer("target_item_id", targets, asking)
+
+    def explain(self, history: Any, item: Any, *, on_unknown: OnUnknown = "warn") -> Explanation:
+        """The counts and real sequences that speak for `item` after `history`. Print it for plain words."""
+        data = self._state.data
+        asked, target = read_keyed(history, data.items, "histories"), read_keyed([item], data.items, "item")
+        if len(asked.keys) != 1:
+            raise DataError(f"explain takes one history, not {len(asked.keys)}.")
+        report_unknown(target.unknown, "item", "", "raise")
+        report_unknown(asked.unknown, "items", "They are left out of the history.", on_unknown, stacklevel=3)
+        return explain(data, self._state.ranker.scorer, asked.sequences.items, int(target.sequences.items[0]))
+
+    def history(self, user: Any) -> list[Any]:
+        """A user's items, oldest first."""
+        data, keys = self._state.data, distinct_keys([user], "the users")[0]
+        [row] = data.users.numbers(keys)
+        report_unknown([keys[0]] if row < 0 else [], "user", "", "raise")
+        return data.items.typed.gather(data.histories[row]).to_list()
+
+    @property
+    def titles(self) -> dict[Any, str]:
+        """{item id: title}, for the items that have one."""
+        data = self._state.data
+        return {item: title for item, title in zip(data.items.typed, data.titles, strict=True) if title}
+
+    @property
+    def reading_options(self) -> dict[str, dict[str, Any]]:
+        """Those that the "events" and the "items" were read with, and that `update` reads files with."""
+        return {"events": dict(self._state.origin.events), "items": dict(self._state.origin.items)}
+
+    def update(self, events: Any = None, items: Any = None, embeddings: Any = None) -> Self:
+        """Add events, and add or change items. What the network read from the log stays until `refresh`.
+
+        Files are read with the options that `fit`'s were read with; frames are taken as they are.
+        """
+        state, log, catalogue = self._state, events, None
+        if events is not None and not isinstance(events, EventLog):
+            log = read_possibly_empty(events, state.origin.events if is_path(events) else EventOptions())
+        if items is not None:
+            catalogue = read_items(items, **(dict(state.origin.items) if is_path(items) else {}))
+        given = None if embeddings is None else read_embeddings(embeddings, catalogue)
+        data = state.data.extended(*(None if part is None else part.frame for part in (log, catalogue)), given)
+        self._index(data, state.origin, state.ranker.scorer.learned(), state)
+        return self
+
+    def refresh(self) -> Self:
+        """Read the log anew. The result equals a fresh `fit` on all events so far."""
+        self._index(self._state.data, self._state.origin, earlier=self._state)
+        return self
+
+    def remove_users(self, users: Any, *, on_unknown: OnUnknown = "warn") -> Self:
+        """Forget users, and refresh. A folder saved earlier holds them until it is saved over."""
+        state, keys = self._state, distinct_keys(users, "the users")[0]
+        unknown = keys.filter(state.data.users.numbers(keys) < 0).to_list()
+        report_unknown(unknown, "users", "There is nothing of theirs to remove.", on_unknown, stacklevel=3)
+        data = state.data.without_users(keys)
+        if data.events.is_empty():
+            raise DataError("Without those users there would be no events. Delete the recommender instead.")
+        self._index(data, state.origin, earlier=state)
+        return self
+
+    def save(self, folder: str | os.PathLike) -> None:
+        """Write a self-contained folder. If the save fails, an earlier one there stays whole."""
+        state = self._state
+        write_saved(Path(folder), self._model, state.data, state.origin, state.ranker.scorer.learned(complete=True))
+
+    @classmethod
+    def load(cls, folder: str | os.PathLike, *, device: str = "auto") -> Self:
+        recommender = cls.__new__(cls)
+        recommender._model, data, origin, learned = read_saved(Path(folder), device)
+        recommender._fitted = Fitted(data, origin, recommender._rank(data, learned))
+        return recommender
+
+    @property
+    def _state(self) -> Fitted:
+        if self._fitted is None:
+            raise DataError("This recommender has no log yet. Call fit(events) first.")
+        return self._fitted
+
+    def _index(
+        self, data: Dataset, origin: Origin, learned: Learned | None = None, earlier: Fitted | None = None
+    ) -> None:
+        model = self._model
+        if model.new_scorer().uses_vectors:
+            before = None if earlier is None else earlier.data
+            data = data.with_titles_encoded(lambda titles: encode(titles, model.encoder, model.device), before)
+        if earlier is not None and learned is not None:
+            if data.looks_like(earlier.data):  # only the catalogue's other columns have changed
+                self._fitted = Fitted(data, origin, earlier.ranker)
+                return
+            if (data.vectors is None) != (earlier.data.vectors is None):
+                learned = None
+        self._fitted = Fitted(data, origin, self._rank(data, learned))
+
+    def _rank(self, data: Dataset, learned: Learned | None) -> Ranker:
+        scorer = self._model.new_scorer()
+        scorer.fit(data.log, len(data.items), data.vectors, learned)
+        return Ranker(scorer, data.log.popularity(len(data.items)))
+
+    def _answer(self, key: str, queries: Keyed, asking: Asking) -> Any:
+        state = self._state
+        report_unknown(queries.unknown, "items", "They are left out of their histories.", asking.on_unknown)
+        ranked = state.ranker.rank(asking.request(state.data, queries.keys, queries.sequences))
+        frame = pl.DataFrame(
+            {
+                key: queries.typed_keys.gather(ranked.queries),
+                "item_id": state.data.items.typed.gather(ranked.items),
+                "score": ranked.scores,
+                "rank": ranked.ranks,
+                "source": SOURCES.gather(ranked.from_model.astype(np.uint32)),
+            }
+        )
+        return frame.to_pandas() if state.origin.from_pandas or queries.from_pandas else frame
