@@ -64,9 +64,7 @@ class Recipe(Settings):
         if self.start == "copying" or any(tied):
             shaped = isinstance(network, TransformerConfig) and network.spare_width * network.heads == network.width
             if not (shaped and isinstance(network, TransformerConfig) and network.heads >= 4 and network.start_token):
-                raise ValueError(
-                    "a copying start needs a transformer with a start token, 4 heads or more, and a spare width of one head"
-                )
+                raise ValueError("a copying start needs a start token, 4 heads or more, and a spare width of one head")
             if self.start != "copying" or tied != sorted(tied, reverse=True):
                 raise ValueError('tied stages come first, and need start = "copying"')
         return self
