@@ -64,7 +64,11 @@ class RecPFN:
         self._fitted: Fitted | None = None
 
     def __repr__(self) -> str:
-        return f"RecPFN(model={self._model.settings.model!r})"
+        return f"RecPFN(model={self.model!r})"
+
+    @property
+    def model(self) -> str:
+        return self._model.settings.model
 
     def fit(self, events: Any, items: Any = None, embeddings: Any = None) -> Self:
         """Index a log, replacing an earlier one. `embeddings` take the place of the items' titles."""

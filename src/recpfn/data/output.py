@@ -19,11 +19,15 @@ def check_destination(path: Path, inputs: Sequence[str | None] = ()) -> str:
     """The format that the name asks for. Called before the work, so that a slip costs nothing."""
     if path.suffix.lower() not in FORMATS:
         raise DataError(f"{path} must end in one of {', '.join(FORMATS)}.")
+    check_place(path, inputs)
+    return FORMATS[path.suffix.lower()]
+
+
+def check_place(path: Path, inputs: Sequence[str | None]) -> None:
     if not path.parent.is_dir() or path.is_dir():
         raise DataError(f"{path} cannot be written: it must be a file in a folder that exists.")
     if path.exists() and any(name and Path(name).exists() and path.samefile(name) for name in inputs):
         raise DataError(f"{path} is one of the inputs, and would be overwritten. Name another file.")
-    return FORMATS[path.suffix.lower()]
 
 
 def write_table(frame: pl.DataFrame, path: Path) -> None:

@@ -1,7 +1,6 @@
 """What was understood of a log and its catalogue, and advice where a default is probably wrong."""
 
 from dataclasses import dataclass
-from datetime import UTC, datetime
 
 import numpy as np
 import polars as pl
@@ -11,6 +10,7 @@ from recpfn.data.dataset import Dataset
 from recpfn.data.events import EventLog
 from recpfn.data.ids import NO_USER
 from recpfn.data.names import USUAL, listing, plain
+from recpfn.data.times import describe_moment
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ def summarise(log: EventLog, catalogue: Catalogue | None = None) -> Summary:
     if histories.times is not None:
         steps = np.diff(histories.owners) == 0
         ties = (np.diff(histories.times) == 0)[steps].sum() / max(steps.sum(), 1)
-        facts["time span"] = f"{_moment(histories.times.min())} to {_moment(histories.times.max())}"
+        facts["time span"] = f"{describe_moment(histories.times.min())} to {describe_moment(histories.times.max())}"
         facts["ties"] = f"{ties:.0%} of steps have the same time as the event before"
     if catalogue is not None:
         facts["catalogue text"] = " + ".join(catalogue.text_columns) or "none"
@@ -73,8 +73,3 @@ def summarise(log: EventLog, catalogue: Catalogue | None = None) -> Summary:
         "Most users have one event, which shows no order. Check the user column.": np.median(lengths) < 2,
     }
     return Summary(facts, [sentence for sentence, applies in advice.items() if applies])
-
-
-def _moment(seconds: float) -> str:
-    """A number too small or large to be a date is a counter."""
-    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M} UTC" if 1e8 < seconds < 1e10 else f"{seconds:,.0f}"

@@ -1,6 +1,7 @@
 """A column of times in any usual spelling, as seconds since 1970 in UTC."""
 
 import time
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 import polars as pl
@@ -58,10 +59,17 @@ def parse_moment(moment: object) -> float:
     """One time of asking: a date, a datetime, an epoch, any spelling that a log may have, or "now"."""
     if isinstance(moment, str) and moment.strip().lower() == "now":
         return time.time()
+    if isinstance(moment, float) and 1e8 < moment < 1e10:  # seconds already
+        return moment
     seconds = parse_times(pl.Series("at", [moment if isinstance(moment, int | float) else str(moment)]), "at").seconds
     if seconds[0] is None:
         raise DataError(f"at={moment!r} is not a time. Write it as 2024-03-31 14:05.")
     return seconds[0]
+
+
+def describe_moment(seconds: float) -> str:
+    """A number too small or large to be a date is a counter."""
+    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M} UTC" if 1e8 < seconds < 1e10 else f"{seconds:,.0f}"
 
 
 def _from_numbers(numbers: pl.Series, where: str) -> pl.Series:

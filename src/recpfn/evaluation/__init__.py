@@ -1,0 +1,1 @@
+"""Splits, metrics and reports: how well the models do on a log."""

@@ -1,0 +1,106 @@
+"""Dividing a log into the context that models read and the questions that they are asked."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from recpfn.data.dataset import Dataset
+from recpfn.data.events import EventLog, in_time_order
+from recpfn.data.output import write_table
+from recpfn.data.times import describe_moment, parse_moment
+from recpfn.errors import DataError
+
+SPLITS = ("last", "users", "time")
+USER, STEP, STEPS = pl.col("user_id"), pl.col("step"), pl.col("steps")
+
+
+@dataclass(frozen=True)
+class Split:
+    """Ids are text, times are seconds, and a query's id is its user's."""
+
+    description: str
+    context: EventLog
+    histories: pl.DataFrame  # query_id, item_id and, with a clock, timestamp; oldest first
+    targets: pl.DataFrame  # query_id, item_id: one row a query, or the items of a basket
+    asked_at: dict[str, float] | None  # with baskets: when each query's basket was bought
+    possible: int  # queries before sampling
+
+    def write(self, folder: Path) -> None:
+        """What an outside model may see."""
+        folder.mkdir(parents=True, exist_ok=True)
+        write_table(self.context.frame, folder / "context.parquet")
+        write_table(self.histories, folder / "histories.parquet")
+
+
+def make_split(
+    log: EventLog,
+    kind: str,
+    *,
+    test: EventLog | None = None,
+    baskets: bool | None = None,
+    cut: Any = 0.9,
+    queries: int = 10_000,
+    seed: int = 0,
+) -> Split:
+    if kind not in SPLITS:
+        raise DataError(f"split must be one of {', '.join(SPLITS)}, not {kind!r}.")
+    baskets = kind == "time" and test is None if baskets is None else baskets
+    if "timestamp" not in log.frame.columns and (baskets or (kind == "time" and test is None)):
+        raise DataError("The time split and baskets need a log with a time column. Use the split last or users.")
+    events, unit, rng = log.frame.with_columns(read=True), "basket" if baskets else "event", np.random.default_rng(seed)
+    if test is not None:
+        events = Dataset(events).extended(test.frame.with_columns(read=False), None, None).events
+    # A step is an event, or a basket. The first is 1.
+    step = pl.col("timestamp").rank("dense") if baskets else pl.int_range(1, pl.len() + 1)
+    events = in_time_order(events).with_columns(step=step.cast(pl.Int64).over(USER))
+    events = events.with_columns(steps=STEP.max().over(USER))
+
+    first_unread = STEP.filter(~pl.col("read")).min().over(USER)
+    following = pl.when(first_unread > 1).then(first_unread).when(first_unread == 1).then(STEPS)
+    if test is not None:
+        description, read, target = f"each user's next {unit} in the test log", pl.col("read"), following
+    elif kind == "time":
+        moment = _cut_time(events["timestamp"], cut)
+        events = events.with_columns(read=pl.col("timestamp") <= moment)
+        description, read, target = (
+            f"each user's next {unit} after {describe_moment(moment)}",
+            pl.col("read"),
+            following,
+        )
+    elif kind == "last":
+        description = f"each user's last {unit}, with the last two kept out of the log"
+        read, target = (STEPS <= 2) | (STEP <= STEPS - 2), pl.when(STEPS > 2).then(STEPS)
+    else:  # the paper's 70/10/20. The tenth is for models that need to validate
+        able = events.filter(STEPS > 1)["user_id"].unique().sort()
+        able = able.gather(rng.permutation(len(able)))
+        tested, spare = (min(len(able) // part, queries) for part in (5, 10))
+        description, read = (
+            f"the last {unit} of users who are kept out of the log",
+            USER.is_in(able[tested + spare :].to_list()),
+        )
+        target = pl.when(USER.is_in(able[:tested].to_list())).then(STEPS)
+    events = events.with_columns(read=read, target=target)
+
+    askers = events.filter(pl.col("target") > 1)["user_id"].unique().sort()
+    context = events.filter("read").select(log.frame.columns)
+    if askers.is_empty() or context.is_empty():
+        raise DataError(f"The log is too small or its histories too short to ask for {description}.")
+    sample = askers.gather(rng.permutation(len(askers))[:queries])
+    asked = events.filter(USER.is_in(sample.to_list())).rename({"user_id": "query_id"})
+    answers = asked.filter(pl.col("target") == STEP, ~pl.col("read"))
+    return Split(
+        description,
+        replace(log, frame=context, user_type="String", item_type="String", from_pandas=False),
+        asked.filter(pl.col("target") > STEP).select(pl.col("^(query_id|item_id|timestamp)$")),
+        answers.select("query_id", "item_id").unique(maintain_order=True),
+        dict(answers.select("query_id", "timestamp").iter_rows()) if baskets else None,
+        len(askers),
+    )
+
+
+def _cut_time(times: pl.Series, cut: Any) -> float:
+    """A share of the events, or a moment. `times` are sorted."""
+    return times[int(cut * (len(times) - 1))] if isinstance(cut, float) and 0 < cut < 1 else parse_moment(cut)
