@@ -1,0 +1,34 @@
+"""The `recpfn` command. Each command imports what it needs when it runs, so that help comes at once."""
+
+import sys
+import warnings
+
+import typer
+
+from recpfn.cli import bank, demo, evaluate, explain, fit, inspect, pretrain, recommend, simulate, update
+from recpfn.cli.terminal import note
+from recpfn.errors import DataError, DataWarning
+
+app = typer.Typer(
+    help="Next-item recommendation with no training.\n\n"
+    "Example: recpfn recommend events.csv --items items.csv -o out.csv",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+for module in (demo, inspect, recommend, explain, fit, update, evaluate, pretrain, simulate, bank):
+    app.command(module.__name__.rpartition(".")[2])(module.command)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Exit status 2 means that the input is at fault, and 1 that the system is."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", DataWarning)
+        warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}")
+        try:
+            app(arguments, prog_name="recpfn")
+        except (DataError, OSError) as error:
+            note(f"Error: {error}")
+            sys.exit(2 if isinstance(error, DataError) else 1)

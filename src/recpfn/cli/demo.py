@@ -1,0 +1,42 @@
+import time
+from typing import Annotated
+
+from recpfn.cli.flags import flag
+from recpfn.cli.terminal import note, say
+
+
+def command(
+    households: Annotated[int, flag(text="How many of the 2,469 households to read; 400 by default.")] = 400,
+    model: Annotated[str, flag(text="evidence (the default), transformer, or a baseline.")] = "evidence",
+) -> None:
+    """Recommend from a real grocery log.
+
+    Example: recpfn demo
+    """
+    import polars as pl
+
+    from recpfn.data.groceries import load_groceries
+    from recpfn.recommender import RecPFN
+
+    events, items = load_groceries(households)
+    note(f"Reading {events.height:,} purchases of {items.height:,} products (84.51°, The Complete Journey).")
+    note("The first run also fetches a text encoder and compiles the kernels, which takes a minute or two.")
+    names = dict(items.select("item_id", pl.concat_str("title", "size", separator=", ", ignore_nulls=True)).iter_rows())
+    last_visit = pl.col("timestamp") == pl.col("timestamp").max().over("user_id")
+    earlier, visits = events.filter(~last_visit), events.filter(last_visit)
+    regulars = earlier.group_by("user_id").len().filter(pl.col("len") >= 50)["user_id"].to_list()
+    shown = visits.filter(pl.col("user_id").is_in(regulars), pl.len().over("user_id") >= 8)
+    times = dict(shown.select("user_id", "timestamp").unique().sort("user_id").head(3).iter_rows())
+
+    started = time.perf_counter()
+    recommender = RecPFN(model).fit(earlier, items)
+    found = recommender.recommend(list(times), k=5, exclude_seen=False, at=times)
+    for user, moment in times.items():
+        history, bought = recommender.history(user), visits.filter(user_id=user)["item_id"]
+        say(f"\nHousehold {user} has made {len(history):,} purchases. The latest:")
+        say("\n".join(f"    {names[item]}" for item in history[-5:]))
+        say(f"  Suggested for its visit on {moment:%d %B}, which was kept out of the log:")
+        for rank, item in found.filter(user_id=user).select("rank", "item_id").iter_rows():
+            say(f"    {rank}. {names[item]}{'  (bought)' if item in bought else ''}")
+    say(f"\nThat took {time.perf_counter() - started:.0f} s, with no training. Now try a log of your own:")
+    say("  recpfn recommend events.csv --items items.csv -o out.csv")

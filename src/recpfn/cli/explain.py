@@ -1,0 +1,32 @@
+from typing import Annotated
+
+from recpfn.cli.flags import flag, with_groups
+from recpfn.cli.opening import ModelFlags, Source, open_recommender
+from recpfn.cli.reading import ItemFlags, LogFlags, Text, Texts
+from recpfn.cli.terminal import say
+from recpfn.errors import DataError
+
+
+@with_groups
+def command(
+    source: Source,
+    items: ItemFlags,
+    log: LogFlags,
+    model: ModelFlags,
+    for_user: Annotated[Text, flag(text="The history is this user's.", metavar="ID")] = None,
+    after: Annotated[Texts, flag(text="Or give its items, oldest first.", metavar="ID")] = None,
+    suggestion: Annotated[Text, flag(text="The item to explain; by default the first one.", metavar="ID")] = None,
+) -> None:
+    """Show the counts and real sequences behind a suggestion.
+
+    Example: recpfn explain events.csv --items items.csv --for-user 17
+    """
+    if bool(for_user) == bool(after):
+        raise DataError("Give the history with either --for-user ID or --after ID.")
+    recommender = open_recommender(source, log, items, model)
+    if suggestion is None:
+        best = recommender.recommend_next(after, k=1) if after else recommender.recommend([for_user], k=1)
+        if not len(best):
+            raise DataError("This history holds every item, so nothing is suggested. Name one with --suggestion.")
+        suggestion = best["item_id"][0]
+    say(recommender.explain(after or recommender.history(for_user), suggestion))

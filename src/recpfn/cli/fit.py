@@ -1,0 +1,26 @@
+from pathlib import Path
+from typing import Annotated
+
+from recpfn.cli.flags import flag, with_groups
+from recpfn.cli.opening import Log, ModelFlags, open_recommender
+from recpfn.cli.reading import ItemFlags, LogFlags
+from recpfn.cli.terminal import note
+
+
+@with_groups
+def command(
+    events: Log,
+    output: Annotated[Path, flag("-o", "--output", text="The folder to save to.", metavar="FOLDER")],
+    items: ItemFlags,
+    log: LogFlags,
+    model: ModelFlags,
+) -> None:
+    """Read a log once and save the recommender.
+
+    Example: recpfn fit events.csv --items items.csv -o shop
+    """
+    from recpfn.storage import check_folder
+
+    check_folder(output)
+    open_recommender(events, log, items, model).save(output)
+    note(f"Saved to {output}.")

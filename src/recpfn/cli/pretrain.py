@@ -1,0 +1,29 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from recpfn.cli.flags import flag
+from recpfn.cli.terminal import note
+
+RecipeName = Annotated[str, typer.Argument(help="A TOML file, or evidence, transformer, paper, tiny, tiny-evidence.")]
+
+
+def command(
+    recipe: RecipeName,
+    output: Annotated[Path | None, flag("-o", "--output", text="The run's folder; runs/RECIPE by default.")] = None,
+    device: Annotated[str, flag(text="auto (the default), cpu, cuda ...")] = "auto",
+) -> None:
+    """Pretrain a network on synthetic logs. The same command resumes it.
+
+    Example: recpfn pretrain tiny -o runs/tiny
+
+    On several processes: torchrun --nproc-per-node 4 -m recpfn pretrain paper
+    """
+    from recpfn.pretrain.recipe import load_recipe
+    from recpfn.pretrain.run import pretrain
+
+    def report(record: dict[str, float]) -> None:
+        note("  ".join(f"{name} {value:.4g}" for name, value in record.items()))
+
+    pretrain(load_recipe(recipe), output or Path("runs") / Path(recipe).stem, device=device, on_epoch=report)

@@ -1,0 +1,76 @@
+"""The flags that say how to read a log and a catalogue."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any
+
+from recpfn.cli.flags import flag, given, pairs
+from recpfn.cli.terminal import note
+
+if TYPE_CHECKING:
+    from recpfn.data.catalogue import Catalogue
+    from recpfn.data.events import EventLog
+
+Text, Texts = str | None, list[str] | None
+
+
+@dataclass
+class LogFlags:
+    user: Annotated[Text, flag(text="The user (or session) column.", metavar="COLUMN")] = None
+    item: Annotated[Text, flag(text="The item column.", metavar="COLUMN")] = None
+    time: Annotated[Texts, flag(text="The time column; twice for date and time; '' for none.", metavar="COLUMN")] = None
+    text: Annotated[Texts, flag(text="A column of the log with item text; '' for none.", metavar="COLUMN")] = None
+    event: Annotated[Text, flag(text="The event type column.", metavar="COLUMN")] = None
+    day_first: Annotated[bool | None, flag("--day-first/--month-first", text="How to read 03/04/2024.")] = None
+    keep_events: Annotated[Texts, flag("--keep-event", text="Keep only these event types.", metavar="TYPE")] = None
+    event_weights: Annotated[Texts, flag("--event-weight", text="As purchase=3.", metavar="TYPE=N")] = None
+    minimum: Annotated[Texts, flag(text="Drop rows below it, as Quantity=1.", metavar="[COLUMN=]N")] = None
+    drop_duplicates: Annotated[bool | None, flag("--drop-duplicates", text="Keep one of identical events.")] = None
+    max_user_events: Annotated[int | None, flag(text="Drop users with more: bots.", metavar="N")] = None
+    drop_items: Annotated[Texts, flag("--drop-item", text="Leave an item out, such as a fee.", metavar="ID")] = None
+    guests: Annotated[bool | None, flag("--guests", text="Keep rows with no user under their invoice.")] = None
+    guest_column: Annotated[Text, flag(text="The same, under this column.", metavar="COLUMN")] = None
+    missing: Annotated[Texts, flag(text="A value that means empty, such as NULL.", metavar="VALUE")] = None
+    session_gap: Annotated[Text, flag(text="Cut histories at pauses over this, as 30m.", metavar="GAP")] = None
+    encoding: Annotated[Text, flag(text="Of the log, if not UTF-8: cp1252, utf-16 ...")] = None
+    separator: Annotated[Text, flag(text="Of the log, if it is an unusual one.")] = None
+    sheet: Annotated[Text, flag(text="The log's sheet in a workbook.")] = None
+
+    def options(self) -> dict[str, Any]:
+        options = given(vars(self) | {"guests": self.guest_column or self.guests, "guest_column": None})
+        options |= {name: list(filter(None, options[name])) for name in ("time", "text") if name in options}
+        if self.event_weights:
+            options["event_weights"] = dict(pairs(self.event_weights, "--event-weight"))
+        if self.minimum:
+            bare = len(self.minimum) == 1 and "=" not in self.minimum[0]
+            options["minimum"] = self.minimum[0] if bare else dict(pairs(self.minimum, "--minimum"))
+        return options
+
+    def read(self, files: list[str]) -> "EventLog":
+        from recpfn.data.events import read_events
+
+        return reported(read_events(files, **self.options()))
+
+
+@dataclass
+class ItemFlags:
+    items: Annotated[Text, flag(text="The catalogue: ids, titles and any other columns.", metavar="FILE")] = None
+    items_id: Annotated[Text, flag(text="Its id column.", metavar="COLUMN")] = None
+    items_text: Annotated[Texts, flag(text="Its text column; repeat for several.", metavar="COLUMN")] = None
+    items_encoding: Annotated[Text, flag(text="Its encoding, if not UTF-8.")] = None
+    items_separator: Annotated[Text, flag(text="Its separator, if it is an unusual one.")] = None
+    items_sheet: Annotated[Text, flag(text="Its sheet in a workbook.")] = None
+    embeddings: Annotated[Text, flag(text="Your own item vectors, in place of titles.", metavar="FILE")] = None
+
+    def read(self, **earlier: Any) -> "Catalogue | None":
+        from recpfn.data.catalogue import read_items
+
+        text = self.items_text and list(filter(None, self.items_text))
+        options = {"item": self.items_id, "text": text, "encoding": self.items_encoding}
+        options |= {"separator": self.items_separator, "sheet": self.items_sheet}
+        return None if self.items is None else read_items(self.items, **earlier | given(options))
+
+
+def reported(log: "EventLog") -> "EventLog":
+    if not log.report.lost_rows:  # those have been warned of
+        note(log.report)
+    return log

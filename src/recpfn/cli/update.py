@@ -1,0 +1,46 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from recpfn.cli.flags import flag, with_groups
+from recpfn.cli.reading import ItemFlags, LogFlags, Texts, reported
+from recpfn.cli.terminal import note
+from recpfn.errors import DataError
+
+
+@with_groups
+def command(
+    folder: Annotated[Path, typer.Argument(help="A folder that recpfn fit saved.")],
+    items: ItemFlags,
+    log: LogFlags,
+    events: Annotated[Texts, typer.Argument(help="New events: files or globs.", show_default=False)] = None,
+    remove_user: Annotated[Texts, flag(text="Forget this user; repeat for more.", metavar="ID")] = None,
+    refresh: Annotated[bool, flag("--refresh", text="Also read the whole log's ways anew, as a fit does.")] = False,
+    device: Annotated[str, flag(text="auto (the default), cpu, cuda ...")] = "auto",
+) -> None:
+    """Add events and items to a saved recommender, or remove users.
+
+    Files are read with the options given to fit; flags here replace those for this call.
+
+    Example: recpfn update shop new.csv --items items.csv --refresh
+    """
+    from recpfn.data.events import read_possibly_empty
+    from recpfn.data.options import EventOptions
+    from recpfn.recommender import RecPFN
+    from recpfn.storage import locked
+
+    if not (events or items.items or items.embeddings or remove_user or refresh):
+        raise DataError("There is nothing to do. Give new events, --items, --embeddings, --remove-user or --refresh.")
+    with locked(folder):  # two updates at once would each save without the other's events
+        recommender = RecPFN.load(folder, device=device)
+        earlier = recommender.reading_options
+        options = EventOptions.parse(earlier["events"] | log.options(), "read_events")
+        new = reported(read_possibly_empty(events, options)) if events else None
+        recommender.update(new, items.read(**earlier["items"]), items.embeddings)
+        if remove_user:
+            recommender.remove_users(remove_user)
+        elif refresh:
+            recommender.refresh()
+        recommender.save(folder)
+    note(f"Saved to {folder}.")
