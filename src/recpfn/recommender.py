@@ -188,7 +188,8 @@ class RecPFN:
         if items is not None:
             catalogue = read_items(items, **(dict(state.origin.items) if is_path(items) else {}))
         given = None if embeddings is None else read_embeddings(embeddings, catalogue)
-        data = state.data.extended(*(None if part is None else part.frame for part in (log, catalogue)), given)
+        new_events, new_items = (None if part is None else part.frame for part in (log, catalogue))
+        data = state.data.extended(new_events, new_items, given)
         self._index(data, state.origin, state.ranker.scorer.learned(), state)
         return self
 

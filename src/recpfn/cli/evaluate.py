@@ -1,6 +1,6 @@
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from recpfn.cli.flags import flag, json_or_text, pairs, with_groups
 from recpfn.cli.opening import Log, ModelFlags
@@ -47,7 +47,7 @@ def command(
         raise DataError("Give either --test or --split.")
     read, catalogue = log.read(events), items.read()
     split = division.split or ("time" if "timestamp" in read.frame.columns else "last")
-    options = vars(division) | {"cut": json_or_text(division.cut), "seed": model.seed or 0}
+    options: dict[str, Any] = vars(division) | {"cut": json_or_text(division.cut), "seed": model.seed or 0}
     options |= {"test": log.read([division.test]) if division.test else None}
     del options["split"]
     if write_split:

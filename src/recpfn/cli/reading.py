@@ -10,7 +10,8 @@ if TYPE_CHECKING:
     from recpfn.data.catalogue import Catalogue
     from recpfn.data.events import EventLog
 
-Text, Texts = str | None, list[str] | None
+Text = str | None
+Texts = list[str] | None
 
 
 @dataclass

@@ -3,6 +3,7 @@
 This is the closed form of Steck's EASE (2019). It is dense, so it covers a core of bounded size.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -32,8 +33,8 @@ def link_core(chosen: sp.csr_array) -> Core:
         return Core(places, shared)
     by_user = chosen[:, members]
     by_item = by_user.tocsc()
-    arrays = [part.astype(np.int64) for m in (by_item, by_user) for part in (m.indptr, m.indices)]
-    in_parallel(lambda first, step: _count_shared_users(*arrays, shared, first, step), len(members), 64)
+    arrays = [part.astype(np.int64) for m in (by_item, by_user) for part in (m.indptr, m.indices)] + [shared]
+    in_parallel(partial(_count_shared_users, *arrays), len(members), 64)
     shared[np.diag_indices_from(shared)] += 100 + 0.6 * users[members].mean()
     precision = torch.cholesky_inverse(torch.linalg.cholesky(torch.from_numpy(shared)))
     return Core(places, (precision / -precision.diagonal()).fill_diagonal_(0).contiguous().numpy())

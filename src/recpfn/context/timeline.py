@@ -51,6 +51,6 @@ def first_from(ticks: np.ndarray, low: int, high: int, tick: int) -> int:
     size = high - low
     while size > 1:  # with no branch to mispredict
         half = size >> 1
-        low += half & -np.int64(ticks[np.uint64(low + half - 1)] < tick)
+        low += half & -np.int64(ticks[np.uint64(low + half - 1)] < tick)  # type: ignore[assignment]
         size -= half
     return low + (size == 1 and ticks[np.uint64(low)] < tick)

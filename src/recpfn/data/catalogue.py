@@ -44,7 +44,7 @@ def read_items(items: Any, **options: Any) -> Catalogue:
         return items
     settings = TableOptions.parse(options, "read_items")
     if isinstance(items, dict):
-        columns = {ID: items.keys(), "title": items.values()}
+        columns = {ID: list(items), "title": list(items.values())}
         items = pl.DataFrame({name: [v if v is None else str(v) for v in values] for name, values in columns.items()})
     table = load_table(items, "items", settings.for_files("id"))
     raw, source = table.frame, table.source

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Sequence
+from typing import Any
 
 import polars as pl
 
@@ -58,7 +59,7 @@ def read_delimited(text: str, source: str, named: Sequence[str], separator: str 
 
 def _read_strictly(body: str, source: str, separator: str, skipped: int, quoted: bool = True) -> pl.DataFrame:
     """Row by row, which is slow, but takes a bare inch mark or a trailing separator and can name a faulty line."""
-    quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+    quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
     reader = csv.reader(io.StringIO(body), delimiter=separator, skipinitialspace=True, strict=True, quoting=quoting)
     rows, line = [], skipped + 1
     try:

@@ -63,7 +63,7 @@ def _from_pandas(data: Any) -> pl.DataFrame:
         data = data.reset_index()
     if data.columns.has_duplicates:
         raise DataError(f"The frame repeats a column name: {listing(data.columns[data.columns.duplicated()])}.")
-    columns = {}
+    columns: dict[str, Any] = {}
     for name, column in data.items():
         try:
             columns[str(name)] = pl.from_pandas(column)

@@ -59,7 +59,7 @@ def make_split(
     events = events.with_columns(steps=STEP.max().over(USER))
 
     first_unread = STEP.filter(~pl.col("read")).min().over(USER)
-    following = pl.when(first_unread > 1).then(first_unread).when(first_unread == 1).then(STEPS)
+    following: pl.Expr = pl.when(first_unread > 1).then(first_unread).when(first_unread == 1).then(STEPS)
     if test is not None:
         description, read, target = f"each user's next {unit} in the test log", pl.col("read"), following
     elif kind == "time":

@@ -41,7 +41,7 @@ class EvidenceTask:
         visible = np.ones(len(CANDIDATE_GROUPS), np.float32)
         if not validating and rng.random() < BLINDED_SHARE:
             visible[rng.choice(np.unique(CANDIDATE_GROUPS)) == CANDIDATE_GROUPS] = 0
-        batch = {}
+        batch: Tensors = {}
         for role, part in (("query", examples.take(asked)), ("support", examples.take(rest).without_cold())):
             part = part._replace(candidates=part.candidates.float().mul_(torch.from_numpy(visible)))
             batch |= {f"{role}.{name}": value for name, value in part._asdict().items()}

@@ -8,13 +8,13 @@ from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from recpfn.errors import DataError
 from recpfn.ranking.dense import retrieve
-from recpfn.ranking.scorer import Learned, Queries, Scored
+from recpfn.ranking.scorer import Learned, Queries, Scored, Scorer
 from recpfn.sequences import Sequences
 from recpfn.settings import Settings
 from recpfn.vectors import unit
 
 
-class Baseline:
+class Baseline(Scorer):
     uses_vectors = False
     Options: type[Settings] = Settings
 
@@ -133,4 +133,10 @@ def _from_matrix(scores: sp.csr_array) -> Scored:
     return Scored.of(np.diff(scores.indptr), scores.indices, scores.data)
 
 
-BASELINES = {"embknn": EmbKNN, "itemknn": ItemKNN, "markov": Markov, "popular": Popular, "repeat": Repeat}
+BASELINES: dict[str, type[Baseline]] = {
+    "embknn": EmbKNN,
+    "itemknn": ItemKNN,
+    "markov": Markov,
+    "popular": Popular,
+    "repeat": Repeat,
+}

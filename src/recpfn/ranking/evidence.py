@@ -48,7 +48,7 @@ class EvidenceScorer:
     def fit(self, log: Sequences, n_items: int, vectors: np.ndarray | None, learned: Learned | None = None) -> None:
         self.log, self.n_items, self.text = log, n_items, prepare_text(vectors)
         self.readings: dict[tuple[bool, bool], Reading] = {}
-        for key in itertools.product((False, True), repeat=2):
+        for key in itertools.product((False, True), (False, True)):
             if learned and (name := _name(*key)) in learned:
                 mood, readout = np.split(learned[name], [self.network.config.mood])
                 self.readings[key] = Reading(*(torch.tensor(part, device=self.device) for part in (mood, readout)))
