@@ -1,0 +1,40 @@
+"""The real logs. DATA has a folder for each, with events.parquet and, if there is text, items.parquet."""
+
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from recpfn.data.groceries import load_groceries
+
+LAST_LOGS = (
+    *("amazon14_beauty", "amazon14_toys", "ml1m", "ml100k", "steam", "amazon18_scientific", "amazon18_pantry"),
+    *("yelp", "wikispeedia", "online_retail", "yoochoose", "diginetica"),
+)
+# People return to items in these, so seen items are not masked.
+REPEATS = {"online_retail", "wikispeedia", "diginetica", "yoochoose", "groceries"}
+# The timestamp of these is only a position.
+NO_CLOCK = {
+    *("amazon18_software", "amazon18_scientific", "amazon18_arts", "amazon18_movies"),
+    *("yelp", "wikispeedia", "diginetica", "bili_movie"),
+}
+
+
+def load_log(data: Path, name: str) -> tuple[pl.DataFrame, pl.DataFrame | None]:
+    """The events in time order with ties in file order, and the titles of the items that have events."""
+    if name == "groceries":
+        events, catalogue = load_groceries()
+        return events, catalogue.select("item_id", text="title")
+    events = pl.read_parquet(data / name / "events.parquet").sort("timestamp", maintain_order=True)
+    items = None
+    if (data / name / "items.parquet").exists():
+        items = pl.read_parquet(data / name / "items.parquet").join(events, "item_id", "semi")
+    return (events.drop("timestamp") if name in NO_CLOCK else events), items
+
+
+def masks_seen(name: str, split: str) -> bool:
+    return split != "users" and name not in REPEATS
+
+
+def geometric_mean(values: list[float]) -> float:
+    return float(np.exp(np.log(np.maximum(values, 1e-9)).mean()))

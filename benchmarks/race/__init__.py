@@ -1,0 +1,1 @@
+"""The race against trained models."""

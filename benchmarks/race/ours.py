@@ -1,0 +1,43 @@
+"""One of recpfn's models on one race, in a process of its own: python -m benchmarks.race.ours FOLDER MODEL."""
+
+import json
+import os
+import sys
+import tempfile
+from pathlib import Path
+from time import process_time
+
+import polars as pl
+
+from benchmarks.peers.record import write_result
+from recpfn import RecPFN, read_items
+from recpfn.data.encoder import encode
+
+
+def run(folder: Path, name: str) -> None:
+    course = json.loads((folder / "course.json").read_bytes())
+    model = RecPFN("evidence", calibrate=False) if name == "uncalibrated" else RecPFN(name)
+    items = read_items(folder / "items.parquet") if (folder / "items.parquet").exists() else None
+    details = {}
+    if items is not None and name == "evidence":
+        started = process_time()
+        encode(list(items.titles.values()))
+        details["encoding_seconds"] = process_time() - started
+    histories = pl.read_parquet(folder / "histories.parquet")
+    options = {"exclude_seen": course["exclude_seen"], "at": course["asked_at"], "on_unknown": "ignore"}
+
+    started = process_time()
+    model.fit(folder / "context.parquet", items)
+    model.recommend_next(histories.filter(query_id=histories["query_id"][0]), **options)
+    first = process_time()
+    lists = model.recommend_next(histories, **options)
+    speed = histories["query_id"].n_unique() / (process_time() - first)
+    lists.write_parquet(folder / f"{name}.parquet")
+    write_result(folder, name, first - started, speed, details)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as empty_cache:
+        if sys.argv[2] == "evidence":  # so that the encoding is timed in full
+            os.environ["RECPFN_CACHE"] = empty_cache
+        run(Path(sys.argv[1]), sys.argv[2])

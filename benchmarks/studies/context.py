@@ -1,0 +1,77 @@
+"""What the networks take from the log."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import get_args
+
+import polars as pl
+
+from benchmarks.logs import LAST_LOGS, geometric_mean
+from benchmarks.studies.trial import Trial
+from benchmarks.tables import Row
+from recpfn import RecPFN
+from recpfn.ranking.evidence import EvidenceScorer, Group
+
+ABLATED = ("amazon14_beauty", "ml100k", "steam", "wikispeedia", "yoochoose")
+
+
+def supports(data: Path) -> Iterator[Row]:
+    """The transformer on wikispeedia, under the paper's protocol."""
+    trial = Trial.of(data, "wikispeedia", "users")
+    cases: dict[str, Row] = {"selected": {}, "random": {"selection": "random"}, "none": {"supports": 0}}
+    for case, options in cases.items():
+        score = trial.score("transformer", model_options=options)
+        yield {"supports": case, "HR@10": score.hr, "MRR@10": score.mrr}
+
+
+def swap(data: Path) -> Iterator[Row]:
+    """NDCG@10 with calibrate=False, when the examples that the network reads come from another log."""
+    trials, ratios = [Trial.of(data, name) for name in LAST_LOGS], []
+    fitted = [trial.fit(calibrate=False) for trial in trials]
+    readings = [_scorer(recommender).readings for recommender in fitted]
+    for n, (name, trial, recommender) in enumerate(zip(LAST_LOGS, trials, fitted, strict=True)):
+        own, other = trial.judge(trial.lists(recommender)).ndcg, (n + len(trials) // 2) % len(trials)
+        _scorer(recommender).readings = readings[other]
+        ratios.append(trial.judge(trial.lists(recommender)).ndcg / own)
+        yield {"log": name, "examples from": LAST_LOGS[other], "change in NDCG@10": f"{ratios[-1] - 1:+.1%}"}
+    yield {"log": "geometric mean", "change in NDCG@10": f"{geometric_mean(ratios) - 1:+.1%}"}
+
+
+def amount(data: Path) -> Iterator[Row]:
+    """NDCG@10 by the share of users in the log. The questions and the catalogue stay the same."""
+    for name in LAST_LOGS:
+        trial, row = Trial.of(data, name), {"log": name}
+        users = trial.context["user_id"].unique().sort().shuffle(0)
+        items = trial.context.select(pl.col("item_id").unique(), text=None) if trial.items is None else trial.items
+        for share in (0.01, 0.1, 0.5, 1):
+            context = trial.context.filter(pl.col("user_id").is_in(users.head(round(share * len(users))).to_list()))
+            row |= {f"{share:.0%}": f"{trial.but(context=context, items=items).score().ndcg:.4f}"}
+        yield row
+
+
+def ablation(data: Path) -> Iterator[Row]:
+    """The change in NDCG@10 when one group of evidence is hidden. The log is read anew; the candidates stay."""
+    trials = {name: Trial.of(data, name) for name in ABLATED}
+    whole = {name: trial.score().ndcg for name, trial in trials.items()}
+    for group in get_args(Group):
+        ratios = {
+            name: trial.score(model_options={"without": [group]}).ndcg / whole[name] for name, trial in trials.items()
+        }
+        ratios["geometric mean"] = geometric_mean(list(ratios.values()))
+        yield {"without": group} | {name: f"{ratio - 1:+.1%}" for name, ratio in ratios.items()}
+
+
+def lag(data: Path) -> Iterator[Row]:
+    """HR@10 / NDCG@10 after an update that adds 10% more events, the log's latest, and after a refresh."""
+    for name in ("amazon14_beauty", "ml1m", "steam", "online_retail", "yoochoose"):
+        trial = Trial.of(data, name)
+        first = round(trial.context.height / 1.1)
+        recommender = trial.but(context=trial.context[:first]).fit().update(trial.context[first:])
+        updated, refreshed = trial.judge(trial.lists(recommender)), trial.judge(trial.lists(recommender.refresh()))
+        yield {"log": name, "against a refresh": [f"{updated[n] / refreshed[n] - 1:+.1%}" for n in (0, 1)]}
+
+
+def _scorer(recommender: RecPFN) -> EvidenceScorer:
+    scorer = recommender._state.ranker.scorer
+    assert isinstance(scorer, EvidenceScorer)
+    return scorer
