@@ -7,12 +7,13 @@ from torch import Tensor
 EXACT_UP_TO = 4096
 PROBES = 12
 BLOCK = 1024
+UNRELATED = 1e-4  # in a tiny catalogue many products are zero, and only rounding would order them
 
 
 def nearest(queries: np.ndarray, targets: np.ndarray, count: int) -> np.ndarray:
     """(items, count): for each row of `queries` the nearest other rows of `targets`, nearest first, then -1.
 
-    Zero rows have no neighbours and are no one's neighbour.
+    A neighbour has a positive product, so zero rows have no neighbours and are no one's neighbour.
     """
     found = np.full((len(queries), count), -1, np.int32)
     asking, answering = (torch.from_numpy(np.flatnonzero(x.any(1))) for x in (queries, targets))
@@ -37,7 +38,7 @@ def nearest(queries: np.ndarray, targets: np.ndarray, count: int) -> np.ndarray:
 
 
 def _search(ask: Tensor, rows: Tensor, answer: Tensor, others: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """Exact search of `others` for `rows`: the scores and the rows found, padded with -inf and -1."""
+    """Exact search of `others` for `rows`: the scores and the rows found, padded with -1."""
     best, found = torch.full((len(rows), count), -torch.inf), torch.full((len(rows), count), -1, dtype=torch.int32)
     targets, kept = answer[others].T, min(count, len(others))
     for start in range(0, len(rows), BLOCK):
@@ -45,7 +46,7 @@ def _search(ask: Tensor, rows: Tensor, answer: Tensor, others: Tensor, count: in
         scores = (ask[block] @ targets).masked_fill_(block[:, None] == others, -torch.inf)
         best[start : start + BLOCK, :kept], places = scores.topk(kept)
         found[start : start + BLOCK, :kept] = others[places]
-    return best, found.masked_fill_(best.isinf(), -1)
+    return best, found.masked_fill_(best < UNRELATED, -1)
 
 
 def _cluster(points: Tensor, count: int) -> Tensor:
