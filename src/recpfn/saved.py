@@ -6,8 +6,7 @@ from typing import Any
 
 import polars as pl
 from pydantic_core import to_jsonable_python
-from safetensors import SafetensorError
-from safetensors.numpy import load_file, save_file
+from safetensors.numpy import load_file, save
 
 from recpfn.data.dataset import Dataset
 from recpfn.data.embeddings import Embeddings
@@ -40,12 +39,12 @@ def write_saved(folder: Path, model: Model, data: Dataset, origin: Origin, learn
         with new_generation(folder, to_jsonable_python(record)) as files:
             data.events.write_parquet(files / "events.parquet")
             data.catalogue.write_parquet(files / "items.parquet")
-            save_file(learned, files / "learned.safetensors")
+            (files / "learned.safetensors").write_bytes(save(learned))
             if data.embeddings is not None:
                 pl.DataFrame(data.embeddings._asdict()).write_parquet(files / "embeddings.parquet")
             if model.network is not None:  # what was learned fits these weights alone
                 save_checkpoint(model.network, files / "checkpoint", model.pretraining or {})
-    except (SafetensorError, pl.exceptions.PolarsError) as error:  # how those libraries report a full disk
+    except pl.exceptions.PolarsError as error:  # how Polars reports a full disk
         raise OSError(f"{folder} could not be written: {error}") from error
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file, save
 
 from recpfn.errors import DataError
 from recpfn.files import atomic_path, read_manifest
@@ -27,8 +27,9 @@ def save_checkpoint(network: Network, folder: Path, pretraining: dict[str, Any])
     """Transformers are stored in float16, which halves them; the evidence network is small enough as it is."""
     folder.mkdir(parents=True, exist_ok=True)
     dtype = torch.float16 if isinstance(network, Transformer) else torch.float32
+    weights = {name: value.to("cpu", dtype).contiguous() for name, value in network.state_dict().items()}
     with atomic_path(folder / "model.safetensors") as path:
-        save_file({name: value.to("cpu", dtype).contiguous() for name, value in network.state_dict().items()}, path)
+        path.write_bytes(save(weights))  # save_file would make it readable by its owner alone
     config = {"format": FORMAT, "version": VERSION, "network": network.config.model_dump(), "pretraining": pretraining}
     with atomic_path(folder / "config.json") as path:
         path.write_text(json.dumps(config, indent=2) + "\n", encoding="utf-8")
