@@ -25,8 +25,9 @@ def command(
     last_visit = pl.col("timestamp") == pl.col("timestamp").max().over("user_id")
     earlier, visits = events.filter(~last_visit), events.filter(last_visit)
     regulars = earlier.group_by("user_id").len().filter(pl.col("len") >= 50)["user_id"].to_list()
-    shown = visits.filter(pl.col("user_id").is_in(regulars), pl.len().over("user_id") >= 8)
-    times = dict(shown.select("user_id", "timestamp").unique().sort("user_id").head(3).iter_rows())
+    sizes = visits.group_by("user_id", "timestamp").len()
+    shown = sizes.sort(~pl.col("user_id").is_in(regulars), pl.col("len") < 8, "user_id")  # full trolleys first
+    times = dict(shown.filter(pl.col("user_id").is_in(earlier["user_id"].to_list())).head(3).drop("len").iter_rows())
 
     started = time.perf_counter()
     recommender = RecPFN(model).fit(earlier, items)
