@@ -31,9 +31,13 @@ class Track:
 
     def lists(self, model: Any, histories: pd.DataFrame, items: IdMap) -> pd.DataFrame:
         histories = histories[histories["item_id"].isin(items.external_ids)]
+        asking = histories["user_id"].unique()
+        # RecTools sizes its matrix by the highest item in it, so a user who is never asked about has the last one.
+        filler = histories.head(1).assign(user_id="<filler>", item_id=items.external_ids[-1])
+        histories = pd.concat([histories, filler], ignore_index=True)
         users = IdMap.from_values(histories["user_id"].to_numpy())
         dataset = Dataset(users, items, Interactions.from_raw(histories, users, items))
-        return model.recommend(users.external_ids, dataset, 10, self.exclude_seen, on_unsupported_targets="ignore")
+        return model.recommend(asking, dataset, 10, self.exclude_seen, on_unsupported_targets="ignore")
 
     def validate(self, model: Any, histories: pd.DataFrame, items: IdMap) -> float:
         answers = self.events("answers").drop_duplicates(["user_id", "item_id"])
