@@ -1,0 +1,106 @@
+import io
+import subprocess
+import sys
+from pathlib import Path
+
+import polars as pl
+import pytest
+from samples import lists, log_of
+
+from recpfn.cli.app import app
+
+COMMANDS = [registered.name for registered in app.registered_commands]
+MARKOV = ("events.csv", "--model", "markov")
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path):
+    log_of({"007": "abc", "7": "ab", "8": "bd"}, clock=True).write_csv(tmp_path / "events.csv")
+    (tmp_path / "items.csv").write_text("id,title,stock\na,Kettle,1\nb,Mug,1\nc,=1+1,0\nd,[red]\x1b[2JPot,1\n")
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_each_command_has_help_with_an_example(command, name):
+    status, out, _ = command(name, "--help")
+    assert status == 0 and f"Example: recpfn {name}" in out
+
+
+def test_help_imports_nothing_heavy():
+    code = "import sys, recpfn.cli.app; print({'torch', 'polars', 'numpy', 'pydantic'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+@pytest.mark.parametrize("model", ["evidence", "transformer"])
+def test_the_main_job(command, model):
+    status, out, _ = command(
+        "recommend", "events.csv", "--items", "items.csv", "--model", model, "--titles", "-o", "o.csv"
+    )
+    found = pl.read_csv("o.csv", infer_schema=False)
+    assert (status, out) == (0, "")
+    assert {user: set(items) for user, items in lists(found).items()} == {
+        "007": {"d"},
+        "7": {"c", "d"},
+        "8": {"a", "c"},
+    }
+    assert set(found.filter(item_id="c")["title"]) == {"'=1+1"}
+
+
+def test_a_pipe_gets_plain_data_and_filters_apply(command):
+    Path("deny.csv").write_text("user,item\n8,a\n")
+    _, out, err = command("recommend", *MARKOV, "--items", "items.csv", "--where", "stock=1", "--deny", "deny.csv")
+    assert lists(pl.read_csv(io.StringIO(out), infer_schema=False)) == {"007": ["d"], "7": ["d"]}
+    assert "7 events from 7 rows" in err
+
+
+def test_markup_and_escape_codes_stay_text_in_a_terminal(command, monkeypatch):
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    for arguments in (["recommend"], ["explain", "--for-user", "007"]):
+        _, out, _ = command(*arguments, *MARKOV, "--items", "items.csv")
+        assert r"[red]\x1b[2JPot" in out and "\x1b[2J" not in out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["recommend", "absent.csv"], "no file absent.csv"),
+        (["recommend", "items.csv"], "no item column"),
+        (["recommend", "events.csv", "-o", "events.csv"], "would be overwritten"),
+        (["recommend", "events.csv", "-o", "out.doc"], "must end in"),
+        (["recommend", ".", "-o", "out.csv"], "not a whole recpfn-recommender"),
+        (["fit", "events.csv", "-o", "."], "not a saved recommender"),
+        (["update", "absent", "events.csv"], "no folder absent"),
+        (["evaluate", "events.csv", "--split", "random"], "split must be"),
+        (["pretrain", "absent"], "no recipe"),
+        (["simulate", "-o", "."], "exists already"),
+    ],
+)
+def test_faulty_input_gives_status_2_and_one_message(command, arguments, message):
+    status, out, err = command(*arguments)
+    assert (status, out) == (2, "") and message in err and "Traceback" not in err
+
+
+def test_update_reads_new_files_as_fit_did(command):
+    Path("old.csv").write_text("who;what;date\n1;a;30/01/2024\n1;FEE;30/01/2024\n2;b;31/01/2024\n")
+    Path("new.csv").write_text("who;what;date\n1;c;01/03/2024\n1;FEE;01/03/2024\n1;d;02/02/2024\n")
+    command(
+        "fit", "old.csv", "--user", "who", "--item", "what", "--drop-item", "FEE", "--model", "repeat", "-o", "shop"
+    )
+    assert command("update", "shop", "new.csv", "--remove-user", "2")[0] == 0
+    out = command("recommend", "shop", "--include-seen")[1]
+    assert lists(pl.read_csv(io.StringIO(out))) == {1: ["c", "d", "a"]}
+
+
+def test_a_simulated_world_can_be_evaluated_with_an_outside_models_lists(command):
+    command("simulate", "-o", "w", "--prior", "graph", "--items", 60, "--width", 8)
+    command("evaluate", "w/events.csv", "--write-split", "split")
+    context, histories = (pl.read_parquet(f"split/{part}.parquet") for part in ("context", "histories"))
+    histories.select("query_id", item_id=pl.lit(context["item_id"][0]), rank=1).write_csv("mine.csv")
+    flags = "--embeddings", "w/embeddings.parquet", "--recommendations", "mine=mine.csv", "--html", "r.html"
+    status, out, _ = command("evaluate", "w/events.csv", "--include-seen", *flags)
+    assert status == 0 and "\nmine " in out and "\nembknn " in out
+    assert out.splitlines()[-1] in Path("r.html").read_text()
+
+
+def test_the_demo_shows_three_households(command):
+    status, out, _ = command("demo", "--households", 8)
+    assert status == 0 and out.count("Household") == 3 and "(bought)" in out

@@ -1,0 +1,37 @@
+import json
+
+import pytest
+
+from recpfn import DataError
+from recpfn.networks.checkpoint import SHIPPED
+from recpfn.pretrain.recipe import RECIPES, Recipe, load_recipe
+from recpfn.pretrain.stage import learning_rate
+
+
+@pytest.mark.parametrize("name", ["evidence", "transformer"])
+def test_shipped_weights_are_small_and_come_from_a_whole_run_of_their_recipe(name):
+    record, recipe = json.loads((SHIPPED / name / "config.json").read_bytes())["pretraining"], load_recipe(name)
+    assert Recipe.parse(record["recipe"], name) == recipe
+    assert record["steps"] == sum(stage.epochs * stage.steps for stage in recipe.stages)
+    assert (SHIPPED / name / "model.safetensors").stat().st_size < 16_000_000
+
+
+def test_the_papers_rate_warms_up_for_six_epochs_and_then_decays():
+    stage = load_recipe("paper").stages[0]
+    rates = [learning_rate(stage, 500 * epoch) for epoch in (3, 6, 63, 120)]
+    assert rates == pytest.approx([5e-5, 1e-4, 5e-5, 0], abs=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("learning_rate", "learning_rat", "learning_rat: unknown key"),
+        ("steps = 6", "steps = 5", "multiple of accumulate"),
+        ("graph = 1", "grahp = 1", "grahp"),
+        ("[network]", "[network", "not valid TOML"),
+    ],
+)
+def test_a_faulty_recipe_names_its_fault(tmp_path, old, new, message):
+    (tmp_path / "mine.toml").write_text((RECIPES / "tiny.toml").read_text().replace(old, new))
+    with pytest.raises(DataError, match=message):
+        load_recipe(str(tmp_path / "mine.toml"))

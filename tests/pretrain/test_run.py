@@ -1,0 +1,88 @@
+import json
+import subprocess
+import sys
+
+import pytest
+import torch
+from safetensors.torch import load_file
+from samples import ring, vectors
+
+from recpfn import DataError, RecPFN
+from recpfn.pretrain.recipe import Recipe, load_recipe
+from recpfn.pretrain.run import pretrain
+from recpfn.pretrain.stage import StageTrainer
+
+
+def log(folder):
+    return [json.loads(line) for line in (folder / "log.jsonl").read_text().splitlines()]
+
+
+def stop_after(stage, epoch):
+    def on_epoch(record):
+        if (record["stage"], record["epoch"]) == (stage, epoch):
+            raise KeyboardInterrupt
+
+    return on_epoch
+
+
+def copying_recipe():
+    values = load_recipe("tiny").model_dump() | {"start": "copying"}
+    values["network"] |= {"embedding_width": 12, "spare_width": 4, "start_token": True}
+    values["stages"][0] |= {"tied": True, "selected": True, "worlds": 2, "examples": 8, "distractors": 5}
+    return load_recipe("tiny").parse(values, "a test")
+
+
+@pytest.mark.parametrize(
+    ("recipe", "stops"),
+    [
+        (load_recipe("tiny"), [(1, 1), (1, 2), (2, 1)]),
+        (copying_recipe(), [(1, 1), (1, 2), (2, 1)]),
+        (load_recipe("tiny-evidence"), [(1, 2)]),
+    ],
+    ids=["transformer", "copying", "evidence"],
+)
+def test_a_resumed_run_ends_exactly_where_an_unbroken_one_does(tmp_path, recipe, stops):
+    whole, broken = tmp_path / "whole", tmp_path / "broken"
+    pretrain(recipe, whole, device="cpu")
+    for stop in stops:
+        with pytest.raises(KeyboardInterrupt):
+            pretrain(recipe, broken, device="cpu", on_epoch=stop_after(*stop))
+    pretrain(recipe, broken, device="cpu")
+    assert log(broken) == log(whole)
+    torch.testing.assert_close(*(load_file(f / "state.safetensors") for f in (whole, broken)), rtol=0, atol=0)
+    width = getattr(recipe.network, "embedding_width", 5)
+    assert RecPFN(broken).fit(ring(), embeddings=vectors(width=width)).recommend(["u0"]).height == 10
+
+
+def test_the_loss_falls_on_worlds_that_were_not_trained_on(tmp_path):
+    values = load_recipe("tiny-evidence").model_dump()
+    values["stages"][0] |= {"worlds": 24, "epochs": 30, "steps": 2}
+    pretrain(Recipe.parse(values, "a test"), tmp_path)
+    assert log(tmp_path)[-1]["validation_loss"] < log(tmp_path)[0]["validation_loss"] - 0.1
+
+
+def test_early_stopping_keeps_the_best_epoch(tmp_path, monkeypatch):
+    ratios, weights = iter([1, 3, 2, 2, 9]), []
+
+    def validate(trainer):
+        weights.append(trainer.network.readout.detach().clone())
+        return {"mrr_ratio": next(ratios)}
+
+    monkeypatch.setattr(StageTrainer, "validate", validate)
+    recipe = load_recipe("tiny-evidence")
+    stage = recipe.stages[0].model_copy(update={"epochs": 9, "patience": 2, "steps": 2})
+    pretrain(recipe.model_copy(update={"stages": [stage]}), tmp_path, device="cpu")
+    assert len(log(tmp_path)) == 4
+    assert torch.equal(load_file(tmp_path / "model.safetensors")["readout"], weights[1])
+    with pytest.raises(DataError, match="another recipe"):
+        pretrain(recipe, tmp_path)
+
+
+def test_two_processes_share_a_run_through_gloo(tmp_path):
+    launch = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1"]
+    job = ["--nproc-per-node", "2", "-m", "recpfn", "pretrain", "tiny", "--device", "cpu", "-o", tmp_path / "two"]
+    subprocess.run(launch + job, check=True, timeout=300)
+    pretrain(load_recipe("tiny"), tmp_path / "one", device="cpu")
+    one, two = log(tmp_path / "one"), log(tmp_path / "two")
+    assert [row["baseline_mrr"] for row in two] == pytest.approx([row["baseline_mrr"] for row in one])
+    assert two[0]["validation_loss"] != one[0]["validation_loss"]  # the second process brought batches of its own

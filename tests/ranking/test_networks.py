@@ -1,0 +1,79 @@
+"""The shipped networks learn from the log that they are given, and from nothing else."""
+
+import numpy as np
+import polars as pl
+import pytest
+from samples import lists, log_of, ring, vectors
+
+from recpfn import DataWarning, RecPFN, evaluate
+
+STEPS = {n: [f"i{n}"] for n in range(40)}
+
+
+def hit_rate(recommender, step):
+    found = lists(recommender.recommend_next(STEPS, k=2, exclude_seen=False))
+    return np.mean([f"i{(n + step) % 40}" in found[n] for n in STEPS])
+
+
+@pytest.mark.parametrize("options", [{}, {"calibrate": False}, {"model": "transformer"}])
+@pytest.mark.parametrize("step", [1, 7])
+def test_the_same_weights_follow_whichever_order_the_log_has(options, step):
+    assert hit_rate(RecPFN(**options).fit(ring(step=step), embeddings=vectors()), step) > 0.8
+
+
+@pytest.mark.parametrize("options", [{"supports": 0}, {"selection": "random"}])
+def test_the_transformer_needs_its_supports(options):
+    assert hit_rate(RecPFN("transformer", model_options=options).fit(ring(), embeddings=vectors()), 1) < 0.5
+
+
+def test_the_transformer_says_when_it_uses_random_vectors():
+    with pytest.warns(DataWarning, match="random vectors"):
+        assert hit_rate(RecPFN("transformer").fit(ring()), 1) > 0.8
+
+
+@pytest.mark.parametrize("split", ["last", "users", "time"])
+def test_a_random_log_scores_at_chance(split):
+    events = ring(n_items=200, users=3000, noise=1).with_columns(pl.col("timestamp").shuffle(0))
+    report = evaluate(events, split=split, models=["evidence"], exclude_seen=False, cut=0.5)
+    error = (0.05 * 0.95 / report.counts["queries"]) ** 0.5
+    assert report.table.filter(metric="hr@10")["value"].item() == pytest.approx(10 / 200, abs=3.5 * error)
+
+
+def test_ids_the_order_of_users_and_the_basis_of_the_vectors_do_not_matter():
+    rng = np.random.default_rng(0)
+    chances = np.arange(1, 9) ** 1.5
+    # Every user gives one example, so none is sampled; and eight items with unlike counts leave no ties to break.
+    histories = {f"u{n}": [f"i{i}" for i in rng.choice(8, 8, p=chances / chances.sum())] for n in range(150)}
+    events, points = log_of(histories, clock=True), vectors(8, 6)
+    events = events.with_columns(pl.col("timestamp") + pl.Series(rng.random(events.height)))
+
+    same = {old: old for old in [*histories, *points]}
+
+    def scores(events, points, names):
+        events = events.with_columns(pl.col("user_id", "item_id").replace(names))
+        recommender = RecPFN().fit(events, embeddings={names[item]: row for item, row in points.items()})
+        found, old = recommender.recommend(exclude_seen=False), {new: old for old, new in names.items()}
+        return {(old[user], old[item]): score for user, item, score, *_ in found.rows()}
+
+    expected = pytest.approx(scores(events, points, same), abs=1e-3)
+    rotation = np.linalg.qr(rng.standard_normal((6, 6)))[0]
+    assert scores(events.reverse(), points, same) == expected
+    assert scores(events, {item: row @ rotation for item, row in points.items()}, same) == expected
+    assert scores(events, points, {old: f"{rng.integers(1000)}{old}" for old in same}) == expected
+
+
+def test_an_item_with_no_events_is_found_through_its_vector():
+    rng = np.random.default_rng(0)
+    centres = rng.standard_normal((60, 24))
+    points = {
+        f"{family}-{n}": centres[family] + 0.3 * rng.standard_normal(24) for family in range(60) for n in range(6)
+    }
+    histories = {user: [f"{user % 60}-{n}" for n in rng.permutation(5)[:3]] for user in range(400)}
+    recommender = RecPFN().fit(log_of(histories), embeddings=points)
+    found = lists(recommender.recommend_next({family: [f"{family}-0", f"{family}-1"] for family in range(60)}))
+    assert np.mean([f"{family}-5" in found[family] for family in range(60)]) > 0.8
+
+
+def test_lists_stay_full_past_the_candidates():
+    recommender = RecPFN(model_options={"candidates": 32}).fit(ring(n_items=100, users=300))
+    assert recommender.recommend_next(["i1"], k=50)["source"].to_list() == ["model"] * 32 + ["fallback"] * 18
