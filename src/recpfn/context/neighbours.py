@@ -7,13 +7,12 @@ from torch import Tensor
 EXACT_UP_TO = 4096
 PROBES = 12
 BLOCK = 1024
-UNRELATED = 1e-4  # in a tiny catalogue many products are zero, and only rounding would order them
 
 
-def nearest(queries: np.ndarray, targets: np.ndarray, count: int) -> np.ndarray:
+def nearest(queries: np.ndarray, targets: np.ndarray, count: int, least: float = -1e30) -> np.ndarray:
     """(items, count): for each row of `queries` the nearest other rows of `targets`, nearest first, then -1.
 
-    A neighbour has a positive product, so zero rows have no neighbours and are no one's neighbour.
+    A neighbour's product is at least `least`. Zero rows have no neighbours and are no one's neighbour.
     """
     found = np.full((len(queries), count), -1, np.int32)
     asking, answering = (torch.from_numpy(np.flatnonzero(x.any(1))) for x in (queries, targets))
@@ -21,7 +20,8 @@ def nearest(queries: np.ndarray, targets: np.ndarray, count: int) -> np.ndarray:
         return found
     ask, answer = torch.from_numpy(queries), torch.from_numpy(targets)
     if len(answering) <= EXACT_UP_TO:
-        found[asking] = _search(ask, asking, answer, answering, count)[1].numpy()
+        scores, others = _search(ask, asking, answer, answering, count)
+        found[asking] = others.masked_fill_(scores < least, -1).numpy()
         return found
 
     centres = _cluster(answer[answering], int(2 * len(answering) ** 0.5))
@@ -34,11 +34,11 @@ def nearest(queries: np.ndarray, targets: np.ndarray, count: int) -> np.ndarray:
             scores, others = _search(ask, rows, answer, answering[inside], count)
             best[rows], order = torch.cat([best[rows], scores], 1).topk(count)
             best_rows[rows] = torch.cat([best_rows[rows], others], 1).gather(1, order)
-    return found
+    return best_rows.masked_fill_(best < least, -1).numpy()
 
 
 def _search(ask: Tensor, rows: Tensor, answer: Tensor, others: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """Exact search of `others` for `rows`: the scores and the rows found, padded with -1."""
+    """Exact search of `others` for `rows`: the scores and the rows found, padded with a score of -inf."""
     best, found = torch.full((len(rows), count), -torch.inf), torch.full((len(rows), count), -1, dtype=torch.int32)
     targets, kept = answer[others].T, min(count, len(others))
     for start in range(0, len(rows), BLOCK):
@@ -46,7 +46,7 @@ def _search(ask: Tensor, rows: Tensor, answer: Tensor, others: Tensor, count: in
         scores = (ask[block] @ targets).masked_fill_(block[:, None] == others, -torch.inf)
         best[start : start + BLOCK, :kept], places = scores.topk(kept)
         found[start : start + BLOCK, :kept] = others[places]
-    return best, found.masked_fill_(best < UNRELATED, -1)
+    return best, found
 
 
 def _cluster(points: Tensor, count: int) -> Tensor:

@@ -10,6 +10,7 @@ from recpfn.context.pairs import EARLIER, LATER, NEXT, Pairs, as_matrix
 from recpfn.vectors import unit, whiten
 
 RANK, TEXT_WIDTH, SHORT_TEXT, NEIGHBOURS = 64, 192, 96, 48
+RELATED = 1e-4  # in a tiny catalogue many products are zero, and only rounding would order those
 # A profile's parts, as (start, width). Without text it ends after SINK.
 TASTE = (0, RANK)  # which users choose the item
 SOURCE = (RANK, RANK)  # where it leads
@@ -29,7 +30,7 @@ def prepare_text(vectors: np.ndarray | None) -> Text | None:
     if vectors is None or not vectors.any():
         return None
     whitened = whiten(vectors, TEXT_WIDTH, power=0.5)
-    return Text(whitened, nearest(whitened, whitened, NEIGHBOURS))
+    return Text(whitened, nearest(whitened, whitened, NEIGHBOURS, RELATED))
 
 
 def build_profiles(chosen: sp.csr_array, pairs: Pairs, popularity: np.ndarray, text: Text | None) -> np.ndarray:
@@ -47,7 +48,7 @@ def factor_neighbours(profiles: np.ndarray, popularity: np.ndarray) -> np.ndarra
     """The items that each item's low-rank sketch leads to, with a lean towards popular ones."""
     taste, source, sink = (profiles[:, start : start + width] for start, width in (TASTE, SOURCE, SINK))
     lean = (popularity[:, None] + 1) ** np.float32(0.08)
-    return nearest(np.hstack([taste, source]), np.hstack([taste, sink]) * lean, NEIGHBOURS)
+    return nearest(np.hstack([taste, source]), np.hstack([taste, sink]) * lean, NEIGHBOURS, RELATED)
 
 
 def _scale(matrix: sp.csr_array, rows: np.ndarray, columns: np.ndarray) -> sp.csr_array:
