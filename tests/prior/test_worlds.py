@@ -44,3 +44,10 @@ def test_a_catalogue_of_one_topic_is_filled_up_with_random_vectors():
     drawn = bank.draw(5, np.random.default_rng(0))
     assert set(drawn[:3].argmax(1)) in ({0, 1, 2}, {3, 4, 5})
     assert np.linalg.norm(drawn, axis=1) == pytest.approx(np.ones(5))
+
+
+@pytest.mark.parametrize("name", ["wide", "graph", "latent"])
+def test_the_smallest_catalogues_give_worlds_too(name):
+    for seed in range(100):
+        world = Mixture(shares={name: 1}, items=(30, 90), events=100).sample(Bank(8), np.random.default_rng(seed))
+        assert 0 <= world.log.items.min() <= world.log.items.max() < world.n_items

@@ -43,7 +43,7 @@ def sample_catalogue(n_items: int, rng: np.random.Generator) -> Catalogue:
         segment[LINE] = np.unique(segment[LINE] // topics * topics + segment[TOPIC], return_inverse=True)[1]
     segment[MAKER] = _split(n_items, log_uniform(rng, 30, 300), rng)[segment[LINE]]
     if nested and rng.random() < 0.7:  # and so do makers
-        segment[MAKER] = segment[TOPIC] * 3 + segment[MAKER] % 3
+        segment[MAKER] = (segment[TOPIC] * 3 + segment[MAKER] % 3) % n_items
 
     def shared(grouping: int, *shape: int) -> np.ndarray:
         return rng.standard_normal((n_items, *shape), np.float32)[segment[grouping]]
