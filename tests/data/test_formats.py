@@ -129,6 +129,13 @@ def test_a_refusal_names_the_file_and_the_cause(tmp_path, name, content, message
     assert name in str(refusal.value)
 
 
+@pytest.mark.parametrize("read", [read_events, read_items])
+def test_an_empty_file_is_called_empty(tmp_path, read):
+    (tmp_path / "export.csv").touch()
+    with pytest.raises(DataError, match=r"export\.csv is empty"):
+        read(tmp_path / "export.csv")
+
+
 def test_a_file_that_unpacks_past_the_limit_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "RATIO_FROM_BYTES", 1000)
     (tmp_path / "log.csv.gz").write_bytes(gzip.compress(b"user,item\n" + b"1,a\n" * 1_000_000))

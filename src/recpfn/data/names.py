@@ -76,6 +76,8 @@ def find_column(columns: list[str], role: str, given: str | None, source: str, s
 
 
 def require_column(columns: list[str], role: str, given: str | None, source: str, setting: str = "") -> str:
+    if not columns:
+        raise DataError(f"{source} is empty: it has no columns and no rows.")
     setting = setting or role
     found = find_column(columns, role, given, source, setting)
     if found is None:
