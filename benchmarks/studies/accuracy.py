@@ -19,13 +19,13 @@ def last(data: Path) -> Iterator[Row]:
         uncalibrated = trial.score(calibrate=False)  # first, so that titles are encoded before the clock starts
         started, fitted, ready = process_time(), trial.fit(), process_time()
         lists, done = trial.lists(fitted), process_time()
-        candidates = trial.lists(fitted, CANDIDATES).filter(source="model")
+        candidates = trial.lists(fitted, 2 * CANDIDATES).filter(source="model")
         yield {
             "log": name,
             "default": trial.judge(lists)[:2],
             "calibrate=False": uncalibrated[:2],
             "ids alone": None if trial.items is None else trial.but(items=None).score()[:2],
-            "in candidates": f"{trial.judge(candidates, CANDIDATES).hr:.0%}",
+            "in candidates": f"{trial.judge(candidates, 2 * CANDIDATES).hr:.0%}",
             "fit, s": ready - started,
             "query, µs": 1e6 * (done - ready) / trial.targets.height,
         }

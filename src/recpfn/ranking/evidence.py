@@ -25,6 +25,7 @@ Group = Literal[
     "pairs", "supports", "paths", "factors", "links", "text", "popularity", "promise", "repeats", "time", "order"
 ]
 GATHERED, WEIGHED = 256, 32  # queries at a time: enough to share between threads, and few enough to stay in cache
+LONG_HISTORY = 20  # a history of this many events points at more items, so it gets twice the candidates
 
 
 class EvidenceOptions(Settings):
@@ -57,15 +58,19 @@ class EvidenceScorer:
 
     @torch.no_grad()
     def score(self, queries: Queries) -> Scored:
-        histories, count = queries.histories, self.options.candidates
-        items, scores = np.empty((len(histories), count), np.int32), np.empty((len(histories), count), np.float32)
+        histories = queries.histories
+        counts = self.options.candidates * (1 + (histories.lengths >= LONG_HISTORY))
+        items = np.full((len(histories), counts.max(initial=0)), -1, np.int32)
+        scores = np.empty(items.shape, np.float32)
         later = np.zeros(len(histories), bool) if queries.asked_at is None else histories.waits(queries.asked_at) > 0
-        for ahead in np.unique(later):
-            reading, places = self.reading(bool(ahead), queries.exclude_seen), np.flatnonzero(later == ahead)
-            for rows in np.split(places, range(GATHERED, len(places), GATHERED)):
+        for ahead, count in itertools.product(np.unique(later).tolist(), np.unique(counts).tolist()):
+            places = np.flatnonzero((later == ahead) & (counts == count))
+            reading = self.reading(ahead, queries.exclude_seen)
+            for start in range(0, len(places), GATHERED):
+                rows = places[start : start + GATHERED]
                 asked_at = None if queries.asked_at is None else queries.asked_at[rows]
-                items[rows], scores[rows] = self._weigh(
-                    histories.take(rows), queries.eligible.take(rows), asked_at, reading
+                items[rows, :count], scores[rows, :count] = self._weigh(
+                    histories.take(rows), queries.eligible.take(rows), asked_at, count, reading
                 )
         found = items >= 0
         return Scored.of(found.sum(1), items[found], scores[found])
@@ -100,10 +105,10 @@ class EvidenceScorer:
             yield Examples(*(part.to(self.device) for part in examples))
 
     def _weigh(
-        self, histories: Sequences, eligible: Eligible, asked_at: np.ndarray | None, reading: Reading
+        self, histories: Sequences, eligible: Eligible, asked_at: np.ndarray | None, count: int, reading: Reading
     ) -> tuple[np.ndarray, np.ndarray]:
         """The candidates, and the chance of each being next if one of them is."""
-        found = gather_evidence(self.tables, histories, eligible, asked_at=asked_at, count=self.options.candidates)
+        found = gather_evidence(self.tables, histories, eligible, asked_at=asked_at, count=count)
         found.candidates[..., self.hidden] = 0
         offsets = np.where(found.items >= 0, 0, ABSENT).astype(np.float32)
         parts = (torch.from_numpy(x).to(self.device).split(WEIGHED) for x in (found.candidates, found.queries, offsets))
