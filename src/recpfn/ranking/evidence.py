@@ -17,6 +17,7 @@ from recpfn.context.profiles import prepare_text
 from recpfn.context.tables import build_tables
 from recpfn.networks.calibration import calibrate
 from recpfn.networks.evidence import EvidenceNetwork, Reading
+from recpfn.ranking.novelty import Novelty
 from recpfn.ranking.scorer import Learned, Queries, Scored
 from recpfn.sequences import Sequences
 from recpfn.settings import Settings
@@ -31,6 +32,7 @@ LONG_HISTORY = 20  # a history of this many events points at more items, so it g
 class EvidenceOptions(Settings):
     candidates: Annotated[int, Field(ge=HEAD, le=5000)] = CANDIDATES
     examples: Annotated[int, Field(ge=0, le=100_000)] = 12_000  # the most events held out for reading the log
+    novelty: Annotated[float, Field(ge=0, le=1)] = 0.06  # the least chance of a new item; see novelty.py
     without: tuple[Group, ...] = ()  # groups of evidence to hide, for ablations
 
 
@@ -55,6 +57,7 @@ class EvidenceScorer:
                 self.readings[key] = Reading(*(torch.tensor(part, device=self.device) for part in (mood, readout)))
         self.reading(ahead=False, exclude_seen=True)
         self.tables = build_tables(log, n_items, self.text)
+        self.novelty = Novelty(self.tables, 0 if "text" in self.options.without else self.options.novelty)
 
     @torch.no_grad()
     def score(self, queries: Queries) -> Scored:
@@ -113,7 +116,8 @@ class EvidenceScorer:
         offsets = np.where(found.items >= 0, 0, ABSENT).astype(np.float32)
         parts = (torch.from_numpy(x).to(self.device).split(WEIGHED) for x in (found.candidates, found.queries, offsets))
         logits = torch.cat([self.network(*part, reading) for part in zip(*parts, strict=True)])
-        return found.items, logits.softmax(1).cpu().numpy()
+        least = self.novelty.least_chances(histories.tails(1).items, found.items)
+        return found.items, np.maximum(logits.softmax(1).cpu().numpy(), least)
 
 
 def _name(ahead: bool, exclude_seen: bool) -> str:

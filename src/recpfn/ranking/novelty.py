@@ -1,0 +1,24 @@
+"""A chance for items with no events. A log cannot tell a new item from one that no one wants, so this is a policy."""
+
+import numpy as np
+
+from recpfn.context.tables import Tables
+
+NEAREST = 10
+PLAUSIBLE_SHARE = 0.2  # of a catalogue may be new. If more has no events, the same chance is spread over it all
+
+
+class Novelty:
+    """An item with no events whose title is the n-th nearest to the last item's gets at least `chance` / n."""
+
+    def __init__(self, tables: Tables, chance: float) -> None:
+        self.cold, self.neighbours = tables.facts["popularity"] == 0, tables.text_neighbours[:, :NEAREST]
+        self.chance = chance * PLAUSIBLE_SHARE / max(self.cold.mean(), PLAUSIBLE_SHARE)
+
+    def least_chances(self, last_items: np.ndarray, candidates: np.ndarray) -> np.ndarray:
+        """(queries,) and (queries, candidates) -> (queries, candidates)"""
+        near, least = self.neighbours[last_items], np.zeros(candidates.shape, np.float32)
+        rows, ranks = np.nonzero((near >= 0) & self.cold[near])
+        found, places = np.nonzero(candidates[rows] == near[rows, ranks, None])
+        least[rows[found], places] = self.chance / (1 + ranks[found])
+        return least
