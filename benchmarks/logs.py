@@ -24,6 +24,8 @@ def load_log(data: Path, name: str) -> tuple[pl.DataFrame, pl.DataFrame | None]:
     """The events in time order with ties in file order, and the titles of the items that have events."""
     if name == "groceries":
         events, catalogue = load_groceries()
+        # Each basket is listed in id order. SASRec learns that order instead of the next basket, so it is shuffled.
+        events = events.sample(fraction=1, shuffle=True, seed=0).sort("timestamp", maintain_order=True)
         return events, catalogue.select("item_id", text="title")
     events = pl.read_parquet(data / name / "events.parquet").sort("timestamp", maintain_order=True)
     items = None
