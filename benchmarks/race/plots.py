@@ -29,7 +29,7 @@ def plot_accuracy(results: Results, path: Path) -> None:
             row = result.get(name, best)
             seconds = row["first_seconds"] + row.get("encoding_seconds", 0)
             panel.scatter(seconds, row["ndcg@10"], 50, colour, marker=marker, label=label)
-        panel.set(xscale="log", xlim=(0.01, 5000), ylim=(0, 1.15 * max(row["ndcg@10"] for row in result.values())))
+        panel.set(xscale="log", xlim=(0.2, 3000), ylim=(0, 1.15 * max(row["ndcg@10"] for row in result.values())))
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=4, frameon=False)
     figure.savefig(path, metadata={"Date": None})
 
@@ -39,7 +39,7 @@ def plot_validation(results: Results, path: Path) -> None:
     for panel, result in zip(panels, results.values(), strict=False):
         curve, best = [score for _, score in result["sasrec"]["curve"]], result["sasrec"]["best_epoch"]
         panel.plot(range(1, len(curve) + 1), curve, marker="o", markevery=[best - 1], color=STYLES["sasrec"][1])
-        panel.set_ylim(0)
+        panel.set_ylim(0, 1.1 * max(curve))
     figure.savefig(path, metadata={"Date": None})
 
 

@@ -28,8 +28,8 @@ def report(work: Path, races: list[str]) -> None:
             largest_gap = max(largest_gap, abs(value - results[race]["evidence"][metric]))
     print_table("NDCG@10, and the paired difference to the best rival with its 95% interval", accuracy)
     print_table(f"Costs on one core: {' / '.join(TIMED)}", [_costs(race, results[race]) for race in races])
-    ratios = [result["sasrec"]["first_seconds"] / result["evidence"]["first_seconds"] for result in results.values()]
-    print(f"\nSASRec takes {geometric_mean(ratios):.0f} times as long to its first list, in geometric mean.")
+    apart, whole = (geometric_mean([_speed_up(r, encoding) for r in results.values()]) for encoding in (False, True))
+    print(f"\nSASRec takes {apart:.0f} times as long to its first list, or {whole:.0f} if we count encoding titles.")
     print(f"The largest difference between our metrics and RecTools' on the same lists is {largest_gap:.1e}.")
     plot_accuracy(results, work / "race.svg")
     plot_validation(results, work / "validation.svg")
@@ -51,11 +51,16 @@ def _accuracy(race: str, result: dict[str, Row], scores: dict[str, pl.DataFrame]
 def _costs(race: str, result: dict[str, Row]) -> Row:
     return {
         "log": race,
-        "first list, s": [result[name]["first_seconds"] for name in TIMED],
+        "first list, s": [f"{result[name]['first_seconds']:,.1f}" for name in TIMED],
         "encoding titles, s": result["evidence"].get("encoding_seconds"),
         "queries a second": [result[name]["queries_per_second"] for name in TIMED],
         "peak MiB": [result[name]["peak_mib"] for name in TIMED],
     }
+
+
+def _speed_up(result: dict[str, Row], encoding: bool) -> float:
+    ours = result["evidence"]["first_seconds"] + encoding * result["evidence"].get("encoding_seconds", 0)
+    return result["sasrec"]["first_seconds"] / ours
 
 
 def _read(path: Path) -> Row:
