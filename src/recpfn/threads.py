@@ -1,9 +1,16 @@
-"""Running a compiled kernel on all cores. The kernels release the interpreter lock, so plain threads do."""
+"""Threads. The compiled kernels release the interpreter lock, so plain ones put them on all cores."""
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 
 import torch
+from threadpoolctl import threadpool_limits
+
+
+def fixed_rounding() -> AbstractContextManager:
+    """NumPy's linear algebra on one thread. Its rounding varies with their number, and would reorder neighbours."""
+    return threadpool_limits(1, "blas")
 
 
 def in_parallel(kernel: Callable[[int, int], object], count: int, least_per_thread: int = 16) -> None:

@@ -2,8 +2,9 @@
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from samples import random_sequences
+from threadpoolctl import threadpool_limits
 
 from recpfn.context import neighbours, profiles
 from recpfn.context.candidates import Eligible
@@ -140,3 +141,13 @@ def test_neighbours_are_exact_in_a_small_catalogue_and_nearly_so_in_a_large_one(
     assert np.array_equal(neighbours.nearest(points, points, 5), expected)
     monkeypatch.setattr(neighbours, "EXACT_UP_TO", 100)
     assert (neighbours.nearest(points, points, 5) == expected).mean() > 0.95
+
+
+def test_neighbours_do_not_depend_on_the_threads_of_linear_algebra():
+    log, built = random_sequences(1500, 2000, 10), []
+    twins = np.random.default_rng(0).standard_normal((750, 384), np.float32).repeat(2, 0)
+    for threads in (1, 2):
+        with threadpool_limits(threads, "blas"):
+            built.append(build_tables(log, 1500, profiles.prepare_text(twins)))
+    for table in ("profiles", "text_neighbours", "factor_neighbours"):
+        assert_array_equal(*(getattr(tables, table) for tables in built))

@@ -7,6 +7,7 @@ import scipy.sparse as sp
 
 from recpfn.context.neighbours import nearest
 from recpfn.context.pairs import EARLIER, LATER, NEXT, Pairs, as_matrix
+from recpfn.threads import fixed_rounding
 from recpfn.vectors import unit, whiten
 
 RANK, TEXT_WIDTH, SHORT_TEXT, NEIGHBOURS = 64, 192, 96, 48
@@ -29,7 +30,8 @@ class Text(NamedTuple):
 def prepare_text(vectors: np.ndarray | None) -> Text | None:
     if vectors is None or not vectors.any():
         return None
-    whitened = whiten(vectors, TEXT_WIDTH, power=0.5)
+    with fixed_rounding():
+        whitened = whiten(vectors, TEXT_WIDTH, power=0.5)
     return Text(whitened, nearest(whitened, whitened, NEIGHBOURS, RELATED))
 
 

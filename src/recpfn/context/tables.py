@@ -10,6 +10,7 @@ from recpfn.context.pairs import Pairs, count_pairs
 from recpfn.context.profiles import Text, build_profiles, factor_neighbours
 from recpfn.context.timeline import Timeline, build_timeline
 from recpfn.sequences import Sequences
+from recpfn.threads import fixed_rounding
 
 FACTS = np.dtype(
     [
@@ -44,7 +45,9 @@ def build_tables(log: Sequences, n_items: int, text: Text | None) -> Tables:
     pairs = count_pairs(timeline, popularity)
     chosen = sp.csr_array((np.ones(len(log.items), np.float32), (log.owners, log.items)), (len(log), n_items))
     chosen.data[:] = 1
-    profiles, core = build_profiles(chosen, pairs, popularity, text), link_core(chosen)
+    with fixed_rounding():
+        profiles = build_profiles(chosen, pairs, popularity, text)
+    core = link_core(chosen)
     facts = _item_facts(log, timeline, popularity, text)
     by_text = np.empty((n_items, 0), np.int32) if text is None else text.neighbours
     by_factors = factor_neighbours(profiles, popularity)
