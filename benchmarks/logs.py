@@ -25,13 +25,16 @@ def load_log(data: Path, name: str) -> tuple[pl.DataFrame, pl.DataFrame | None]:
     if name == "groceries":
         events, catalogue = load_groceries()
         # Each basket is listed in id order. SASRec learns that order instead of the next basket, so it is shuffled.
-        events = events.sample(fraction=1, shuffle=True, seed=0).sort("timestamp", maintain_order=True)
-        return events, catalogue.select("item_id", text="title")
+        return with_ties_shuffled(events), catalogue.select("item_id", text="title")
     events = pl.read_parquet(data / name / "events.parquet").sort("timestamp", maintain_order=True)
     items = None
     if (data / name / "items.parquet").exists():
         items = pl.read_parquet(data / name / "items.parquet").join(events, "item_id", "semi")
     return (events.drop("timestamp") if name in NO_CLOCK else events), items
+
+
+def with_ties_shuffled(events: pl.DataFrame) -> pl.DataFrame:
+    return events.sample(fraction=1, shuffle=True, seed=0).sort("timestamp", maintain_order=True)
 
 
 def masks_seen(name: str, split: str) -> bool:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import polars as pl
 
-from benchmarks.logs import load_log, masks_seen
+from benchmarks.logs import load_log, masks_seen, with_ties_shuffled
 from recpfn import RecPFN, read_events
 from recpfn.evaluation.metrics import per_query
 from recpfn.evaluation.splits import make_split
@@ -30,9 +30,7 @@ class Trial:
     @classmethod
     def of(cls, data: Path, name: str, kind: str = "last", shuffle_ties: bool = False) -> Self:
         events, items = load_log(data, name)
-        split = make_split(
-            read_events(events.sample(fraction=1, shuffle=True, seed=0) if shuffle_ties else events), kind
-        )
+        split = make_split(read_events(with_ties_shuffled(events) if shuffle_ties else events), kind)
         items = None if items is None else items.cast({"item_id": pl.String})
         return cls(split.context.frame, split.histories, split.targets, items, masks_seen(name, kind))
 
