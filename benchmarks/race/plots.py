@@ -27,8 +27,7 @@ def plot_accuracy(results: Results, path: Path) -> None:
         best = max((result[name] for name in BASELINES if name in result), key=lambda row: row["ndcg@10"])
         for name, (label, colour, marker) in STYLES.items():
             row = result.get(name, best)
-            seconds = row["first_seconds"] + row.get("encoding_seconds", 0)
-            panel.scatter(seconds, row["ndcg@10"], 50, colour, marker=marker, label=label)
+            panel.scatter(row["whole_seconds"], row["ndcg@10"], 50, colour, marker=marker, label=label)
         panel.set(xscale="log", xlim=(0.2, 3000), ylim=(0, 1.15 * max(row["ndcg@10"] for row in result.values())))
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=4, frameon=False)
     figure.savefig(path, metadata={"Date": None})

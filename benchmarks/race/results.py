@@ -22,13 +22,13 @@ def report(work: Path, races: list[str]) -> None:
         folder, targets = work / race, pl.read_parquet(work / race / "targets.parquet")
         names = ["evidence", *(name for name in (OURS[0], *PEERS, *BASELINES) if (folder / f"{name}.json").exists())]
         scores = {n: per_query(targets, pl.read_parquet(folder / f"{n}.parquet"), [10]).drop("query_id") for n in names}
-        results[race] = {n: _read(folder / f"{n}.json") | scores[n].mean().row(0, named=True) for n in names}
+        results[race] = {n: _timings(folder / f"{n}.json") | scores[n].mean().row(0, named=True) for n in names}
         accuracy.append(_accuracy(race, results[race], scores))
         for metric, value in _read(folder / "metrics-by-rectools.json").items():
             largest_gap = max(largest_gap, abs(value - results[race]["evidence"][metric]))
     print_table("NDCG@10, and the paired difference to the best rival with its 95% interval", accuracy)
     print_table(f"Costs on one core: {' / '.join(TIMED)}", [_costs(race, results[race]) for race in races])
-    apart, whole = (geometric_mean([_speed_up(r, encoding) for r in results.values()]) for encoding in (False, True))
+    apart, whole = _speed_up(results, "first_seconds"), _speed_up(results, "whole_seconds")
     print(f"\nSASRec takes {apart:.0f} times as long to its first list, or {whole:.0f} if we count encoding titles.")
     print(f"The largest difference between our metrics and RecTools' on the same lists is {largest_gap:.1e}.")
     plot_accuracy(results, work / "race.svg")
@@ -58,9 +58,14 @@ def _costs(race: str, result: dict[str, Row]) -> Row:
     }
 
 
-def _speed_up(result: dict[str, Row], encoding: bool) -> float:
-    ours = result["evidence"]["first_seconds"] + encoding * result["evidence"].get("encoding_seconds", 0)
-    return result["sasrec"]["first_seconds"] / ours
+def _speed_up(results: Results, seconds: str) -> float:
+    return geometric_mean([result["sasrec"][seconds] / result["evidence"][seconds] for result in results.values()])
+
+
+def _timings(path: Path) -> Row:
+    """A contender's record, plus its time to the first list with the encoding of titles counted."""
+    row = _read(path)
+    return row | {"whole_seconds": row["first_seconds"] + row.get("encoding_seconds", 0)}
 
 
 def _read(path: Path) -> Row:
