@@ -1,1 +1,1 @@
-"""RecTools' models. They run in a virtual environment of their own, because RecTools needs NumPy 1."""
+"""The models of RecTools and RecBole. Each package has a virtual environment of its own, since both need NumPy 1."""

@@ -64,7 +64,7 @@ def run(track: Track) -> None:
             best.update(score=curve[-1][1], epoch=len(curve), batch=trainer.global_step, weights=weights)
         waited = len(curve) - best["epoch"], trainer.global_step - best["batch"]
         trainer.should_stop = waited[0] >= PATIENCE_EPOCHS and waited[1] >= PATIENCE_BATCHES
-        print(f"epoch {len(curve)}: {seconds:.0f} s, validation NDCG@10 {curve[-1][1]:.4f}", flush=True)
+        print(f"epoch {len(curve)}: {seconds:.0f} s, validation NDCG@10 {curve[-1][1]:.4f}", file=sys.stderr)
         clock = process_time()
 
     quiet = dict.fromkeys(("logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary"), False)

@@ -5,30 +5,11 @@ resumes; delete its .json file to repeat it.
 """
 
 import argparse
-import os
-import subprocess
 import sys
-import venv
 from pathlib import Path
 
+from benchmarks.peers.environments import ROOT, peers_python, run
 from benchmarks.race.course import BASELINES, OURS, PEERS, RACES, lay_out
-
-ROOT = Path(__file__).parents[2]
-THREAD_SETTINGS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS")
-
-
-def peers_python(folder: Path) -> Path:
-    python, requirements = folder / "bin" / "python", ROOT / "benchmarks" / "peers" / "requirements.txt"
-    installed = folder / requirements.name
-    if not installed.exists() or installed.read_bytes() != requirements.read_bytes():
-        venv.create(folder, with_pip=True)
-        subprocess.run([python, "-m", "pip", "install", "--quiet", "-r", requirements], check=True)
-        installed.write_bytes(requirements.read_bytes())
-    return python
-
-
-def run(*command: str | Path) -> None:
-    subprocess.run(command, check=True, cwd=ROOT, env=os.environ | dict.fromkeys(THREAD_SETTINGS, "1"))
 
 
 def main() -> None:
@@ -39,7 +20,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=[*OURS, *BASELINES, *PEERS], help="run these, and do not report")
     options = parser.parse_args()
     work = options.work.resolve()
-    python = peers_python(work / "peers")
+    python = peers_python(work, "rectools")
     for race in options.races:
         folder = work / race
         if not (folder / "course.json").exists():

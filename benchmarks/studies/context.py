@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import get_args
 
-import polars as pl
-
 from benchmarks.logs import LAST_LOGS, geometric_mean
 from benchmarks.studies.trial import Trial
 from benchmarks.tables import Row
@@ -41,11 +39,8 @@ def amount(data: Path) -> Iterator[Row]:
     """NDCG@10 by the share of users in the log. The questions and the catalogue stay the same."""
     for name in LAST_LOGS:
         trial, row = Trial.of(data, name), {"log": name}
-        users = trial.context["user_id"].unique().sort().shuffle(0)
-        items = trial.context.select(pl.col("item_id").unique(), text=None) if trial.items is None else trial.items
         for share in (0.01, 0.1, 0.5, 1):
-            context = trial.context.filter(pl.col("user_id").is_in(users.head(round(share * len(users))).to_list()))
-            row |= {f"{share:.0%}": f"{trial.but(context=context, items=items).score().ndcg:.4f}"}
+            row |= {f"{share:.0%}": f"{trial.with_share_of_users(share).score().ndcg:.4f}"}
         yield row
 
 

@@ -37,6 +37,15 @@ class Trial:
     def but(self, **changes: Any) -> Self:
         return replace(self, **changes)
 
+    def with_share_of_users(self, share: float) -> Self:
+        """The questions and the catalogue stay the same."""
+        if share == 1:
+            return self
+        users = self.context["user_id"].unique().sort().shuffle(0)
+        context = self.context.filter(pl.col("user_id").is_in(users.head(round(share * len(users))).to_list()))
+        items = self.context.select(pl.col("item_id").unique(), text=None) if self.items is None else self.items
+        return self.but(context=context, items=items)
+
     def fit(self, model: str = "evidence", **options: Any) -> RecPFN:
         return RecPFN(model, **options).fit(self.context, self.items, self.embeddings)
 
