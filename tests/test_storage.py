@@ -46,7 +46,7 @@ def test_a_full_disk_leaves_the_earlier_version(shop, monkeypatch):
     assert RecPFN.load(shop).history("ann") == list("abc") and len(list(shop.glob("data-*"))) == 1
 
 
-@pytest.mark.parametrize("name", ["recpfn.json", "events.parquet", "items.parquet", "learned.safetensors"])
+@pytest.mark.parametrize("name", ["recpfn.json", "histories.items.npy", "items.parquet", "learned.safetensors"])
 def test_a_truncated_file_is_named(shop, name):
     [path] = shop.rglob(name)
     path.write_bytes(path.read_bytes()[:-5])
@@ -56,7 +56,7 @@ def test_a_truncated_file_is_named(shop, name):
 
 def test_a_newer_folder_is_neither_read_nor_overwritten(shop):
     recommender, manifest = RecPFN.load(shop), shop / "recpfn.json"
-    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"version": 2}))
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"version": 3}))
     for call in (RecPFN.load, recommender.save):
         with pytest.raises(DataError, match="newer"):
             call(shop)

@@ -67,7 +67,7 @@ class Asking:
     def _times(self, data: Dataset, keys: pl.Series) -> np.ndarray | None:
         if self.at is None:
             return None
-        if data.histories.times is None:
+        if not data.has_clock:
             raise DataError("at= (--at) needs a log with a time column.")
         if not isinstance(self.at, Mapping):
             return np.full(len(keys), parse_moment(self.at))

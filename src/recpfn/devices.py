@@ -1,12 +1,17 @@
 """Choosing where a network runs."""
 
-import torch
+from typing import TYPE_CHECKING
 
 from recpfn.errors import DataError
 
+if TYPE_CHECKING:
+    import torch
 
-def choose_device(name: str) -> torch.device:
+
+def choose_device(name: str) -> "torch.device":
     """`auto` is CUDA where there is one, else the CPU."""
+    import torch
+
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
     try:
@@ -15,8 +20,10 @@ def choose_device(name: str) -> torch.device:
         raise DataError(f"The device {name!r} cannot be used: {error}") from error
 
 
-def has_bfloat16(device: torch.device) -> bool:
+def has_bfloat16(device: "torch.device") -> bool:
     """Whether the hardware computes in it. Emulated, it is slower than float32."""
+    import torch
+
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()

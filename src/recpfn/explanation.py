@@ -9,7 +9,6 @@ from recpfn.context.pairs import REACH
 from recpfn.data.dataset import Dataset
 from recpfn.ranking.reasons import find_links, find_sequences
 from recpfn.ranking.scorer import Scorer
-from recpfn.ranking.transformer import TransformerScorer
 from recpfn.sequences import Sequences
 
 ALIKE = 0.5  # the cosine from which the text mentions it
@@ -55,7 +54,7 @@ class Explanation:
 
 def explain(data: Dataset, scorer: Scorer, history: np.ndarray, item: int) -> Explanation:
     links = find_links(data.log, data.vectors, history, item)
-    if isinstance(scorer, TransformerScorer):
+    if hasattr(scorer, "supports_of"):
         supports = scorer.supports_of(Sequences.from_lists([history.tolist()]))[0]
         sequences = [row[row >= 0].tolist() for row in supports if row[0] >= 0]
     else:

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,31 +12,20 @@ from recpfn.asking import Asking, OnUnknown, report_unknown
 from recpfn.data.catalogue import read_items
 from recpfn.data.dataset import Dataset
 from recpfn.data.embeddings import read_embeddings
-from recpfn.data.encoder import encode
 from recpfn.data.events import EventLog, read_events, read_possibly_empty
-from recpfn.data.histories import Keyed, distinct_keys, read_keyed
+from recpfn.data.histories import Keyed, distinct_keys, read_keyed, read_users
 from recpfn.data.ids import in_type
 from recpfn.data.mismatches import warn_of_unusable_items
 from recpfn.data.options import EventOptions, TableOptions
 from recpfn.data.tables import is_path
 from recpfn.errors import DataError
 from recpfn.explanation import Explanation, explain
+from recpfn.fitted import Fitted, Origin
 from recpfn.ranking.models import Model, ModelSettings
-from recpfn.ranking.scorer import Learned
-from recpfn.ranking.top import Ranker
-from recpfn.saved import Origin, read_saved, write_saved
+from recpfn.saved import read_saved, write_saved
 from recpfn.sequences import Sequences, offsets_of
 
 SOURCES = pl.Series(["fallback", "model"])
-
-
-@dataclass(frozen=True)
-class Fitted:
-    """Replaced whole by every change, so that a call which fails changes nothing."""
-
-    data: Dataset
-    origin: Origin
-    ranker: Ranker
 
 
 class RecPFN:
@@ -74,13 +62,19 @@ class RecPFN:
         """Index a log, replacing an earlier one. `embeddings` take the place of the items' titles."""
         log, catalogue = read_events(events), None if items is None else read_items(items)
         given = None if embeddings is None else read_embeddings(embeddings, catalogue)
-        data = Dataset(log.frame, user_type=log.user_type, item_type=log.item_type, session_gap=log.options.session_gap)
-        data = data.extended(None, None if catalogue is None else catalogue.frame, given)
+        kinds: dict[str, Any] = {"user_type": log.user_type, "item_type": log.item_type}
+        data = Dataset.of(
+            log.frame,
+            None if catalogue is None else catalogue.frame,
+            given,
+            session_gap=log.options.session_gap,
+            **kinds,
+        )
         if self._model.new_scorer().uses_vectors:
             warn_of_unusable_items(log, catalogue, given)
-        self._index(
-            data, Origin(log.options, TableOptions() if catalogue is None else catalogue.options, log.from_pandas)
-        )
+        origin = Origin(log.options, TableOptions() if catalogue is None else catalogue.options, log.from_pandas)
+        del log  # its ids as text take more memory than all the tables
+        self._fitted = Fitted.of(self._model, data, origin)
         return self
 
     def recommend(
@@ -102,11 +96,10 @@ class RecPFN:
         `cap` is {catalogue column: most in a list}. `at` is the time of asking; by default, each history's end.
         """
         asking, data = Asking(k, exclude_seen, allow, deny, where, cap, on_unknown, at), self._state.data
-        keys = distinct_keys(data.users.typed.sort() if users is None else users, "the users")[0]
-        rows = data.users.numbers(keys)
-        report_unknown(keys.filter(rows < 0).to_list(), "users", "They get best-sellers.", on_unknown, stacklevel=3)
-        typed = in_type(keys, str(data.users.typed.dtype))
-        return self._answer("user_id", Keyed(keys, typed, data.histories.take_or_empty(rows), []), asking)
+        keys, typed, rows = read_users(data.users, users)
+        unknown = [keys[int(n)] for n in np.flatnonzero(rows < 0)]
+        report_unknown(unknown, "users", "They get best-sellers.", on_unknown, stacklevel=3)
+        return self._answer("user_id", Keyed(keys, typed, data.histories_of(rows), []), asking)
 
     def recommend_next(
         self,
@@ -146,7 +139,7 @@ class RecPFN:
         keys = distinct_keys(items, "the items")[0]
         numbers = known.numbers(keys)
         histories = Sequences(offsets_of(numbers >= 0), numbers[numbers >= 0])
-        targets = Keyed(keys, in_type(keys, str(known.typed.dtype)), histories, keys.filter(numbers < 0).to_list())
+        targets = Keyed(keys, in_type(keys, known.type_name), histories, keys.filter(numbers < 0).to_list())
         return self._answer("target_item_id", targets, asking)
 
     def explain(self, history: Any, item: Any, *, on_unknown: OnUnknown = "warn") -> Explanation:
@@ -162,9 +155,9 @@ class RecPFN:
     def history(self, user: Any) -> list[Any]:
         """A user's items, oldest first."""
         data, keys = self._state.data, distinct_keys([user], "the users")[0]
-        [row] = data.users.numbers(keys)
-        report_unknown([keys[0]] if row < 0 else [], "user", "", "raise")
-        return data.items.typed.gather(data.histories[row]).to_list()
+        rows = data.users.numbers(keys)
+        report_unknown([keys[0]] if rows[0] < 0 else [], "user", "", "raise")
+        return data.items.typed.gather(data.histories_of(rows).items).to_list()
 
     @property
     def titles(self) -> dict[Any, str]:
@@ -189,13 +182,12 @@ class RecPFN:
             catalogue = read_items(items, **(dict(state.origin.items) if is_path(items) else {}))
         given = None if embeddings is None else read_embeddings(embeddings, catalogue)
         new_events, new_items = (None if part is None else part.frame for part in (log, catalogue))
-        data = state.data.extended(new_events, new_items, given)
-        self._index(data, state.origin, state.ranker.scorer.learned(), state)
+        self._fitted = state.updated(state.data.extended(new_events, new_items, given))
         return self
 
     def refresh(self) -> Self:
         """Read the log anew. The result equals a fresh `fit` on all events so far."""
-        self._index(self._state.data, self._state.origin, earlier=self._state)
+        self._fitted = self._state.refreshed()
         return self
 
     def remove_users(self, users: Any, *, on_unknown: OnUnknown = "warn") -> Self:
@@ -203,22 +195,19 @@ class RecPFN:
         state, keys = self._state, distinct_keys(users, "the users")[0]
         unknown = keys.filter(state.data.users.numbers(keys) < 0).to_list()
         report_unknown(unknown, "users", "There is nothing of theirs to remove.", on_unknown, stacklevel=3)
-        data = state.data.without_users(keys)
-        if data.events.is_empty():
-            raise DataError("Without those users there would be no events. Delete the recommender instead.")
-        self._index(data, state.origin, earlier=state)
+        self._fitted = state.refreshed(without_users=keys)
         return self
 
     def save(self, folder: str | os.PathLike) -> None:
         """Write a self-contained folder. If the save fails, an earlier one there stays whole."""
-        state = self._state
-        write_saved(Path(folder), self._model, state.data, state.origin, state.ranker.scorer.learned(complete=True))
+        write_saved(Path(folder), self._state)
 
     @classmethod
-    def load(cls, folder: str | os.PathLike, *, device: str = "auto") -> Self:
+    def load(cls, folder: str | os.PathLike, *, device: str = "auto", verify: bool = False) -> Self:
+        """Large files are mapped into memory. Only their size is checked, unless `verify` asks for checksums."""
         recommender = cls.__new__(cls)
-        recommender._model, data, origin, learned = read_saved(Path(folder), device)
-        recommender._fitted = Fitted(data, origin, recommender._rank(data, learned))
+        recommender._fitted = read_saved(Path(folder), device, verify)
+        recommender._model = recommender._fitted.model
         return recommender
 
     @property
@@ -226,26 +215,6 @@ class RecPFN:
         if self._fitted is None:
             raise DataError("This recommender has no log yet. Call fit(events) first.")
         return self._fitted
-
-    def _index(
-        self, data: Dataset, origin: Origin, learned: Learned | None = None, earlier: Fitted | None = None
-    ) -> None:
-        model = self._model
-        if model.new_scorer().uses_vectors:
-            before = None if earlier is None else earlier.data
-            data = data.with_titles_encoded(lambda titles: encode(titles, model.encoder, model.device), before)
-        if earlier is not None and learned is not None:
-            if data.looks_like(earlier.data):  # only the catalogue's other columns have changed
-                self._fitted = Fitted(data, origin, earlier.ranker)
-                return
-            if (data.vectors is None) != (earlier.data.vectors is None):
-                learned = None
-        self._fitted = Fitted(data, origin, self._rank(data, learned))
-
-    def _rank(self, data: Dataset, learned: Learned | None) -> Ranker:
-        scorer = self._model.new_scorer()
-        scorer.fit(data.log, len(data.items), data.vectors, learned)
-        return Ranker(scorer, data.log.popularity(len(data.items)))
 
     def _answer(self, key: str, queries: Keyed, asking: Asking) -> Any:
         state = self._state

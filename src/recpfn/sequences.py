@@ -8,7 +8,9 @@ import numpy as np
 
 
 def offsets_of(lengths: np.ndarray) -> np.ndarray:
-    return np.concatenate([[0], np.cumsum(lengths)]).astype(np.int64)
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    offsets[1:] = lengths
+    return offsets.cumsum(out=offsets)
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,15 @@ class Sequences:
         items = np.array([item for sequence in lists for item in sequence], np.int32)
         return cls(offsets_of(np.array([len(sequence) for sequence in lists])), items)
 
+    @classmethod
+    def stack(cls, parts: Sequence[Self]) -> Self:
+        """The sequences of each part, one part after another."""
+        times = None if parts[0].times is None else np.concatenate([part.times for part in parts])  # type: ignore[misc]
+        weighted = any(part.weights is not None for part in parts)
+        weights = np.concatenate([part.event_weights for part in parts]) if weighted else None
+        lengths, items = (np.concatenate([getattr(part, name) for part in parts]) for name in ("lengths", "items"))
+        return cls(offsets_of(lengths), items, times, weights)
+
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
@@ -34,12 +45,19 @@ class Sequences:
 
     @property
     def lengths(self) -> np.ndarray:
-        return np.diff(self.offsets)
+        return self.offsets[1:] - self.offsets[:-1]
 
     @property
     def owners(self) -> np.ndarray:
         """The sequence that each event belongs to."""
         return np.repeat(np.arange(len(self), dtype=np.int32), self.lengths)
+
+    @property
+    def event_weights(self) -> np.ndarray:
+        return np.ones(len(self.items), np.float32) if self.weights is None else self.weights
+
+    def weighted(self, weights: np.ndarray) -> Self:
+        return replace(self, weights=weights)
 
     def popularity(self, n_items: int) -> np.ndarray:
         return np.bincount(self.items, self.weights, minlength=n_items).astype(np.float32)
@@ -64,6 +82,8 @@ class Sequences:
 
     def tails(self, length: int) -> Self:
         """The last `length` events of each sequence."""
+        if len(self.items) <= length:
+            return self
         return self.spans(np.maximum(self.offsets[:-1], self.offsets[1:] - length), self.offsets[1:])
 
     def sessions(self, gap: float | None) -> Self:

@@ -5,6 +5,7 @@ A save writes a new generation, switches the manifest to it in one rename, and o
 
 import hashlib
 import json
+import os
 import re
 import shutil
 import uuid
@@ -18,9 +19,10 @@ from filelock import BaseFileLock, FileLock
 from recpfn.errors import DataError
 from recpfn.files import atomic_path, flush_to_disk, read_manifest
 
-FORMAT, VERSION = "recpfn-recommender", 1
+FORMAT, VERSION = "recpfn-recommender", 2
 MANIFEST, LOCK = "recpfn.json", ".lock"
 GENERATION = re.compile(r"data-[0-9a-f]{16}")
+LARGE = 16 << 20  # bytes. A file past it is mapped into memory, not read
 
 
 def is_saved(folder: Path) -> bool:
@@ -63,8 +65,10 @@ def new_generation(folder: Path, record: dict[str, Any]) -> Iterator[Path]:
             files = sorted(path for path in generation.rglob("*") if path.is_file())
             for path in files:
                 flush_to_disk(path)
-            checksums = {path.relative_to(generation).as_posix(): _checksum(path) for path in files}
-            manifest = {"format": FORMAT, "version": VERSION, "data": generation.name, "sha256": checksums} | record
+            named = {path.relative_to(generation).as_posix(): path for path in files}
+            manifest = {"format": FORMAT, "version": VERSION, "data": generation.name} | record
+            manifest["sha256"] = {name: _checksum(path) for name, path in named.items()}
+            manifest["bytes"] = {name: path.stat().st_size for name, path in named.items()}
             with atomic_path(folder / MANIFEST) as path:
                 path.write_text(json.dumps(manifest, indent=2) + "\n", encoding="utf-8")
         except Exception:
@@ -72,17 +76,19 @@ def new_generation(folder: Path, record: dict[str, Any]) -> Iterator[Path]:
             raise
         for old in folder.iterdir():
             if GENERATION.fullmatch(old.name) and old != generation:
-                shutil.rmtree(old)
+                shutil.rmtree(old, ignore_errors=os.name == "nt")  # Windows keeps a mapped file until the next save
 
 
-def current_generation(folder: Path) -> tuple[Path, dict[str, Any]]:
-    """The folder of the files, which are checked, and the manifest."""
+def current_generation(folder: Path, verify: bool) -> tuple[Path, dict[str, Any]]:
+    """The folder of the files, and the manifest. Each is checked: a large one by its size, unless `verify`."""
     manifest = read_manifest(folder / MANIFEST, FORMAT, VERSION)
     if not GENERATION.fullmatch(str(manifest.get("data"))) or not isinstance(manifest.get("sha256"), dict):
         raise DataError(f"{folder / MANIFEST} is damaged. Restore the folder from a copy, or fit again.")
     generation = folder / manifest["data"]
     for name, checksum in manifest["sha256"].items():
-        if not (generation / name).is_file() or _checksum(generation / name) != checksum:
+        path, size = generation / name, manifest.get("bytes", {}).get(name, 0)
+        by_size = size > LARGE and not verify
+        if not path.is_file() or (path.stat().st_size != size if by_size else _checksum(path) != checksum):
             raise DataError(f"{generation / name} is missing, truncated or damaged. Restore it, or fit again.")
     return generation, manifest
 

@@ -15,10 +15,13 @@ def whiten(vectors: np.ndarray, width: int, power: float) -> np.ndarray:
     result = np.zeros((len(vectors), width), np.float32)
     if not known.any():
         return result
-    centred = unit(vectors[known])
-    centred -= centred.mean(0)
-    variances, axes = np.linalg.eigh((centred.T @ centred).astype(np.float64) / len(centred))
+    blocks = np.array_split(np.flatnonzero(known), 1 + known.sum() // 32_768)  # a large catalogue is not copied whole
+    mean = (sum(unit(vectors[rows]).sum(0, np.float64) for rows in blocks) / known.sum()).astype(np.float32)
+    centred = (unit(vectors[rows]) - mean for rows in blocks)
+    variances, axes = np.linalg.eigh(sum((block.T @ block).astype(np.float64) for block in centred) / known.sum())
     variances, axes = variances[::-1][:width], axes[:, ::-1][:, :width]
     damped = np.maximum(variances, 0) + 0.02 / vectors.shape[1]  # axes that hold only noise are not blown up
-    result[known, : len(variances)] = unit(centred @ (axes / damped ** (power / 2)).astype(np.float32), 1e-2)
+    projection = (axes / damped ** (power / 2)).astype(np.float32)
+    for rows in blocks:
+        result[rows, : len(variances)] = unit((unit(vectors[rows]) - mean) @ projection, 1e-2)
     return result

@@ -122,7 +122,9 @@ def test_links_are_ridge_regressions_of_each_item_on_the_others(evidence):
     [("by_taste", "TASTE", "TASTE", 2), ("by_flow", "SOURCE", "SINK", 2), ("by_text", "TEXT", "TEXT", 3)],
 )
 def test_cosines_of_profiles(tables, evidence, name, own, other, scale):
-    ours, theirs = (tables.profiles[:, a : a + b] for a, b in (getattr(profiles, own), getattr(profiles, other)))
+    ours, theirs = (
+        profiles.SCALE * tables.profiles[:N, a : a + b] for a, b in (getattr(profiles, own), getattr(profiles, other))
+    )
     whole = ours[HISTORY].sum(0)
     assert_allclose(evidence[name][:, 0], scale * theirs @ ours[5], **CLOSE)
     assert_allclose(evidence[name][:, WHOLE], scale * theirs @ whole / (np.linalg.norm(whole) + 0.01), **CLOSE)
@@ -138,9 +140,9 @@ def test_neighbours_are_exact_in_a_small_catalogue_and_nearly_so_in_a_large_one(
     rng = np.random.default_rng(0)
     points = unit(np.repeat(rng.standard_normal((50, 16)), 20, 0) + 0.5 * rng.standard_normal((1000, 16)))
     expected = np.argsort(9 * np.eye(1000) - points @ points.T)[:, :5]
-    assert np.array_equal(neighbours.nearest(points, points, 5), expected)
+    assert np.array_equal(neighbours.nearest(points, points, 5)[:-1], expected)
     monkeypatch.setattr(neighbours, "EXACT_UP_TO", 100)
-    assert (neighbours.nearest(points, points, 5) == expected).mean() > 0.95
+    assert (neighbours.nearest(points, points, 5)[:-1, :, None] == expected[:, None]).any(2).mean() > 0.95
 
 
 def test_neighbours_do_not_depend_on_the_threads_of_linear_algebra():

@@ -6,7 +6,8 @@ from torch.nn.functional import normalize, pad
 from torch.testing import assert_close
 
 from recpfn.networks.attention import TypeA, TypeB
-from recpfn.networks.transformer import Transformer, TransformerConfig
+from recpfn.networks.config import TransformerConfig
+from recpfn.networks.transformer import Transformer
 from recpfn.pretrain.tied import tied_copying_circuit, untie
 from recpfn.pretrain.transformer_task import sampled_softmax_loss
 

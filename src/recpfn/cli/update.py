@@ -33,7 +33,7 @@ def command(
     if not (events or items.items or items.embeddings or remove_user or refresh):
         raise DataError("There is nothing to do. Give new events, --items, --embeddings, --remove-user or --refresh.")
     with locked(folder):  # two updates at once would each save without the other's events
-        recommender = RecPFN.load(folder, device=device)
+        recommender = RecPFN.load(folder, device=device, verify=True)
         earlier = recommender.reading_options
         options = EventOptions.parse(earlier["events"] | log.options(), "read_events")
         new = reported(read_possibly_empty(events, options)) if events else None

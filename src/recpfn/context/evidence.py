@@ -3,30 +3,23 @@
 from typing import NamedTuple
 
 import numpy as np
-import torch
-from numba import njit
 
 from recpfn.context.candidates import Eligible, choose_candidates
-from recpfn.context.describe import describe_counts, describe_links, describe_query, describe_trends
-from recpfn.context.layout import CANDIDATE, CANDIDATE_WIDTH, COUNT_WIDTH, QUERY, QUERY_WIDTH
+from recpfn.context.core import Core
+from recpfn.context.describe import describe_counts, describe_links, describe_query, describe_trends, rescale_counts
+from recpfn.context.layout import CANDIDATE, CANDIDATE_WIDTH, QUERY, QUERY_WIDTH
 from recpfn.context.likeness import describe_likeness
+from recpfn.context.pairs import Pairs
+from recpfn.context.scratch import Scratch, borrowed_scratch
 from recpfn.context.tables import Tables
-from recpfn.context.tallies import (
-    BARRED,
-    ROOM,
-    TALLY,
-    tally_history,
-    tally_indirect,
-    tally_matches,
-    tally_pairs,
-    view_weights,
-)
+from recpfn.context.tallies import BARRED, tally_history, tally_indirect, tally_matches, tally_pairs, weigh_views
+from recpfn.context.timeline import Timeline
+from recpfn.kernels import kernel, step
+from recpfn.lanes import LANES, spread, store
 from recpfn.sequences import Sequences
-from recpfn.threads import in_parallel
 
 CANDIDATES = 200
 HISTORY = 2000  # the latest events of a history that give evidence
-PROFILED = 100  # and those whose profiles are summed
 # A labelled example keeps its HEAD most promising candidates and, of the rest, every n-th: at most TAIL.
 HEAD, TAIL = 32, 28
 
@@ -50,101 +43,111 @@ def gather_evidence(
     """With `answers`, candidates are thinned, and a query whose answer is not among them gets none."""
     histories, n_queries = histories.tails(HISTORY), len(histories)
     times, ticks, waits = np.zeros(len(histories.items)), np.zeros(n_queries, np.int64), np.zeros(n_queries)
+    sorted_times = tables.timeline.sorted_times
     if tables.has_clock:  # a history with no times is taken to have happened just now
-        ticks[:] = len(tables.sorted_times)
+        ticks[:] = len(sorted_times)
         if histories.times is not None and len(times):
             times = histories.times
-            ticks = np.searchsorted(tables.sorted_times, times[histories.offsets[1:] - 1])
+            ticks = np.searchsorted(sorted_times, times[histories.offsets[1:] - 1])
         if asked_at is not None:
-            ticks, waits = np.searchsorted(tables.sorted_times, asked_at), histories.waits(asked_at)
+            ticks, waits = np.searchsorted(sorted_times, asked_at), histories.waits(asked_at)
     width = count if answers is None else HEAD + TAIL
     found = Evidence(
         np.full((n_queries, width), -1, np.int32),
-        np.zeros((n_queries, width, CANDIDATE_WIDTH), np.float32),
+        np.empty((n_queries, width, CANDIDATE_WIDTH), np.float32),
         np.zeros((n_queries, QUERY_WIDTH), np.float32),
         np.ones(n_queries, np.float32),
     )
     only = eligible.barred if eligible.only is None else eligible.only
-    arguments = (
-        tables,
-        (histories.offsets, histories.items, times, ticks, waits),
-        (eligible.allowed, eligible.best_sellers, eligible.barred.offsets, eligible.barred.items),
-        (eligible.only is not None, only.offsets, only.items),
-        count,
-        np.empty(0, np.int32) if answers is None else answers,
-        (found.items, found.candidates.view(CANDIDATE)[..., 0], found.queries.view(QUERY), found.strides),
-    )
-
-    def work(first: int, step: int) -> None:
-        tallies = np.zeros(min(ROOM + HISTORY + count, len(tables.facts) + 1), TALLY)
-        _gather(*arguments, tallies, tallies.view(np.int32).reshape(len(tallies), -1), first, step)
-
-    in_parallel(work, n_queries)
-    torch.from_numpy(found.candidates)[..., :COUNT_WIDTH].add_(1).log_().mul_(0.5)
+    with borrowed_scratch(len(tables.facts)) as scratch:
+        _gather(
+            _plain(tables),
+            (histories.offsets, histories.items, times, ticks, waits),
+            (eligible.allowed, eligible.best_sellers, eligible.barred.offsets, eligible.barred.items),
+            (eligible.only is not None, only.offsets, only.items),
+            count,
+            np.empty(0, np.int32) if answers is None else answers,
+            (*found, found.candidates.view(CANDIDATE)[..., 0], found.queries.view(QUERY)),
+            tuple(scratch),
+        )
     return found
 
 
-@njit(cache=True, nogil=True)
+def _plain(tables: Tables) -> tuple:
+    """Numba works out a named tuple's type in Python, at every call. A plain one it recognises at once."""
+    return *map(tuple, tables[:4]), *tables[4:]
+
+
+@kernel
 def _gather(
-    tables: Tables,
+    plain: tuple,
     histories: tuple,
     eligible: tuple,
     own_lists: tuple,
     count: int,
     answers: np.ndarray,
     found: tuple,
-    tallies: np.ndarray,
-    tally_words: np.ndarray,
-    first: int,
-    step: int,
+    plain_scratch: tuple,
 ) -> None:
+    tables = Tables(*((Timeline(*plain[0]), Pairs(*plain[1]), Pairs(*plain[2]), Core(*plain[3])) + plain[4:]))  # noqa: RUF005
+    scratch = Scratch(*plain_scratch)
     offsets, all_items, all_times, ticks, waits = histories
     allowed, best_sellers, barred_offsets, barred_items = eligible
     has_own, own_offsets, own_items = own_lists
-    items, candidates, queries, strides = found
-    facts = tables.facts
-    slots, recency = np.zeros(len(facts), np.int32), np.zeros(len(facts), np.float32)
-    for n in range(first, len(ticks), step):
-        history, times, tick = all_items[offsets[n] : offsets[n + 1]], all_times[offsets[n] : offsets[n + 1]], ticks[n]
+    chosen, numbers, _, strides, candidates, queries = found
+    for n, tick in enumerate(ticks):
+        history, times = all_items[offsets[n] : offsets[n + 1]], all_times[offsets[n] : offsets[n + 1]]
+        numbers[n].reshape(-1)[:] = 0
         if not len(history):
             continue
         barred = barred_items[barred_offsets[n] : barred_offsets[n + 1]]
         for item in barred:
-            slots[item] = BARRED
-        weights = view_weights(times, min(len(history), PROFILED))
-        tally_history(history, times, waits[n], recency, slots, tallies)
-        tally_pairs(tables.pairs, facts, history, weights, slots, tallies)
-        tally_matches(tables.timeline, history[-1], tick, recency, slots, tallies)
-        tally_indirect(tables, history, tick, slots, tallies)
+            scratch.slots[item] = BARRED
+        weigh_views(times, scratch.weights)
+        tally_history(history, times, waits[n], scratch)
+        tally_pairs(tables, history, scratch)
+        tally_matches(tables.timeline, history[-1], tick, scratch)
+        tally_indirect(tables, history, tick, scratch)
         listed = own_items[own_offsets[n] : own_offsets[n + 1]] if has_own else best_sellers
-        rows, promise = choose_candidates(facts, allowed, listed, has_own, count, recency, slots, tallies)
+        size = choose_candidates(tables.facts, allowed, listed, has_own, count, scratch)
         if len(answers):
-            kept, strides[n] = _thin(rows, slots[answers[n]], n)
-            rows, promise = rows[kept], promise[kept]
-        if len(rows):
-            for place, row in enumerate(rows):
-                items[n, place], candidates[n, place].promise = tallies[row].item, promise[place]
-            describe_query(tables, history, times, tick, waits[n], recency, queries[n])
-            describe_counts(facts, history, queries[n], recency, tallies[rows], candidates[n])
-            describe_trends(tables.timeline, history[-1], tick, items[n, : len(rows)], candidates[n])
-            describe_likeness(tables.profiles, history, weights, items[n, : len(rows)], queries[n], candidates[n])
-            describe_links(tables.core, history, weights, recency, items[n, : len(rows)], candidates[n])
-        used = tallies[0].item + 1
-        for row in range(1, used):
-            slots[tallies[row].item] = 0
-        for item in barred:
-            slots[item] = 0
-        for item in history:
-            recency[item] = 0
-        tally_words[:used] = 0
+            size, strides[n] = _thin(scratch, size, scratch.slots[answers[n]])
+        items, out = chosen[n, :size], candidates[n]
+        for place in range(size):
+            at = scratch.order[place]
+            items[place], out[place].promise = scratch.items[scratch.eligible[at]], scratch.promise[at]
+        if size:
+            describe_query(tables, history, times, tick, waits[n], scratch.freshness, queries[n])
+            describe_counts(tables.facts, history, queries[n], scratch, items, out)
+            describe_trends(tables.timeline, history[-1], tick, items, out)
+            describe_likeness(tables.profiles, history, scratch, items, queries[n], out)
+            describe_links(tables.core, history, scratch, items, out)
+            rescale_counts(numbers[n, :size])
+        _clean(scratch, history, barred)
 
 
-@njit(cache=True)
-def _thin(rows: np.ndarray, answer: int, fallback_phase: int) -> tuple[np.ndarray, int]:
-    """The places to keep, which include the answer's, and the stride through the tail."""
-    stride = max(-(-(len(rows) - HEAD) // TAIL), 1)
-    for place, row in enumerate(rows):
-        if row == answer:
-            phase = (place - HEAD if place >= HEAD else fallback_phase) % stride
-            return np.concatenate((np.arange(min(HEAD, len(rows))), np.arange(HEAD + phase, len(rows), stride))), stride
-    return np.arange(0), stride
+@step
+def _thin(scratch: Scratch, size: int, answer: int) -> tuple[int, int]:
+    """Keep the head and a stride through the tail that meets the answer: how many are kept, and the stride."""
+    order, stride = scratch.order, max(-(-(size - HEAD) // TAIL), 1)
+    for place in range(size):
+        if scratch.eligible[order[place]] == answer:
+            kept, phase = min(HEAD, size), (place - HEAD if place >= HEAD else place + scratch.used[0]) % stride
+            for later in range(HEAD + phase, size, stride):
+                order[kept] = order[later]
+                kept += 1
+            return kept, stride
+    return 0, stride
+
+
+@step
+def _clean(scratch: Scratch, history: np.ndarray, barred: np.ndarray) -> None:
+    for row in range(scratch.used[0] + 1):
+        scratch.slots[scratch.items[row] * (row > 0)] = 0
+        for at in range(0, 3 * LANES, LANES):
+            store(scratch.words[row], at, spread(0))
+    for item in barred:
+        scratch.slots[item] = 0
+    for item in history:
+        scratch.freshness[item] = 0
+    scratch.used[0] = 0

@@ -1,67 +1,85 @@
-"""Nearest neighbours by inner product: exact in a small catalogue, within nearby clusters in a large one."""
+"""Nearest neighbours by inner product: exact in a small catalogue, and from Faiss's inverted file in a large one."""
+
+from collections.abc import Callable
 
 import numpy as np
-import torch
-from torch import Tensor
 
-EXACT_UP_TO = 4096
-PROBES = 12
-BLOCK = 1024
+from recpfn.kernels import kernel
+from recpfn.threads import blocks_of, each_in_parallel
+
+EXACT_UP_TO = 6000
+PROBES = 12  # clusters searched, of twice the root of the catalogue's size
+
+Search = Callable[[np.ndarray, int], tuple[np.ndarray, np.ndarray]]  # the products and the rows, largest first
 
 
-def nearest(queries: np.ndarray, targets: np.ndarray, count: int, least: float = -1e30) -> np.ndarray:
-    """(items, count): for each row of `queries` the nearest other rows of `targets`, nearest first, then -1.
+def nearest(
+    queries: np.ndarray, targets: np.ndarray, count: int, least: float = -1e30, numbers: np.ndarray | None = None
+) -> np.ndarray:
+    """(items + 1, count): for each row of `queries` the nearest other items, nearest first, then -1.
 
+    The last row is blank, for items that come later. `numbers` are the items of `targets`, if not all are there.
     A neighbour's product is at least `least`. Zero rows have no neighbours and are no one's neighbour.
     """
-    found = np.full((len(queries), count), -1, np.int32)
-    asking, answering = (torch.from_numpy(np.flatnonzero(x.any(1))) for x in (queries, targets))
+    found = np.full((len(queries) + 1, count), -1, np.int32)
+    asking, answering = np.flatnonzero(queries.any(1)), np.flatnonzero(targets.any(1))
     if not len(asking) or not len(answering):
         return found
-    ask, answer = torch.from_numpy(queries), torch.from_numpy(targets)
-    if len(answering) <= EXACT_UP_TO:
-        scores, others = _search(ask, asking, answer, answering, count)
-        found[asking] = others.masked_fill_(scores < least, -1).numpy()
-        return found
+    items = answering if numbers is None else numbers[answering]
+    exact = len(answering) <= EXACT_UP_TO
+    search = (_exact_search if exact else _clustered_search)(targets, answering)
 
-    centres = _cluster(answer[answering], int(2 * len(answering) ** 0.5))
-    members = _groups(_closest(answer[answering], centres, 1)[:, 0], len(centres))
-    visits = _groups(_closest(ask[asking], centres, PROBES).flatten(), len(centres))
-    best, best_rows = torch.full((len(queries), count), -torch.inf), torch.from_numpy(found)
-    for inside, visitors in zip(members, visits, strict=True):
-        if len(inside) and len(visitors):
-            rows = asking[visitors // PROBES]
-            scores, others = _search(ask, rows, answer, answering[inside], count)
-            best[rows], order = torch.cat([best[rows], scores], 1).topk(count)
-            best_rows[rows] = torch.cat([best_rows[rows], others], 1).gather(1, order)
-    return best_rows.masked_fill_(best < least, -1).numpy()
+    def find(block: slice) -> None:
+        rows = asking[block]
+        products, places = search(queries[rows].astype(np.float32), count + 1)
+        others = np.where((products >= least) & (places >= 0), items[places], -1)
+        own_last = np.argsort(others == rows[:, None], axis=1, kind="stable")
+        found[rows] = np.take_along_axis(others, own_last[:, :count], 1)
+
+    each_in_parallel(find, blocks_of(len(asking), 256 if exact else 2048))
+    return found
 
 
-def _search(ask: Tensor, rows: Tensor, answer: Tensor, others: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """Exact search of `others` for `rows`: the scores and the rows found, padded with a score of -inf."""
-    best, found = torch.full((len(rows), count), -torch.inf), torch.full((len(rows), count), -1, dtype=torch.int32)
-    targets, kept = answer[others].T, min(count, len(others))
-    for start in range(0, len(rows), BLOCK):
-        block = rows[start : start + BLOCK]
-        scores = (ask[block] @ targets).masked_fill_(block[:, None] == others, -torch.inf)
-        best[start : start + BLOCK, :kept], places = scores.topk(kept)
-        found[start : start + BLOCK, :kept] = others[places]
-    return best, found
+def _exact_search(targets: np.ndarray, rows: np.ndarray) -> Search:
+    columns = targets[rows].T.astype(np.float32)
+    return lambda queries, count: _best(queries @ columns, count)
 
 
-def _cluster(points: Tensor, count: int) -> Tensor:
-    """Unit centres by a few rounds of spherical k-means on an even sample."""
-    points = points[:: max(1, len(points) // (40 * count))]
-    centres = points[:: len(points) // count][:count]
-    for _ in range(4):
-        sums = (0.01 * centres).index_add_(0, _closest(points, centres, 1)[:, 0], points)
-        centres = torch.nn.functional.normalize(sums)
-    return centres
+def _clustered_search(targets: np.ndarray, rows: np.ndarray) -> Search:
+    """Faiss works on one thread at a time, of ours, so that their number cannot change what it finds."""
+    import faiss
+
+    faiss.omp_set_num_threads(1)
+    clusters = int(2 * len(rows) ** 0.5)
+    index = faiss.index_factory(targets.shape[1], f"IVF{clusters},SQ8", faiss.METRIC_INNER_PRODUCT)
+    index.nprobe, index.cp.niter, index.cp.min_points_per_centroid = PROBES, 4, 1
+    index.train(targets[rows[:: max(1, len(rows) // (40 * clusters))]])
+    for block in blocks_of(len(rows), 1 << 16):
+        index.add(targets[rows[block]])
+    # Equal vectors crowd into one cluster. The search stops short there, and so stays linear.
+    index.max_codes = 3 * PROBES * len(rows) // clusters
+
+    def search(queries: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+        faiss.omp_set_num_threads(1)  # the setting is each thread's own
+        return index.search(queries, count)
+
+    return search
 
 
-def _closest(points: Tensor, centres: Tensor, count: int) -> Tensor:
-    return torch.cat([(block @ centres.T).topk(count).indices for block in points.split(BLOCK)])
-
-
-def _groups(labels: Tensor, count: int) -> tuple[Tensor, ...]:
-    return labels.argsort(stable=True).split(labels.bincount(minlength=count).tolist())
+@kernel
+def _best(products: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    values, places = np.full((len(products), count), np.float32(-1e30)), np.full((len(products), count), -1)
+    tops = np.empty(count, np.float32)
+    for n, row in enumerate(products):
+        tops[:] = -1e30
+        for start in range(0, len(row) - count + 1, count):
+            np.maximum(tops, row[start : start + count], tops)
+        least = tops.min()  # at least `count` products reach this, and few others do
+        for place, product in enumerate(row):
+            if product >= least and product > values[n, -1]:
+                at = count - 1
+                while at > 0 and values[n, at - 1] < product:
+                    values[n, at], places[n, at] = values[n, at - 1], places[n, at - 1]
+                    at -= 1
+                values[n, at], places[n, at] = product, place
+    return values, places

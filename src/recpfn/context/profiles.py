@@ -1,17 +1,23 @@
-"""A dense profile of each item: low-rank sketches of who chooses it and what it leads to, and its text."""
+"""A dense profile of each item: low-rank sketches of who chooses it and what it leads to, and its text.
+
+Each part has the length 1, and is held in 16-bit integers, which halves the memory that a query reads.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
+from recpfn.context.factors import RANK, right_factors
 from recpfn.context.neighbours import nearest
-from recpfn.context.pairs import EARLIER, LATER, NEXT, Pairs, as_matrix
-from recpfn.threads import fixed_rounding
+from recpfn.context.pairs import EARLIER, LATER, NEXT, Pairs
+from recpfn.threads import blocks_of, fixed_rounding
 from recpfn.vectors import unit, whiten
 
-RANK, TEXT_WIDTH, SHORT_TEXT, NEIGHBOURS = 64, 192, 96, 48
-RELATED = 1e-4  # in a tiny catalogue many products are zero, and only rounding would order those
+TEXT_WIDTH, SHORT_TEXT, NEIGHBOURS = 192, 96, 48
+SCALE = np.float32(1 / 32767)  # turns the integers back
+RELATED = 1e-3  # in a tiny catalogue many products are zero, and only rounding would order those
+DESTINATIONS = 100_000  # the most chosen items, which alone can be low-rank neighbours
 # A profile's parts, as (start, width). Without text it ends after SINK.
 TASTE = (0, RANK)  # which users choose the item
 SOURCE = (RANK, RANK)  # where it leads
@@ -23,8 +29,8 @@ PARTS = (TASTE, SOURCE, SINK, TEXT, AFTER, BEFORE)
 
 
 class Text(NamedTuple):
-    vectors: np.ndarray  # (items, TEXT_WIDTH)
-    neighbours: np.ndarray  # (items, NEIGHBOURS)
+    vectors: np.ndarray  # (items, TEXT_WIDTH), as in a profile
+    neighbours: np.ndarray  # (items + 1, NEIGHBOURS)
 
 
 def prepare_text(vectors: np.ndarray | None) -> Text | None:
@@ -32,47 +38,46 @@ def prepare_text(vectors: np.ndarray | None) -> Text | None:
         return None
     with fixed_rounding():
         whitened = whiten(vectors, TEXT_WIDTH, power=0.5)
-    return Text(whitened, nearest(whitened, whitened, NEIGHBOURS, RELATED))
+        neighbours = nearest(whitened, whitened, NEIGHBOURS, RELATED)
+    integers = np.empty(whitened.shape, np.int16)
+    _write(integers, (0, TEXT_WIDTH), whitened, 1e-2)
+    return Text(integers, neighbours)
 
 
-def build_profiles(chosen: sp.csr_array, pairs: Pairs, popularity: np.ndarray, text: Text | None) -> np.ndarray:
-    taste = _factor(_scale(chosen, (np.diff(chosen.indptr) + 2.0) ** -0.5, (popularity + 2) ** -0.5))[1]
-    counts = pairs.counts
-    flow = as_matrix(pairs, np.sqrt(1.5 * counts[:, NEXT] + counts[:, LATER] + 0.5 * counts[:, EARLIER]))
-    parts = [taste, *_factor(_scale(flow, (flow.sum(1) + 10) ** -0.4, (flow.sum(0) + 10) ** -0.4))]
+def write_taste(profiles: np.ndarray, chosen: sp.csr_array, popularity: np.ndarray) -> None:
+    scaled = _scale(chosen, (np.diff(chosen.indptr) + 2.0) ** -0.5, (popularity + 2) ** -0.5)
+    _write(profiles, TASTE, right_factors(scaled), 1e-4)
+
+
+def write_flow(profiles: np.ndarray, pairs: Pairs, text: Text | None) -> None:
+    counts, n_items = pairs.counts, len(pairs.dropped)
+    values = np.sqrt(1.5 * counts[:, NEXT] + counts[:, LATER] + 0.5 * counts[:, EARLIER])
+    flow = sp.csr_array((values, pairs.others, pairs.offsets.astype(np.int32)), shape=(n_items, n_items))
+    scaled = _scale(flow, (flow.sum(1) + 10) ** -0.4, (flow.sum(0) + 10) ** -0.4)
+    sinks = right_factors(scaled)
+    _write(profiles, SINK, sinks, 1e-4)
+    _write(profiles, SOURCE, scaled @ sinks, 1e-4)
     if text is not None:
-        short = np.ascontiguousarray(text.vectors[:, :SHORT_TEXT])
-        parts += [text.vectors, unit(flow @ short, 1e-2), unit(flow.T @ short, 1e-2)]
-    return np.concatenate(parts, 1)
+        profiles[:n_items, TEXT[0] : sum(TEXT)], short = text.vectors, text.vectors[:, :SHORT_TEXT] * SCALE
+        _write(profiles, AFTER, flow @ short, 1e-2)
+        _write(profiles, BEFORE, flow.T @ short, 1e-2)
 
 
 def factor_neighbours(profiles: np.ndarray, popularity: np.ndarray) -> np.ndarray:
     """The items that each item's low-rank sketch leads to, with a lean towards popular ones."""
-    taste, source, sink = (profiles[:, start : start + width] for start, width in (TASTE, SOURCE, SINK))
-    lean = (popularity[:, None] + 1) ** np.float32(0.08)
-    return nearest(np.hstack([taste, source]), np.hstack([taste, sink]) * lean, NEIGHBOURS, RELATED)
+    chosen = np.sort(np.argsort(-popularity, kind="stable")[:DESTINATIONS])
+    lean = SCALE * SCALE * (popularity[chosen, None] + 1) ** np.float32(0.08)
+    targets = np.hstack([profiles[chosen, start : start + width] for start, width in (TASTE, SINK)]) * lean
+    return nearest(profiles[: len(popularity), : sum(SOURCE)], targets, NEIGHBOURS, RELATED, chosen)
+
+
+def _write(profiles: np.ndarray, part: tuple[int, int], vectors: np.ndarray, floor: float) -> None:
+    for rows in blocks_of(len(vectors), 4096):
+        profiles[rows, part[0] : sum(part)] = np.rint(unit(vectors[rows], floor) / SCALE)
 
 
 def _scale(matrix: sp.csr_array, rows: np.ndarray, columns: np.ndarray) -> sp.csr_array:
-    values = matrix.data * np.repeat(rows, np.diff(matrix.indptr)) * columns[matrix.indices]
-    return sp.csr_array((values.astype(np.float32), matrix.indices, matrix.indptr), matrix.shape)
-
-
-def _factor(matrix: sp.csr_array) -> tuple[np.ndarray, np.ndarray]:
-    """Unit left and right factors, strongest axis first, by subspace iteration. Exact for up to RANK columns."""
-    basis = np.random.default_rng(0).standard_normal((matrix.shape[1], RANK + 8), np.float32)
-    basis = _orthonormal(basis)
-    for _ in range(3):
-        basis = _orthonormal(matrix.T @ (matrix @ basis))
-    left = matrix @ basis
-    strengths, axes = np.linalg.eigh((left.T @ left).astype(np.float64))
-    axes = (axes * (strengths > 1e-5 * strengths[-1]))[:, ::-1][:, :RANK].astype(np.float32)
-    return unit(left @ axes, 1e-4), unit(basis @ axes, 1e-4)
-
-
-def _orthonormal(columns: np.ndarray) -> np.ndarray:
-    """Orthonormal columns with the same span; directions that are only rounding noise become zero."""
-    precise = columns.astype(np.float64)
-    values, axes = np.linalg.eigh(precise.T @ precise)
-    real = values > 1e-10 * values[-1]
-    return columns @ (axes * real / np.sqrt(np.where(real, values, 1))).astype(np.float32)
+    values = columns.astype(np.float32)[matrix.indices]
+    values *= matrix.data
+    values *= np.repeat(rows.astype(np.float32), np.diff(matrix.indptr))
+    return sp.csr_array((values, matrix.indices, matrix.indptr), matrix.shape)

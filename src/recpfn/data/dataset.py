@@ -1,4 +1,7 @@
-"""A log and its catalogue, with ids turned into integers. It depends on their content alone, not on how it arrived."""
+"""A log and its catalogue, with ids turned into integers.
+
+Once settled, it depends on their content alone, not on how it arrived.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -8,17 +11,25 @@ from typing import Self
 import numpy as np
 import polars as pl
 
+from recpfn.data.arrivals import Arrivals, merged
 from recpfn.data.catalogue import ID, TEXT, merge_catalogues
 from recpfn.data.embeddings import Embeddings
-from recpfn.data.events import in_time_order
-from recpfn.data.ids import IdMap
+from recpfn.data.events import check_clocks
+from recpfn.data.numbering import IdMap
 from recpfn.errors import DataError
-from recpfn.sequences import Sequences, offsets_of
+from recpfn.sequences import Sequences
+
+MENTIONS = {"user_id": pl.String, "item_id": pl.String, "title": pl.String}
 
 
 @dataclass(frozen=True)
 class Dataset:
-    events: pl.DataFrame  # as an EventLog's frame
+    users: IdMap
+    items: IdMap
+    settled_histories: Sequences  # one for each user who was there then
+    settled_popularity: np.ndarray
+    recent: Arrivals | None = None  # the events since
+    mentions: pl.DataFrame = field(default_factory=lambda: pl.DataFrame(schema=MENTIONS))  # the log's own titles
     catalogue: pl.DataFrame = field(default_factory=lambda: pl.DataFrame(schema={ID: pl.String}))
     embeddings: Embeddings | None = None
     encoded: bool = False  # whether the embeddings were made from the titles, not given
@@ -26,25 +37,65 @@ class Dataset:
     item_type: str = "String"
     session_gap: float | None = None
 
-    @cached_property
-    def users(self) -> IdMap:
-        return IdMap(self.events["user_id"], self.user_type)
+    @classmethod
+    def of(
+        cls,
+        events: pl.DataFrame,
+        catalogue: pl.DataFrame | None = None,
+        embeddings: Embeddings | None = None,
+        *,
+        encoded: bool = False,
+        user_type: str = "String",
+        item_type: str = "String",
+        session_gap: float | None = None,
+    ) -> Self:
+        """`events` are as an EventLog's frame."""
+        described = _described(catalogue, None if encoded else embeddings)
+        users = IdMap.of(events["user_id"], user_type)
+        items = IdMap.of(pl.concat([events["item_id"].unique(), described]), item_type)
+        numbers = users.numbers(events["user_id"]), items.numbers(events["item_id"])
+        histories = Arrivals.from_frame(events, *numbers).sequences(len(users))
+        data = cls(users, items, histories, histories.popularity(len(items)), mentions=_mentions(events))
+        data = replace(data, user_type=user_type, item_type=item_type, session_gap=session_gap)
+        return replace(data.extended(None, catalogue, embeddings), encoded=encoded)
 
-    @cached_property
-    def items(self) -> IdMap:
-        given = [] if self.embeddings is None or self.encoded else [self.embeddings.ids]
-        return IdMap(pl.concat([self.events["item_id"].unique(), self.catalogue[ID], *given]), self.item_type)
+    @property
+    def has_clock(self) -> bool:
+        return self.settled_histories.times is not None
 
     @cached_property
     def histories(self) -> Sequences:
         """One sequence for each user."""
-        events = in_time_order(self.events)
-        return to_sequences(events, self.users.numbers(events["user_id"]), len(self.users), self.items)
+        return self.settled_histories if self.recent is None else self._arrivals().sequences(len(self.users))
+
+    def histories_of(self, users: np.ndarray) -> Sequences:
+        """A user of -1 has an empty one."""
+        return merged(*self._parts_of(users)) if self.recent is not None else self.histories.take_or_empty(users)
 
     @cached_property
     def log(self) -> Sequences:
         """What the models read: one sequence for each session."""
         return self.histories.sessions(self.session_gap)
+
+    @property
+    def popularity(self) -> np.ndarray:
+        if self.recent is None:
+            return self.settled_popularity
+        counts = np.bincount(self.recent.items, self.recent.weights, len(self.items)).astype(np.float32)
+        counts[: len(self.settled_popularity)] += self.settled_popularity
+        return counts
+
+    def changes(self, reach: int) -> tuple[Sequences, Sequences]:
+        """The stretches of the log that recent events have changed, from `reach` steps before: as were, and as are."""
+        before, new = self._parts_of(self._recent_by_user[0])
+        unmoved = before.lengths
+        if before.times is not None and new.times is not None:
+            unmoved = before.keep(before.times <= new.times[new.offsets[:-1]][before.owners]).lengths
+        was, now = (
+            whole.spans(whole.offsets[:-1] + np.maximum(unmoved - reach, 0), whole.offsets[1:])
+            for whole in (before, merged(before, new))
+        )
+        return was.sessions(self.session_gap), now.sessions(self.session_gap)
 
     @cached_property
     def attributes(self) -> pl.DataFrame:
@@ -55,9 +106,9 @@ class Dataset:
     def titles(self) -> pl.Series:
         """For each item number: the catalogue's text, or else the log's commonest."""
         titles = self.attributes.get_column(TEXT, default=pl.repeat(None, len(self.items), dtype=pl.String, eager=True))
-        if "title" not in self.events.columns:
+        if self.mentions.is_empty():
             return titles
-        counted = self.events.drop_nulls("title").group_by("item_id", "title").len().sort("len", "title")
+        counted = self.mentions.group_by("item_id", "title").len().sort("len", "title")
         logged = dict(counted.select("item_id", "title").iter_rows())
         return titles.fill_null(pl.Series([logged.get(item) for item in self.items.text], dtype=pl.String))
 
@@ -70,33 +121,50 @@ class Dataset:
         vectors[self.items.numbers(self.embeddings.ids)] = self.embeddings.vectors
         return vectors if vectors.any() else None
 
-    def looks_like(self, other: Self) -> bool:
-        """Whether a model would see the same in both."""
-        if self.events is not other.events or not self.items.text.equals(other.items.text):
-            return False
-        if self.vectors is None or other.vectors is None:
-            return self.vectors is other.vectors
-        return np.array_equal(self.vectors, other.vectors)
+    def has_vectors_of(self, other: Self) -> bool:
+        ours, theirs = self.embeddings, other.embeddings
+        if ours is theirs or ours is None or theirs is None:
+            return ours is theirs
+        return ours.ids.equals(theirs.ids) and np.array_equal(ours.vectors, theirs.vectors)
 
     def extended(self, events: pl.DataFrame | None, catalogue: pl.DataFrame | None, given: Embeddings | None) -> Self:
-        result = self
+        """All numbers stay as they are, so the cost does not grow with the log."""
+        result = replace(self, items=self.items.extended(_described(catalogue, given)))
         if events is not None and events.height:
-            if ("timestamp" in events.columns) != ("timestamp" in self.events.columns):
-                has, lacks = ("new", "earlier") if "timestamp" in events.columns else ("earlier", "new")
-                raise DataError(f"The {has} events have a time column and the {lacks} ones have none. Give both alike.")
-            result = replace(result, events=pl.concat([self.events, events], how="diagonal"))
+            check_clocks(self.has_clock, "timestamp" in events.columns)
+            users, items = self.users.extended(events["user_id"]), result.items.extended(events["item_id"])
+            new = Arrivals.from_frame(events, users.numbers(events["user_id"]), items.numbers(events["item_id"]))
+            recent, mentions = new if self.recent is None else self.recent.then(new), _mentions(events)
+            mentions = pl.concat([self.mentions, mentions]) if mentions.height else self.mentions
+            result = replace(result, users=users, items=items, recent=recent, mentions=mentions)
         if catalogue is not None:
             result = replace(result, catalogue=merge_catalogues(self.catalogue, catalogue))
         return result if given is None else replace(result, embeddings=self._joined(given), encoded=False)
 
-    def without_users(self, users: pl.Series) -> Self:
-        return replace(self, events=self.events.filter(~pl.col("user_id").is_in(users.to_list())))
+    def settled(self, without_users: pl.Series | None = None) -> Self:
+        """Numbered as if all had come at once."""
+        if self.recent is None and not self.items.added and without_users is None:
+            return self
+        events, mentions = self._arrivals(), self.mentions
+        if without_users is not None:
+            events = events.take(~np.isin(events.owners, self.users.numbers(without_users)))
+            mentions = mentions.filter(~pl.col("user_id").is_in(without_users.to_list()))
+        described = _described(self.catalogue, None if self.encoded else self.embeddings)
+        users = IdMap.of(self.users.text.filter(np.bincount(events.owners, None, len(self.users)) > 0), self.user_type)
+        logged = self.items.text.filter(np.bincount(events.items, None, len(self.items)) > 0)
+        items = IdMap.of(pl.concat([logged, described]), self.item_type)
+        numbers = users.numbers(self.users.text)[events.owners], items.numbers(self.items.text)[events.items]
+        histories = Arrivals(*numbers, events.times, events.weights).sequences(len(users))
+        result = replace(self, users=users, items=items, recent=None, mentions=mentions)
+        return replace(result, settled_histories=histories, settled_popularity=histories.popularity(len(items)))
 
     def with_titles_encoded(self, encode: Callable[[list[str]], np.ndarray], earlier: Self | None) -> Self:
         """Titles that `earlier` holds a vector for are not encoded again. Given embeddings take the titles' place."""
         if self.embeddings is not None and not self.encoded:
             return self
-        titled = pl.DataFrame({"id": self.items.text, "title": self.titles}).drop_nulls()
+        if earlier is not None and self.catalogue is earlier.catalogue and self.mentions is earlier.mentions:
+            return self
+        titled = pl.DataFrame({"id": self.items.text, "title": self.titles}).drop_nulls().sort("id")
         known: dict[str, np.ndarray] = {}
         if earlier is not None and earlier.encoded and earlier.vectors is not None:
             known = dict(zip(earlier.titles, earlier.vectors, strict=True))
@@ -121,13 +189,28 @@ class Dataset:
         latest = given.ids.is_last_distinct()
         return Embeddings(given.ids.filter(latest), given.vectors[latest.to_numpy()])
 
+    def _arrivals(self) -> Arrivals:
+        settled = Arrivals.from_sequences(self.settled_histories)
+        return settled if self.recent is None else settled.then(self.recent)
 
-def to_sequences(events: pl.DataFrame, owners: np.ndarray, count: int, items: IdMap) -> Sequences:
-    """`events` are in time order. An unknown item becomes -1."""
-    order = np.argsort(owners, kind="stable")
-    return Sequences(
-        offsets_of(np.bincount(owners, minlength=count)),
-        items.numbers(events["item_id"])[order],
-        events["timestamp"].to_numpy()[order] if "timestamp" in events.columns else None,
-        events["weight"].fill_null(1).to_numpy()[order] if "weight" in events.columns else None,
-    )
+    @cached_property
+    def _recent_by_user(self) -> tuple[np.ndarray, Sequences]:
+        assert self.recent is not None
+        users, places = np.unique(self.recent.owners, return_inverse=True)
+        return users, self.recent._replace(owners=places.astype(np.int32)).sequences(len(users))
+
+    def _parts_of(self, users: np.ndarray) -> tuple[Sequences, Sequences]:
+        """The settled events of each, and the recent ones."""
+        changed, recent = self._recent_by_user
+        places = np.minimum(np.searchsorted(changed, users), len(changed) - 1)
+        settled = self.settled_histories.take_or_empty(np.where(users < len(self.settled_histories), users, -1))
+        return settled, recent.take_or_empty(np.where(changed[places] == users, places, -1))
+
+
+def _described(catalogue: pl.DataFrame | None, given: Embeddings | None) -> pl.Series:
+    none = pl.Series(dtype=pl.String)
+    return pl.concat([none if catalogue is None else catalogue[ID], none if given is None else given.ids])
+
+
+def _mentions(events: pl.DataFrame) -> pl.DataFrame:
+    return events.select(*MENTIONS).drop_nulls() if "title" in events.columns else pl.DataFrame(schema=MENTIONS)

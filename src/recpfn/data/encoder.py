@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from recpfn.devices import choose_device
 from recpfn.errors import DataError
 from recpfn.files import cache_folder
 from recpfn.progress import progress
@@ -25,7 +26,7 @@ def load_encoder(name: str, device: str) -> Any:
 
     disable_progress_bar()
     try:
-        return SentenceTransformer(name, device=device)
+        return SentenceTransformer(name, device=str(choose_device(device)))
     except (OSError, ValueError) as error:
         raise DataError(
             f"The text encoder {name!r} could not be loaded: {error}\n"

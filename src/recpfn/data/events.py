@@ -68,6 +68,12 @@ def in_time_order(events: pl.DataFrame) -> pl.DataFrame:
     return events.sort("timestamp", maintain_order=True) if "timestamp" in events.columns else events
 
 
+def check_clocks(earlier: bool, new: bool) -> None:
+    if earlier != new:
+        has, lacks = ("new", "earlier") if new else ("earlier", "new")
+        raise DataError(f"The {has} events have a time column and the {lacks} ones have none. Give both alike.")
+
+
 def read_events(events: Any, **options: Any) -> EventLog:
     """Read a path, a glob, a list of them, or a pandas, Polars or Arrow frame.
 

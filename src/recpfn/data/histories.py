@@ -8,14 +8,17 @@ import numpy as np
 import polars as pl
 
 from recpfn.data import limits
-from recpfn.data.dataset import to_sequences
-from recpfn.data.events import events_of, in_time_order
-from recpfn.data.ids import IdMap, as_series, id_text, id_type, in_type
+from recpfn.data.arrivals import Arrivals
+from recpfn.data.events import events_of
+from recpfn.data.ids import ID_TYPES, as_series, id_text, id_type, in_type
 from recpfn.data.names import find_column, require_column
+from recpfn.data.numbering import IdMap
 from recpfn.data.options import EventOptions
 from recpfn.data.tables import Table, is_frame, load_table
 from recpfn.errors import DataError
 from recpfn.sequences import Sequences, offsets_of
+
+ONLY_KEY = pl.Series(["0"]), pl.Series([0])
 
 
 class Keyed(NamedTuple):
@@ -30,6 +33,8 @@ class Keyed(NamedTuple):
 
 def read_keyed(data: Any, items: IdMap, what: str) -> Keyed:
     """A bare list of items (its key is 0), {key: list of items}, or a frame of query_id, item_id and timestamp."""
+    if (numbers := items.plainly_known(data)) is not None:
+        return Keyed(*ONLY_KEY, Sequences(np.array([0, len(numbers)]), numbers), [])
     if is_frame(data):
         return _from_frame(data, items, what)
     lists = data if isinstance(data, Mapping) else {0: data}
@@ -40,6 +45,18 @@ def read_keyed(data: Any, items: IdMap, what: str) -> Keyed:
     if len(keys) < len(lists):
         raise DataError(f"Two keys of {what} are the same id, as 7 and '7' are.")
     return _known(keys, typed, sequences, names, items)
+
+
+def read_users(known: IdMap, users: Any) -> tuple[pl.Series, pl.Series, np.ndarray]:
+    """The users, or with None all: each once as text, in the log's type, and as a number or -1."""
+    if users is None:
+        rows = known.typed.arg_sort().to_numpy().astype(np.int32)
+        return known.text.gather(rows), known.typed.gather(rows), rows
+    if (numbers := known.plainly_known(users)) is not None and len(set(numbers.tolist())) == len(numbers):
+        keys = pl.Series([str(user) for user in users])
+        return keys, keys.cast(ID_TYPES[known.type_name]), numbers
+    keys = distinct_keys(users, "the users")[0]
+    return keys, in_type(keys, known.type_name), known.numbers(keys)
 
 
 def distinct_keys(ids: Any, what: str) -> tuple[pl.Series, pl.Series]:
@@ -70,9 +87,10 @@ def _from_frame(data: Any, items: IdMap, what: str) -> Keyed:
     if key is None:
         table, key = replace(table, frame=table.frame.with_columns(query_id=pl.lit(0, pl.Int64))), "query_id"
     keys, typed = distinct_keys(table.frame[key], f"the query ids of {what}")
-    events = in_time_order(events_of(table, EventOptions(user=key, text=())).frame)
-    owners = events["user_id"].replace_strict(keys, np.arange(len(keys)), return_dtype=pl.Int64).to_numpy()
-    sequences = to_sequences(events, owners.astype(np.int64), len(keys), items)
+    events = events_of(table, EventOptions(user=key, text=())).frame
+    owners = events["user_id"].replace_strict(keys, np.arange(len(keys)), return_dtype=pl.Int32)
+    numbers = owners.cast(pl.Int32).to_numpy(writable=True), items.numbers(events["item_id"])
+    sequences = Arrivals.from_frame(events, *numbers).sequences(len(keys))
     _check_length(sequences.lengths.max(initial=0), what)
     return _known(keys, typed, sequences, events["item_id"], items)._replace(from_pandas=table.from_pandas)
 

@@ -71,29 +71,3 @@ def as_series(values: Any, name: str) -> pl.Series:
     if kinds == {float} or (kinds == {int} and all(abs(value) < 2**63 for value in plain)):
         return pl.Series(name, plain)
     return pl.Series(name, [None if value is None or value != value else str(value) for value in plain], pl.String)
-
-
-class IdMap:
-    """Numbers a set of ids in a fixed shuffle of their sorted order: neither row order nor id order can leak."""
-
-    def __init__(self, text: pl.Series, type_name: str) -> None:
-        distinct = text.unique().sort()
-        self.text = distinct.gather(np.random.RandomState(0).permutation(len(distinct)))  # a frozen stream
-        self.typed = in_type(self.text, type_name)
-        self._numbers: dict[str, int] | None = None
-
-    def __len__(self) -> int:
-        return len(self.text)
-
-    def numbers(self, text: pl.Series) -> np.ndarray:
-        """-1 for an id that is not in the set."""
-        if len(text) > 10_000:
-            numbers = pl.int_range(len(self), dtype=pl.Int32, eager=True)
-            return (
-                text.replace_strict(self.text, numbers, default=-1, return_dtype=pl.Int32)
-                .fill_null(-1)
-                .to_numpy(writable=True)
-            )
-        if self._numbers is None:
-            self._numbers = {key: n for n, key in enumerate(self.text)}
-        return np.array([self._numbers.get(key, -1) for key in text], np.int32)

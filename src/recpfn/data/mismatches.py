@@ -10,11 +10,10 @@ from recpfn.errors import DataWarning
 
 
 def warn_of_unusable_items(log: EventLog, catalogue: Catalogue | None, embeddings: Embeddings | None) -> None:
-    logged = log.frame["item_id"].unique(maintain_order=True)
     described = {} if catalogue is None else {catalogue.source: catalogue.frame[ID]}
     for source, ids in (described | ({} if embeddings is None else {"The embeddings": embeddings.ids})).items():
-        if not ids.is_in(logged.to_list()).any():
-            samples = listing(ids.head(3)), listing(logged.head(3))
+        if not log.frame["item_id"].is_in(ids.implode()).any():
+            samples = listing(ids.head(3)), listing(log.frame["item_id"].unique(maintain_order=True).head(3))
             warnings.warn("{}: none of the ids ({}) is in the log ({}).".format(source, *samples), DataWarning, 3)
     if catalogue is not None and embeddings is None and not catalogue.text_columns and catalogue.options.text is None:
         message = (

@@ -20,7 +20,7 @@ class Summary:
 
 
 def summarise(log: EventLog, catalogue: Catalogue | None = None) -> Summary:
-    data = Dataset(log.frame).extended(None, None if catalogue is None else catalogue.frame, None)
+    data = Dataset.of(log.frame, None if catalogue is None else catalogue.frame)
     histories, report, lengths = data.histories, log.report, data.histories.lengths
     logged = histories.popularity(len(data.items)) > 0
     repeats = 1 - log.frame.select("user_id", "item_id").n_unique() / len(log)

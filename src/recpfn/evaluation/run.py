@@ -66,7 +66,7 @@ def evaluate(
     given = None if embeddings is None else read_embeddings(embeddings, catalogue)
     held = None if test is None else read_events(test)
     divided = make_split(log, split, test=held, baskets=baskets, cut=cut, queries=queries, seed=seed)
-    data = Dataset(divided.context.frame).extended(None, None if catalogue is None else catalogue.frame, given)
+    data = Dataset.of(divided.context.frame, None if catalogue is None else catalogue.frame, given)
 
     models = ["evidence", *usable_baselines(log, catalogue, embeddings)] if models is None else models
     named = name_models(models, seed) | ({} if extra is None else name_models(extra, seed))
@@ -114,7 +114,7 @@ def _context_curve(contest: Contest, model: Any, with_all: pl.DataFrame, k: int)
     events = split.context.frame
     users = events["user_id"].unique().sort()
     users = users.gather(np.random.default_rng(contest.seed).permutation(len(users)))
-    data = Dataset(events).extended(None, None if contest.catalogue is None else contest.catalogue.frame, None)
+    data = Dataset.of(events, None if contest.catalogue is None else contest.catalogue.frame)
     if contest.embeddings is None:
         contest = replace(contest, catalogue=read_items(pl.DataFrame({ID: data.items.text, "title": data.titles})))
     for share in CONTEXT_SHARES if isinstance(model, RecPFN) else ():

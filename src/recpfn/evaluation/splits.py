@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from recpfn.data.dataset import Dataset
-from recpfn.data.events import EventLog, in_time_order
+from recpfn.data.events import EventLog, check_clocks, in_time_order
 from recpfn.data.output import write_table
 from recpfn.data.times import describe_moment, parse_moment
 from recpfn.errors import DataError
@@ -52,7 +51,8 @@ def make_split(
         raise DataError("The time split and baskets need a log with a time column. Use the split last or users.")
     events, unit, rng = log.frame.with_columns(read=True), "basket" if baskets else "event", np.random.default_rng(seed)
     if test is not None:
-        events = Dataset(events).extended(test.frame.with_columns(read=False), None, None).events
+        check_clocks("timestamp" in events.columns, "timestamp" in test.frame.columns)
+        events = pl.concat([events, test.frame.with_columns(read=False)], how="diagonal")
     # A step is an event, or a basket. The first is 1.
     step = pl.col("timestamp").rank("dense") if baskets else pl.int_range(1, pl.len() + 1)
     events = in_time_order(events).with_columns(step=step.cast(pl.Int64).over(USER))

@@ -1,49 +1,81 @@
-"""A checkpoint is a folder: a versioned config.json beside model.safetensors."""
+"""A checkpoint is a folder: a versioned config.json beside model.safetensors. Reading one does not import PyTorch."""
 
 import json
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
-import torch
+import numpy as np
 from safetensors import SafetensorError
-from safetensors.torch import load_file, save
+from safetensors.numpy import load_file, save
 
 from recpfn.errors import DataError
 from recpfn.files import atomic_path, read_manifest
-from recpfn.networks.evidence import EvidenceConfig, EvidenceNetwork
-from recpfn.networks.transformer import Transformer, TransformerConfig
+from recpfn.networks.config import EvidenceConfig, TransformerConfig
+
+if TYPE_CHECKING:
+    from recpfn.networks.evidence import EvidenceNetwork
+    from recpfn.networks.transformer import Transformer
 
 FORMAT, VERSION = "recpfn-checkpoint", 1
 SHIPPED = Path(__file__).parent / "weights"
 
-Network = EvidenceNetwork | Transformer
+Network: TypeAlias = "EvidenceNetwork | Transformer"
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    config: EvidenceConfig | TransformerConfig
+    weights: dict[str, np.ndarray]
+    pretraining: dict[str, Any]
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        stored = read_manifest(folder / "config.json", FORMAT, VERSION)
+        values = stored.get("network", {})
+        kind = EvidenceConfig if values.get("kind") == "evidence" else TransformerConfig
+        config = kind.parse(values, str(folder / "config.json"))
+        try:
+            return cls(config, load_file(folder / "model.safetensors"), stored.get("pretraining", {}))
+        except (OSError, SafetensorError) as error:
+            raise DataError(f"{folder / 'model.safetensors'} is missing or damaged: {error}") from error
+
+    def write(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        with atomic_path(folder / "model.safetensors") as path:
+            path.write_bytes(save(self.weights))  # save_file would make it readable by its owner alone
+        record = {"network": self.config.model_dump(), "pretraining": self.pretraining}
+        with atomic_path(folder / "config.json") as path:
+            path.write_text(json.dumps({"format": FORMAT, "version": VERSION} | record, indent=2) + "\n", "utf-8")
+
+    def network(self) -> Network:
+        """In PyTorch, frozen and ready to answer."""
+        import torch
+
+        with torch.random.fork_rng([]):  # the caller's random stream is not ours to advance
+            network = build_network(self.config)
+        try:
+            network.load_state_dict({name: torch.from_numpy(value) for name, value in self.weights.items()})
+        except RuntimeError as error:
+            raise DataError(f"The checkpoint's model.safetensors does not fit its config.json: {error}") from error
+        return network.eval().requires_grad_(False)
 
 
 def build_network(config: EvidenceConfig | TransformerConfig) -> Network:
+    from recpfn.networks.evidence import EvidenceNetwork
+    from recpfn.networks.transformer import Transformer
+
     return EvidenceNetwork(config) if isinstance(config, EvidenceConfig) else Transformer(config)
 
 
 def save_checkpoint(network: Network, folder: Path, pretraining: dict[str, Any]) -> None:
     """Transformers are stored in float16, which halves them; the evidence network is small enough as it is."""
-    folder.mkdir(parents=True, exist_ok=True)
-    dtype = torch.float16 if isinstance(network, Transformer) else torch.float32
-    weights = {name: value.to("cpu", dtype).contiguous() for name, value in network.state_dict().items()}
-    with atomic_path(folder / "model.safetensors") as path:
-        path.write_bytes(save(weights))  # save_file would make it readable by its owner alone
-    config = {"format": FORMAT, "version": VERSION, "network": network.config.model_dump(), "pretraining": pretraining}
-    with atomic_path(folder / "config.json") as path:
-        path.write_text(json.dumps(config, indent=2) + "\n", encoding="utf-8")
+    dtype = np.float16 if isinstance(network.config, TransformerConfig) else np.float32
+    weights = {name: value.cpu().numpy().astype(dtype, order="C") for name, value in network.state_dict().items()}
+    Checkpoint(network.config, weights, pretraining).write(folder)
 
 
 def load_checkpoint(folder: Path) -> tuple[Network, dict[str, Any]]:
-    """The network, frozen and ready to answer, and the record of its pretraining."""
-    stored = read_manifest(folder / "config.json", FORMAT, VERSION)
-    values = stored.get("network", {})
-    kind = EvidenceConfig if values.get("kind") == "evidence" else TransformerConfig
-    with torch.random.fork_rng([]):  # the caller's random stream is not ours to advance
-        network = build_network(kind.parse(values, str(folder / "config.json")))
-    try:
-        network.load_state_dict(load_file(folder / "model.safetensors"))
-    except (OSError, SafetensorError, RuntimeError) as error:
-        raise DataError(f"{folder / 'model.safetensors'} is missing or damaged: {error}") from error
-    return network.eval().requires_grad_(False), stored.get("pretraining", {})
+    """The network, and the record of its pretraining."""
+    checkpoint = Checkpoint.read(folder)
+    return checkpoint.network(), checkpoint.pretraining

@@ -1,6 +1,9 @@
-"""The evidence network: it weighs each candidate's evidence, having read from examples how much each kind counts."""
+"""The evidence network: it weighs each candidate's evidence, having read from examples how much each kind counts.
 
-from typing import Literal, NamedTuple
+This is the form that pretraining differentiates. Inference runs compiled.py and reading.py, which a test holds to it.
+"""
+
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -8,15 +11,7 @@ from torch import Tensor, nn
 from recpfn.context.evidence import HEAD
 from recpfn.context.examples import ABSENT, Examples
 from recpfn.context.layout import CANDIDATE_WIDTH, QUERY_WIDTH
-from recpfn.settings import Settings
-
-
-class EvidenceConfig(Settings):
-    kind: Literal["evidence"] = "evidence"
-    hidden: int = 64
-    learned: int = 32  # features that the read-out weighs beside the raw evidence
-    mood: int = 16
-    rounds: int = 4
+from recpfn.networks.config import EvidenceConfig
 
 
 class Reading(NamedTuple):

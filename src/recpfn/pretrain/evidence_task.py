@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from recpfn.context.examples import Examples, label_examples
+from recpfn.context.examples import Examples, best_sellers_of, label_examples
 from recpfn.context.holdout import hold_out_last, hold_out_latest
 from recpfn.context.layout import CANDIDATE_GROUPS
 from recpfn.context.profiles import prepare_text
@@ -23,6 +23,10 @@ BLINDED_SHARE = 0.15  # of batches lose one group of evidence, so that none is l
 FEWEST_EXAMPLES = 12
 
 
+def _tensors(examples: Examples) -> Tensors:
+    return {name: torch.from_numpy(value) for name, value in examples._asdict().items()}
+
+
 class EvidenceTask:
     def __init__(self, stage: Stage, bank: Bank) -> None:
         self.stage, self.bank = stage, bank
@@ -30,10 +34,10 @@ class EvidenceTask:
     def prepare(self, rng: np.random.Generator) -> Tensors:
         while len((examples := self._label_world(rng)).right) < FEWEST_EXAMPLES:
             pass
-        return examples._asdict() | {"candidates": examples.candidates.half()}
+        return _tensors(examples._replace(candidates=examples.candidates.astype(np.float16)))
 
     def batch(self, world: Tensors, rng: np.random.Generator, validating: bool) -> Tensors:
-        examples = Examples(**world)
+        examples = Examples(**{name: value.numpy() for name, value in world.items()})
         order = rng.permutation(len(examples.right))
         asked, rest = np.split(order, [min(self.stage.queries, len(order) // 2)])
         if not validating and rng.random() < 0.3:
@@ -43,8 +47,8 @@ class EvidenceTask:
             visible[rng.choice(np.unique(CANDIDATE_GROUPS)) == CANDIDATE_GROUPS] = 0
         batch: Tensors = {}
         for role, part in (("query", examples.take(asked)), ("support", examples.take(rest).without_cold())):
-            part = part._replace(candidates=part.candidates.float().mul_(torch.from_numpy(visible)))
-            batch |= {f"{role}.{name}": value for name, value in part._asdict().items()}
+            batch |= {f"{role}.{name}": value for name, value in _tensors(part).items()}
+            batch[f"{role}.candidates"] = batch[f"{role}.candidates"].float().mul_(torch.from_numpy(visible))
         return batch
 
     def loss(self, network: EvidenceNetwork, batch: Tensors) -> Tensor:
@@ -75,7 +79,8 @@ class EvidenceTask:
         order, parts = rng.permutation(np.flatnonzero(~never[world.log.items[held.positions]])), []
         for rows in np.array_split(order, 10):
             histories, answers, asked_at = held.questions(rows)
-            parts.append(label_examples(tables, histories.keep(~new[histories.items]), answers, asked_at, exclude_seen))
+            histories = histories.keep(~new[histories.items])
+            parts.append(label_examples(tables, best_sellers_of(tables), histories, answers, asked_at, exclude_seen))
             if sum(len(part.right) for part in parts) >= self.stage.examples:
                 break
         return Examples.join(parts).take(slice(self.stage.examples))

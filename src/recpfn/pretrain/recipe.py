@@ -7,8 +7,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from recpfn.errors import DataError
-from recpfn.networks.evidence import EvidenceConfig
-from recpfn.networks.transformer import TransformerConfig
+from recpfn.networks.config import EvidenceConfig, TransformerConfig
 from recpfn.prior.mixture import Mixture
 from recpfn.settings import Settings
 

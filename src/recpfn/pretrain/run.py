@@ -9,7 +9,8 @@ import torch
 from recpfn.errors import DataError
 from recpfn.files import atomic_path
 from recpfn.networks.checkpoint import Network, build_network, save_checkpoint
-from recpfn.networks.transformer import Transformer, TransformerConfig
+from recpfn.networks.config import TransformerConfig
+from recpfn.networks.transformer import Transformer
 from recpfn.pretrain.processes import join_processes
 from recpfn.pretrain.recipe import Recipe
 from recpfn.pretrain.stage import StageTrainer

@@ -11,7 +11,7 @@ import torch
 
 from recpfn.devices import has_bfloat16
 from recpfn.networks.checkpoint import Network
-from recpfn.networks.transformer import TransformerConfig
+from recpfn.networks.config import TransformerConfig
 from recpfn.pretrain.evidence_task import EvidenceTask
 from recpfn.pretrain.processes import Processes
 from recpfn.pretrain.recipe import Recipe, Stage

@@ -10,7 +10,8 @@ from torch import Tensor, nn
 from torch.nn.utils import parametrize
 
 from recpfn.networks.attention import TypeA, TypeB
-from recpfn.networks.transformer import Transformer, TransformerConfig
+from recpfn.networks.config import TransformerConfig
+from recpfn.networks.transformer import Transformer
 
 
 class SlotLinear(nn.Module):

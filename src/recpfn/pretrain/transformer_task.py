@@ -5,7 +5,8 @@ import torch
 from torch import Tensor
 
 from recpfn.context.selector import WINDOW, SupportSelector
-from recpfn.networks.transformer import Transformer, TransformerConfig
+from recpfn.networks.config import TransformerConfig
+from recpfn.networks.transformer import Transformer
 from recpfn.pretrain.recipe import Stage
 from recpfn.pretrain.task import Tensors, mrr_at_10
 from recpfn.prior.bank import Bank

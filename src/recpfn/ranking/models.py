@@ -1,6 +1,7 @@
 """From a model's name, or a checkpoint folder, to its scorer."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -9,12 +10,12 @@ from pydantic import NonNegativeInt
 from recpfn.data.encoder import DEFAULT_ENCODER
 from recpfn.devices import choose_device
 from recpfn.errors import DataError
-from recpfn.networks.checkpoint import SHIPPED, Network, load_checkpoint
-from recpfn.networks.transformer import Transformer
+from recpfn.networks.checkpoint import SHIPPED, Checkpoint
+from recpfn.networks.compiled import CompiledNetwork
+from recpfn.networks.config import EvidenceConfig, TransformerConfig
 from recpfn.ranking.baselines import BASELINES
 from recpfn.ranking.evidence import EvidenceOptions, EvidenceScorer
 from recpfn.ranking.scorer import Scorer
-from recpfn.ranking.transformer import TransformerOptions, TransformerScorer
 from recpfn.settings import Settings
 
 NETWORKS = ("evidence", "transformer")
@@ -32,32 +33,40 @@ class ModelSettings(Settings):
 class Model:
     settings: ModelSettings
     device: str
-    network: Network | None = None
-    pretraining: dict[str, Any] | None = None
+    checkpoint: Checkpoint | None = None
 
     @classmethod
-    def open(cls, settings: ModelSettings, device: str, checkpoint: Path | None = None) -> Self:
-        name, device = settings.model, str(choose_device(device))
-        if checkpoint is None and name not in BASELINES:
-            checkpoint = SHIPPED / name if name in NETWORKS else Path(name)
-            if not checkpoint.is_dir():
+    def open(cls, settings: ModelSettings, device: str, folder: Path | None = None) -> Self:
+        name, device = settings.model, device if device in ("auto", "cpu") else str(choose_device(device))
+        if folder is None and name not in BASELINES:
+            folder = SHIPPED / name if name in NETWORKS else Path(name)
+            if not folder.is_dir():
                 names = ", ".join([*NETWORKS, *BASELINES])
                 raise DataError(f"There is no model {name!r}. Name a checkpoint folder or one of {names}.")
-        model = cls(settings, device) if checkpoint is None else cls(settings, device, *load_checkpoint(checkpoint))
+        model = cls(settings, device, None if folder is None else Checkpoint.read(folder))
         model.new_scorer()  # faulty options are refused now, not after the log has been read
         return model
 
     @property
     def encoder(self) -> str:
-        own = self.network.config.encoder if isinstance(self.network, Transformer) else DEFAULT_ENCODER
-        return self.settings.encoder or own
+        config = self.checkpoint and self.checkpoint.config
+        return self.settings.encoder or (config.encoder if isinstance(config, TransformerConfig) else DEFAULT_ENCODER)
 
     def new_scorer(self) -> Scorer:
-        settings, device = self.settings, choose_device(self.device)
+        settings = self.settings
         given = settings.model_options, "model_options"
-        if self.network is None:
+        if self.checkpoint is None:
             baseline = BASELINES[settings.model]
             return baseline(baseline.Options.parse(*given))
-        if isinstance(self.network, Transformer):
-            return TransformerScorer(self.network, TransformerOptions.parse(*given), device, settings.seed)
-        return EvidenceScorer(self.network, EvidenceOptions.parse(*given), device, settings.seed, settings.calibrate)
+        if isinstance(self._network, CompiledNetwork):
+            return EvidenceScorer(self._network, EvidenceOptions.parse(*given), settings.seed, settings.calibrate)
+        from recpfn.ranking.transformer import TransformerOptions, TransformerScorer  # this alone needs PyTorch
+
+        options = TransformerOptions.parse(*given)
+        return TransformerScorer(self._network, options, choose_device(self.device), settings.seed)
+
+    @cached_property
+    def _network(self) -> Any:
+        assert self.checkpoint is not None
+        config, weights = self.checkpoint.config, self.checkpoint.weights
+        return CompiledNetwork(config, weights) if isinstance(config, EvidenceConfig) else self.checkpoint.network()

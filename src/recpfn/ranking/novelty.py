@@ -14,11 +14,11 @@ class Novelty:
     def __init__(self, tables: Tables, chance: float) -> None:
         self.cold, self.neighbours = tables.facts["popularity"] == 0, tables.text_neighbours[:, :NEAREST]
         self.chance = chance * PLAUSIBLE_SHARE / max(self.cold.mean(), PLAUSIBLE_SHARE)
+        self.applies = bool(self.chance and self.neighbours.size and self.cold.any())
 
-    def least_chances(self, last_items: np.ndarray, candidates: np.ndarray) -> np.ndarray:
-        """(queries,) and (queries, candidates) -> (queries, candidates)"""
-        near, least = self.neighbours[last_items], np.zeros(candidates.shape, np.float32)
+    def lift(self, chances: np.ndarray, last_items: np.ndarray, candidates: np.ndarray) -> None:
+        """`chances` and `candidates` are (queries, candidates)."""
+        near = self.neighbours[np.minimum(last_items, len(self.neighbours) - 1)]
         rows, ranks = np.nonzero((near >= 0) & self.cold[near])
         found, places = np.nonzero(candidates[rows] == near[rows, ranks, None])
-        least[rows[found], places] = self.chance / (1 + ranks[found])
-        return least
+        chances[rows[found], places] = np.maximum(chances[rows[found], places], self.chance / (1 + ranks[found]))

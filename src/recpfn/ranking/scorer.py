@@ -1,13 +1,13 @@
 """The one protocol that every model implements, the networks and the baselines alike."""
 
-from typing import NamedTuple, Protocol, Self
+from typing import NamedTuple, Protocol, Self, runtime_checkable
 
 import numpy as np
 
 from recpfn.context.candidates import Eligible
 from recpfn.sequences import Sequences, offsets_of
 
-Learned = dict[str, np.ndarray]
+Learned = Arrays = dict[str, np.ndarray]
 
 
 class Queries(NamedTuple):
@@ -40,3 +40,16 @@ class Scorer(Protocol):
 
     def learned(self, complete: bool = False) -> Learned:
         """What `fit` concluded, free of item numbers. With `complete`, also what it left until first needed."""
+
+
+@runtime_checkable
+class Indexed(Protocol):
+    """A scorer whose tables are too dear to build again for each load and each small update."""
+
+    def arrays(self) -> Arrays: ...
+
+    def restore(self, arrays: Arrays, learned: Learned) -> None:
+        """In place of `fit`. `learned` is complete."""
+
+    def patched(self, before: Sequences, after: Sequences, n_items: int) -> Scorer:
+        """A copy for which the stretches `before`, of the log that `fit` was given, now read `after`."""

@@ -1,0 +1,1 @@
+"""Speed and scale, by the clock on the wall."""

@@ -1,0 +1,66 @@
+"""The shapes of the two networks, as recipes and checkpoints state them."""
+
+from typing import Literal, Self
+
+import numpy as np
+from pydantic import model_validator
+
+from recpfn.data.encoder import DEFAULT_ENCODER
+from recpfn.settings import Settings
+from recpfn.vectors import unit, whiten
+
+SIZES: dict[str, dict[str, int]] = {
+    "base": {"blocks": 6, "heads": 8},
+    "small": {"blocks": 4, "heads": 8},
+    "mini": {"blocks": 2, "heads": 8},
+    "laptop": {"blocks": 2, "heads": 4, "spare_width": 128},
+}
+
+
+class TransformerConfig(Settings):
+    kind: Literal["transformer"] = "transformer"
+    encoder: str = DEFAULT_ENCODER
+    embedding_width: int = 384
+    blocks: int = 6
+    heads: int = 8
+    dropout: float = 0.2
+    # The paper has none of the following.
+    spare_width: int = 0  # room beside the embedding, in which a token can carry its predecessor
+    start_token: bool = False  # tells a sequence's first item from a repeated one
+    whiten: bool = False
+    fingerprint: float = 0  # length of a random vector added to each item, which tells like titles apart
+
+    @model_validator(mode="before")
+    @classmethod
+    def _expand_size(cls, values: dict) -> dict:
+        values = dict(values)
+        size = values.pop("size", "base")
+        if size not in SIZES:
+            raise ValueError(f"size must be one of {', '.join(SIZES)}")
+        return SIZES[size] | values
+
+    @model_validator(mode="after")
+    def _check_heads(self) -> Self:
+        if self.heads < 1 or self.width % self.heads:
+            raise ValueError("embedding_width + spare_width must be a multiple of heads")
+        return self
+
+    @property
+    def width(self) -> int:
+        return self.embedding_width + self.spare_width
+
+    def embed(self, vectors: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """A catalogue's vectors as the network takes them. Items with none get random ones."""
+        random = unit(rng.standard_normal(vectors.shape, np.float32))
+        if self.whiten:  # then rotated, so that each part of the vector holds a like share of it
+            rotation = np.linalg.qr(np.random.default_rng(0).standard_normal((self.embedding_width,) * 2))[0]
+            vectors = whiten(vectors, self.embedding_width, power=1) @ rotation.astype(np.float32)
+        return unit(unit(vectors) + random * np.where(vectors.any(1), self.fingerprint, 1)[:, None].astype(np.float32))
+
+
+class EvidenceConfig(Settings):
+    kind: Literal["evidence"] = "evidence"
+    hidden: int = 64
+    learned: int = 32  # features that the read-out weighs beside the raw evidence
+    mood: int = 16
+    rounds: int = 4
