@@ -19,5 +19,5 @@ lint: .venv/installed
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet $(TORCH) $(if $(TORCH_INDEX),--index-url $(TORCH_INDEX))
-	$(BIN)/pip install --quiet $(TORCH) --editable '.[demo,dev]'
+	$(BIN)/pip install --quiet $(TORCH) --editable '.[demo,dev,plot,ray,serve]'
 	touch $@

@@ -7,6 +7,7 @@ from recpfn.sequences import Sequences
 
 MODELS = ["evidence", "transformer", "embknn", "itemknn", "markov", "popular", "repeat"]
 START = 1_700_000_000
+HOSTILE_TITLE = """<img src=x onerror="window.attacked=1"><script>window.attacked=1</script> $\\x{$"""
 
 
 def log_of(histories, clock=False):

@@ -6,9 +6,9 @@ import sys
 from pathlib import Path
 
 import pytest
-from samples import lists, log_of
+from samples import lists, log_of, ring
 
-from recpfn import DataError, RecPFN, saved
+from recpfn import DataError, RecPFN, saved, storage
 from recpfn.data import encoder
 from recpfn.pretrain.recipe import Recipe
 from recpfn.pretrain.run import pretrain
@@ -74,9 +74,10 @@ def test_a_folder_of_other_files_is_not_saved_into(shop):
         RecPFN.load(shop).save(shop.parent)
 
 
-def test_a_recommender_of_format_1_opens_whole_without_the_encoder(monkeypatch):
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_recommender_of_each_format_opens_whole_without_the_encoder(monkeypatch, version):
     monkeypatch.setattr(encoder, "load_encoder", lambda *_: pytest.fail("the encoder was loaded"))
-    recommender = RecPFN.load(FIXTURES / "recommender-1")
+    recommender = RecPFN.load(FIXTURES / f"recommender-{version}")
     expected = json.loads((FIXTURES / "recommender-1.json").read_text())
     assert lists(recommender.recommend(k=2, where={"in_stock": "yes"})) == expected["lists"]
     assert recommender.titles == expected["titles"]
@@ -91,3 +92,23 @@ def test_a_checkpoint_and_a_run_of_format_1_open_and_continue(tmp_path):
     pretrain(Recipe.parse(json.loads((run / "config.json").read_text())["pretraining"]["recipe"], ""), run)
     later = (run / "log.jsonl").read_text().splitlines()
     assert later[: len(earlier)] == earlier and len(later) > len(earlier)
+
+
+def test_large_files_are_mapped_and_verify_finds_their_damage(tmp_path, monkeypatch):
+    monkeypatch.setattr(saved, "LARGE", 500)
+    monkeypatch.setattr(storage, "LARGE", 500)
+    recommender = RecPFN().fit(ring())
+    recommender.save(tmp_path)
+    assert RecPFN.load(tmp_path).recommend().equals(recommender.recommend())
+    [path] = tmp_path.rglob("tables.profiles.npy")
+    path.write_bytes(path.read_bytes()[:-1] + b"x")
+    with pytest.raises(DataError, match="profiles"):
+        RecPFN.load(tmp_path, verify=True)
+    path.write_bytes(path.read_bytes()[:-1])
+    with pytest.raises(DataError, match="profiles"):
+        RecPFN.load(tmp_path)
+
+
+def test_a_saved_folder_answers_without_pytorch():
+    script = "import sys, recpfn; recpfn.RecPFN.load(sys.argv[1]).recommend(); sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", script, FIXTURES / "recommender-2"]).returncode == 0

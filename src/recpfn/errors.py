@@ -1,5 +1,8 @@
 """What recpfn raises and warns about when the input is at fault."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class DataError(ValueError):
     """The input cannot be used. The message names the cause and, where there is one, the remedy."""
@@ -7,3 +10,12 @@ class DataError(ValueError):
 
 class DataWarning(UserWarning):
     """The input was used, but not all of it, or not in the way the caller may expect."""
+
+
+@contextmanager
+def needing_extra(name: str) -> Iterator[None]:
+    """Around the imports of an optional part."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise DataError(f"This needs {error.name}. Install the extra: in a clone, pip install '.[{name}]'") from error

@@ -7,11 +7,9 @@ import numpy as np
 
 from recpfn.context.pairs import REACH
 from recpfn.data.dataset import Dataset
-from recpfn.ranking.reasons import find_links, find_sequences
+from recpfn.ranking.reasons import ALIKE, find_links, find_sequences
 from recpfn.ranking.scorer import Scorer
 from recpfn.sequences import Sequences
-
-ALIKE = 0.5  # the cosine from which the text mentions it
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """A model with its indexed log, and the ways from one such state to the next."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import polars as pl
@@ -24,6 +24,7 @@ class Origin:
     events: EventOptions
     items: TableOptions
     from_pandas: bool
+    journal: dict[str, int] = field(default_factory=dict)  # a service's journal, and its last entry that is held
 
 
 @dataclass(frozen=True)

@@ -160,6 +160,11 @@ class RecPFN:
         return data.items.typed.gather(data.histories_of(rows).items).to_list()
 
     @property
+    def users(self) -> pl.Series:
+        """The log's users, sorted."""
+        return self._state.data.users.typed.sort().alias("user_id")
+
+    @property
     def titles(self) -> dict[Any, str]:
         """{item id: title}, for the items that have one."""
         data = self._state.data

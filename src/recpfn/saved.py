@@ -25,8 +25,7 @@ from recpfn.storage import LARGE, MANIFEST, current_generation, new_generation
 DATASET_FIELDS = ("encoded", "user_type", "item_type", "session_gap")
 
 
-def write_saved(folder: Path, fitted: Fitted, notes: dict[str, Any] | None = None) -> None:
-    """`notes` go into the manifest, and so change with the files in one step."""
+def write_saved(folder: Path, fitted: Fitted) -> None:
     model, data, scorer = fitted.model, fitted.data, fitted.ranker.scorer
     learned, ids = scorer.learned(complete=True), {"user": data.users, "item": data.items}
     record = {
@@ -47,7 +46,7 @@ def write_saved(folder: Path, fitted: Fitted, notes: dict[str, Any] | None = Non
     if data.embeddings is not None:
         frames["embedded-ids"], groups["items"]["vectors"] = data.embeddings.ids.to_frame("id"), data.embeddings.vectors
     try:
-        with new_generation(folder, to_jsonable_python(record) | (notes or {})) as files:
+        with new_generation(folder, to_jsonable_python(record)) as files:
             for name, frame in frames.items():
                 frame.write_parquet(files / f"{name}.parquet")
             for group, arrays in groups.items():
@@ -80,7 +79,8 @@ def _read(files: Path, manifest: dict[str, Any], device: str) -> Fitted:
     checkpoint = files / "checkpoint" if "checkpoint/config.json" in manifest["sha256"] else None
     model = Model.open(ModelSettings.parse(manifest["model"], source), device, checkpoint)
     options = EventOptions.parse(origin["events"], source), TableOptions.parse(origin["items"], source)
-    origin, learned = Origin(*options, origin["from_pandas"]), load_file(files / "learned.safetensors")
+    origin = Origin(*options, origin["from_pandas"], origin.get("journal", {}))
+    learned = load_file(files / "learned.safetensors")
     data, scorer = (_first_dataset if manifest["version"] == 1 else _dataset)(files, manifest), model.new_scorer()
     if isinstance(scorer, Indexed) and (tables := _arrays(files, manifest, "tables")):
         scorer.restore(tables, learned)

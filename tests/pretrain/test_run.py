@@ -56,7 +56,7 @@ def test_a_resumed_run_ends_exactly_where_an_unbroken_one_does(tmp_path, recipe,
 
 def test_the_loss_falls_on_worlds_that_were_not_trained_on(tmp_path):
     values = load_recipe("tiny-evidence").model_dump()
-    values["stages"][0] |= {"worlds": 24, "epochs": 30, "steps": 2, "validation_steps": 12}
+    values["stages"][0] |= {"worlds": 24, "epochs": 30, "steps": 2, "validation_steps": 12, "learning_rate": 3e-3}
     pretrain(Recipe.parse(values, "a test"), tmp_path)
     assert log(tmp_path)[-1]["validation_loss"] < log(tmp_path)[0]["validation_loss"] - 0.1
 

@@ -5,7 +5,7 @@ import warnings
 
 import typer
 
-from recpfn.cli import bank, demo, evaluate, explain, fit, inspect, pretrain, recommend, simulate, update
+from recpfn.cli import bank, demo, evaluate, explain, fit, inspect, pretrain, recommend, serve, simulate, update
 from recpfn.cli.terminal import note
 from recpfn.errors import DataError, DataWarning
 
@@ -18,7 +18,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for module in (demo, inspect, recommend, explain, fit, update, evaluate, pretrain, simulate, bank):
+for module in (demo, inspect, recommend, explain, fit, update, evaluate, serve, pretrain, simulate, bank):
     app.command(module.__name__.rpartition(".")[2])(module.command)
 
 

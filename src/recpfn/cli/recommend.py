@@ -3,11 +3,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
+import typer
+
 from recpfn.cli.flags import flag, given, json_or_text, pairs, with_groups
 from recpfn.cli.opening import ModelFlags, Source, open_recommender
 from recpfn.cli.reading import ItemFlags, LogFlags, Text, Texts
 from recpfn.cli.terminal import note, show_table
-from recpfn.errors import DataError
+from recpfn.errors import DataError, needing_extra
 
 TERMINAL_ROWS = 100
 
@@ -36,6 +38,17 @@ class ListFlags:
         )
 
 
+@dataclass
+class EngineFlags:
+    engine: Annotated[str, flag(text="local (the default), or ray: for a saved folder, with the extra `ray`.")] = (
+        "local"
+    )
+    address: Annotated[Text, flag(text="Of a Ray cluster to join. Without it, a local Ray is started.")] = None
+    workers: Annotated[int | None, typer.Option(min=1, help="The most Ray workers; one for each core by default.")] = (
+        None
+    )
+
+
 @with_groups
 def command(
     source: Source,
@@ -43,11 +56,13 @@ def command(
     items: ItemFlags,
     log: LogFlags,
     model: ModelFlags,
+    engine: EngineFlags,
     output: Annotated[Path | None, flag("-o", "--output", text="A .csv, .tsv, .parquet or .jsonl file.")] = None,
     titles: Annotated[bool, flag("--titles", text="Add a column of titles.")] = False,
     for_user: Annotated[Texts, flag(text="Only for this user; repeat for more.", metavar="ID")] = None,
     after: Annotated[Texts, flag(text="For a history of your own: its items, oldest first.", metavar="ID")] = None,
     for_item: Annotated[Texts, flag(text="What goes with this item; repeat for more.", metavar="ID")] = None,
+    histories: Annotated[Texts, flag(text="For the histories in these files or globs.", metavar="FILE")] = None,
 ) -> None:
     """Recommend the next items for every user.
 
@@ -56,14 +71,23 @@ def command(
     import polars as pl
 
     from recpfn.data.output import check_destination, write_stream, write_table
+    from recpfn.data.tables import load_table
 
-    if sum(map(bool, (for_user, after, for_item))) > 1:
-        raise DataError("Choose one of --for-user, --after and --for-item.")
-    if output:
-        check_destination(output, inputs=[*source, items.items, items.embeddings, lists.allow, lists.deny])
+    if sum(map(bool, (for_user, after, for_item, histories))) > 1:
+        raise DataError("Choose one of --for-user, --after, --for-item and --histories.")
+    if output and (output.suffix or engine.engine != "ray"):
+        check_destination(output, [*source, *(histories or ()), items.items, items.embeddings, lists.allow, lists.deny])
+    if engine != EngineFlags():
+        others = for_user or after or for_item or items.items or items.embeddings or log.options()
+        if others or model.options().keys() - {"device"}:
+            raise DataError("Ray scores a saved folder as it is, for all its users or for --histories.")
+        return _on_ray(source, lists, engine, output, histories or [], titles, model.device or "auto")
     options, recommender = lists.options(), open_recommender(source, log, items, model)
     if for_item:
         result = recommender.recommend_to_items(for_item, **options)
+    elif histories:
+        asked = load_table(histories, "histories").frame
+        result = recommender.recommend_next(asked, exclude_seen=not lists.include_seen, **options)
     else:
         ask = recommender.recommend_next if after else recommender.recommend
         result = ask(after or for_user or None, exclude_seen=not lists.include_seen, **options)
@@ -81,3 +105,31 @@ def command(
             note(f"These are the first {TERMINAL_ROWS} of {frame.height:,} rows. Write them all with -o FILE.")
     else:
         write_stream(frame, sys.stdout.buffer)
+
+
+def _on_ray(
+    source: list[str],
+    lists: ListFlags,
+    engine: EngineFlags,
+    output: Path | None,
+    histories: list[str],
+    titles: bool,
+    device: str,
+) -> None:
+    from recpfn.data.times import parse_moment
+    from recpfn.storage import is_saved
+
+    if engine.engine != "ray":
+        raise DataError("--engine is local or ray, and --address and --workers go with ray.")
+    if len(source) > 1 or not is_saved(Path(source[0])):
+        raise DataError("Ray's workers load a saved folder. Make one with recpfn fit.")
+    if output is None or (not output.suffix and output.exists()):
+        raise DataError("With Ray, -o must name a file, or a new folder for Parquet parts.")
+    with needing_extra("ray"):
+        from recpfn.serving.ray_job import Job, run_on_ray
+
+    options = lists.options() | {"exclude_seen": not lists.include_seen}
+    if lists.at:  # so that "now" is one moment for all workers
+        options["at"] = parse_moment(lists.at)
+    job = Job(Path(source[0]), options, histories, titles, device)
+    note(f"{output}: {run_on_ray(job, output, address=engine.address, workers=engine.workers):,} rows.")

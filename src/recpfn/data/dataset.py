@@ -113,6 +113,10 @@ class Dataset:
         return titles.fill_null(pl.Series([logged.get(item) for item in self.items.text], dtype=pl.String))
 
     @cached_property
+    def search_text(self) -> pl.Series:
+        return (self.titles.fill_null("") + " " + self.items.text).str.to_lowercase()
+
+    @cached_property
     def vectors(self) -> np.ndarray | None:
         """For each item number; zeros where it has none."""
         if self.embeddings is None:

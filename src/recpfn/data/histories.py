@@ -73,17 +73,17 @@ def read_item_list(path: str, what: str) -> pl.Series | pl.DataFrame:
     table = load_table(path, what)
     columns = table.frame.columns
     item = require_column(columns, "catalogue_item", None, table.source, "item")
-    key = _key_column(table)
+    key = key_column(table)
     return table.frame.select(query_id=key, item_id=item).drop_nulls() if key else table.frame[item].drop_nulls()
 
 
 def is_per_query(data: Any) -> bool:
-    return isinstance(data, Mapping) or (is_frame(data) and _key_column(load_table(data, "list")) is not None)
+    return isinstance(data, Mapping) or (is_frame(data) and key_column(load_table(data, "list")) is not None)
 
 
 def _from_frame(data: Any, items: IdMap, what: str) -> Keyed:
     table = load_table(data, what)
-    key = _key_column(table)
+    key = key_column(table)
     if key is None:
         table, key = replace(table, frame=table.frame.with_columns(query_id=pl.lit(0, pl.Int64))), "query_id"
     keys, typed = distinct_keys(table.frame[key], f"the query ids of {what}")
@@ -95,7 +95,7 @@ def _from_frame(data: Any, items: IdMap, what: str) -> Keyed:
     return _known(keys, typed, sequences, events["item_id"], items)._replace(from_pandas=table.from_pandas)
 
 
-def _key_column(table: Table) -> str | None:
+def key_column(table: Table) -> str | None:
     columns = table.frame.columns
     return find_column(columns, "query", None, table.source) or find_column(columns, "user", None, table.source)
 

@@ -75,7 +75,7 @@ def _from_pandas(data: Any) -> pl.DataFrame:
 
 
 def _load_files(patterns: list[Any], options: FileOptions) -> Table:
-    paths = [path for pattern in patterns for path in _expand(os.path.expanduser(pattern))]
+    paths = expand_paths(patterns)
     frames = [read_file(path, options) for path in paths]
     parts = [(path, frame) for path, frame in zip(paths, frames, strict=True) if frame.width] or [(paths[0], frames[0])]
     first_path, first = parts[0]
@@ -93,6 +93,10 @@ def _load_files(patterns: list[Any], options: FileOptions) -> Table:
     as_text = {name: pl.String for name in mixed if not first[name].dtype.is_nested()}
     joined = pl.concat([frame.cast(pl.Schema(as_text)) for frame in aligned], how="diagonal_relaxed")
     return Table(joined, ", ".join(map(str, patterns)))
+
+
+def expand_paths(patterns: list[Any]) -> list[Path]:
+    return [path for pattern in patterns for path in _expand(os.path.expanduser(pattern))]
 
 
 def _expand(pattern: str) -> list[Path]:

@@ -28,7 +28,7 @@ Group = Literal[
     "pairs", "supports", "paths", "factors", "links", "text", "popularity", "promise", "repeats", "time", "order"
 ]
 QUERIES, EXAMPLES = 32, 128  # at a time: enough to outweigh the Python around them, and few enough to stay in cache
-LARGE_LOG = 5_000_000  # events
+LARGE_LOG = 2_000_000  # events
 LONG_HISTORY = 20  # a history of this many events points at more items, so it gets twice the candidates
 
 

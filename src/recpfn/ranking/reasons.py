@@ -10,6 +10,7 @@ from recpfn.sequences import Sequences
 from recpfn.vectors import unit
 
 LINKED, SHOWN, EXAMINED = 30, 8, 2000  # latest items of the history; sequences; visits to the item that compete
+ALIKE = 0.5  # the cosine from which an explanation mentions it
 
 
 class Link(NamedTuple):
@@ -20,6 +21,12 @@ class Link(NamedTuple):
     likeness: float | None  # the cosine of their vectors
 
 
+def likeness_of(vectors: np.ndarray | None, item: int, other: int) -> float | None:
+    if vectors is None or not vectors[item].any() or not vectors[other].any():
+        return None
+    return float(unit(vectors[item]) @ unit(vectors[other]))
+
+
 def find_links(log: Sequences, vectors: np.ndarray | None, history: np.ndarray, item: int) -> list[Link]:
     """One for each of the history's latest distinct items, latest first."""
     owners, visits = log.owners, np.flatnonzero(log.items == item)
@@ -28,10 +35,10 @@ def find_links(log: Sequences, vectors: np.ndarray | None, history: np.ndarray, 
     company = log.take(np.unique(owners[visits]))
     company_owners, links = company.owners, []
     for other in list(dict.fromkeys(history[::-1].tolist()))[:LINKED]:
-        comparable = vectors is not None and vectors[item].any() and vectors[other].any()
-        likeness = float(unit(vectors[item]) @ unit(vectors[other])) if vectors is not None and comparable else None
         met, shared = earlier == other, len(np.unique(company_owners[company.items == other]))
-        links.append(Link(other, int(met[:, 0].sum()), int(met.any(1).sum()), shared, likeness))
+        links.append(
+            Link(other, int(met[:, 0].sum()), int(met.any(1).sum()), shared, likeness_of(vectors, item, other))
+        )
     return links
 
 

@@ -1,0 +1,38 @@
+"""Questions that arrive while others are being answered go together, which shares the cost of a call among them."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from recpfn.serving.answers import Asked, recommend
+from recpfn.serving.live import LiveFolder
+from recpfn.serving.messages import Question
+
+
+class Batcher:
+    def __init__(self, live: LiveFolder) -> None:
+        self.live, self.waiting = live, 0
+        self._queues: dict[object, list[tuple[Question, asyncio.Future]]] = {}
+        self._thread = ThreadPoolExecutor(1)
+        self._draining: asyncio.Task | None = None
+
+    async def answer(self, q: Question) -> dict[str, Any]:
+        filtered = q.allow is not None or q.deny or q.where or q.cap
+        kind = object() if filtered else (q.user_id is None, q.item_id is None, q.k, q.exclude_seen, q.at)
+        future = asyncio.get_running_loop().create_future()
+        self._queues.setdefault(kind, []).append((q, future))
+        self.waiting += 1
+        if self._draining is None or self._draining.done():
+            self._draining = asyncio.create_task(self._drain())
+        return await future
+
+    async def _drain(self) -> None:
+        while self._queues:
+            queue, live = self._queues.pop(next(iter(self._queues))), self.live
+            batch = [Asked(q, live.pending.get(str(q.user_id), ()) if q.user_id else ()) for q, _ in queue]
+            work = asyncio.wrap_future(self._thread.submit(recommend, live.fitted, queue[0][0], batch))
+            await asyncio.wait([work])
+            self.waiting -= len(queue)
+            for n, (_, future) in enumerate(queue):
+                if not future.done():  # it is, if its request was cancelled
+                    future.set_exception(error) if (error := work.exception()) else future.set_result(work.result()[n])

@@ -1,0 +1,153 @@
+"""Scoring on Ray Data. Each worker maps the saved folder once, and a lost worker's batches are scored again."""
+
+import os
+import shutil
+import uuid
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import ray
+import ray.data
+
+from recpfn.data.histories import key_column
+from recpfn.data.ids import id_text
+from recpfn.data.output import write_table
+from recpfn.data.tables import expand_paths, load_table
+from recpfn.errors import DataError
+from recpfn.recommender import RecPFN
+from recpfn.storage import MANIFEST
+
+USERS_A_BATCH = 20_000
+BYTES_A_GROUP = 16 << 20  # of Parquet
+PLACE, GROUP = "recpfn place", "recpfn group"  # a row's place in the input, and the worker's batch that it joins
+
+
+@dataclass(frozen=True)
+class Job:
+    folder: Path  # every worker must see it, the histories and a folder of results at the same paths
+    options: dict[str, Any] = field(default_factory=dict)  # of `recommend`
+    histories: list[str] = field(default_factory=list)  # with none, the lists are for the folder's users
+    titles: bool = False
+    device: str = "auto"
+
+
+class Worker:
+    def __init__(self, job: Job, manifest: bytes) -> None:
+        self.job, self.recommender = job, RecPFN.load(job.folder, device=job.device)
+        self.is_current = (job.folder / MANIFEST).read_bytes() == manifest
+        self.users = None if job.histories else self.recommender.users
+        self.titles = self.recommender.titles if job.titles else None
+
+    def __call__(self, batch: pa.Table) -> pa.Table:
+        if not self.is_current:
+            raise DataError(f"{self.job.folder} was saved over while the job ran. Run it again.")
+        frame = pl.DataFrame(batch)
+        if self.users is not None:
+            places = frame["id"]
+            found = _as_polars(self.recommender.recommend(self.users.gather(places), **self.job.options))
+        else:
+            frame = frame.sort(PLACE)
+            places = frame.filter(id_text(frame[_key_of(frame)], "The histories").is_first_distinct())[PLACE]
+            found = _as_polars(self.recommender.recommend_next(frame.drop(PLACE, GROUP), **self.job.options))
+        keys = self.users.gather(places) if self.users is not None else _keys_at(frame, places)
+        order = found.to_series().cast(pl.String).replace_strict(keys.cast(pl.String), places, return_dtype=pl.Int64)
+        if self.titles is not None:
+            found = found.with_columns(title=pl.Series([self.titles.get(i) for i in found["item_id"]], dtype=pl.String))
+        return found.with_columns(order.cast(pl.Int64).alias(PLACE)).to_arrow()
+
+
+def run_on_ray(job: Job, output: Path, *, address: str | None = None, workers: int | None = None) -> int:
+    """Returns the number of rows. An `output` with no suffix becomes a folder, in which workers write parts."""
+    job = Job(
+        job.folder.resolve(),
+        job.options,
+        [str(p.resolve()) for p in expand_paths(job.histories)],
+        job.titles,
+        job.device,
+    )
+    manifest, recommender = (job.folder / MANIFEST).read_bytes(), RecPFN.load(job.folder, device="cpu")
+    recommender.recommend([], **job.options)  # faulty options are refused before a cluster starts
+    started = not ray.is_initialized()
+    if started:
+        os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+        local: dict[str, Any] = {"address": "local", "include_dashboard": False, "_node_ip_address": "127.0.0.1"}
+        ray.init(**({"address": address} if address else local), logging_level="error")
+    try:
+        cores = int(ray.cluster_resources()["CPU"])
+        return _write(_scored(job, manifest, len(recommender.users), workers or cores), output)
+    except ray.exceptions.RayTaskError as error:
+        raise _own_error(error) or error from None
+    finally:
+        if started:
+            ray.shutdown()
+
+
+def _scored(job: Job, manifest: bytes, n_users: int, workers: int) -> ray.data.Dataset:
+    context = ray.data.DataContext.get_current()
+    context.enable_progress_bars = context.enable_operator_progress_bars = False
+    context.shuffle_strategy = ray.data.context.ShuffleStrategy.SORT_SHUFFLE_PULL_BASED  # needs no actors of its own
+    pool: dict[str, Any] = {
+        "fn_constructor_args": (job, manifest),
+        "compute": ray.data.ActorPoolStrategy(min_size=1, max_size=workers),
+        "batch_format": "pyarrow",
+        "num_cpus": 1,
+    }
+    if not job.histories:
+        blocks = min(max(-(-n_users // USERS_A_BATCH), 4 * workers), n_users)
+        return (
+            ray.data.range(n_users, override_num_blocks=blocks)
+            .materialize()
+            .map_batches(Worker, batch_size=None, **pool)
+        )
+    groups = max(sum(os.path.getsize(path) for path in job.histories) // BYTES_A_GROUP, 4 * workers)
+
+    def read(numbers: pa.Table) -> pa.Table:
+        """A query's events may lie in any of the files, so they are brought together by a hash of its id."""
+        [number] = numbers["id"].to_pylist()
+        frame = load_table(job.histories[number], "histories").frame
+        group = (id_text(frame[_key_of(frame)], job.histories[number]).hash() % groups).cast(pl.Int64)
+        return frame.with_columns(
+            group.alias(GROUP), pl.Series(PLACE, (number << 40) + np.arange(frame.height))
+        ).to_arrow()
+
+    files = ray.data.range(len(job.histories), override_num_blocks=len(job.histories))
+    rows = files.map_batches(read, batch_size=1, batch_format="pyarrow")
+    return rows.groupby(GROUP).map_groups(Worker, **pool)
+
+
+def _write(scored: ray.data.Dataset, output: Path) -> int:
+    if output.suffix:
+        frame = pl.concat(map(pl.DataFrame, scored.iter_batches(batch_size=None, batch_format="pyarrow")))
+        write_table(frame.sort(PLACE, "rank").drop(PLACE), output)
+        return frame.height
+    temporary = output.resolve().with_name(f".{uuid.uuid4().hex[:8]}.{output.name}")
+    try:
+        scored.materialize().drop_columns([PLACE]).write_parquet(str(temporary))
+        temporary.rename(output)
+    finally:
+        shutil.rmtree(temporary, ignore_errors=True)
+    return sum(pl.scan_parquet(part, glob=False).select(pl.len()).collect().item() for part in output.iterdir())
+
+
+def _key_of(frame: pl.DataFrame) -> str:
+    if (key := key_column(load_table(frame.drop(PLACE, GROUP, strict=False), "histories"))) is None:
+        raise DataError("On Ray, the histories need a query_id or user_id column.")
+    return key
+
+
+def _keys_at(frame: pl.DataFrame, places: pl.Series) -> pl.Series:
+    return id_text(frame.filter(pl.col(PLACE).is_in(places.implode()))[_key_of(frame)], "The histories")
+
+
+def _as_polars(frame: Any) -> pl.DataFrame:
+    return frame if isinstance(frame, pl.DataFrame) else pl.from_pandas(frame)
+
+
+def _own_error(error: BaseException | None) -> DataError | None:
+    """Ray wraps what a worker raised, with its traceback as text."""
+    _, found, message = str(error).rpartition("recpfn.errors.DataError: ")
+    return DataError(message.splitlines()[0]) if found else None
