@@ -16,6 +16,7 @@ viewing = njit(inline="always")  # returns part of an array, which a step cannot
 
 f4: Any = np.float32  # a plain literal would make the sum around it double precision
 u8: Any = np.uint64  # an unsigned index needs no check for wrapping, so its loop can be vectorised
+ROOT_OF_HALF = 0x3F3504F3  # its bits
 
 
 @intrinsic
@@ -30,9 +31,9 @@ def _float_of(_: Any, bits: Any) -> Any:
 
 @inline
 def quick_log(x: Any) -> Any:
-    """To single precision, for x > 0. Unlike the system's, it is vectorised with its loop."""
+    """To single precision, for x > 0. Unlike the system's, it needs no call."""
     bits = _bits_of(x)
-    exponent = np.int32(np.int32(bits - 0x3F3504F3) >> 23)  # leaves a mantissa between 1/√2 and √2
+    exponent = np.int32(np.int32(bits - ROOT_OF_HALF) >> 23)  # leaves a mantissa between 1/√2 and √2
     mantissa = _float_of(bits - (exponent << 23))
     s = (mantissa - f4(1)) / (mantissa + f4(1))
     return f4(exponent) * f4(0.69314718) + s * (f4(2) + s * s * (f4(2 / 3) + s * s * (f4(0.4) + s * s * f4(2 / 7))))

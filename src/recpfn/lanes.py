@@ -4,6 +4,7 @@ Numba vectorises a simple loop by itself, but will not keep a tile of sums in re
 an array must be one row of adjacent numbers.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
-from recpfn.kernels import inline
+from recpfn.kernels import ROOT_OF_HALF, inline
 
 LANES = 16
 _FLOATS, _INDEX = ir.VectorType(ir.FloatType(), LANES), ir.IntType(32)
@@ -111,6 +112,25 @@ def total(_: Any, lanes: Any) -> Any:
         return builder.extract_element(sums, _INDEX(0))
 
     return types.float32(lanes), write
+
+
+@intrinsic
+def logarithm(_: Any, lanes: Any) -> Any:
+    """As `quick_log`."""
+
+    def write(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        integers = ir.VectorType(_INDEX, LANES)
+        bits, shift, one = builder.bitcast(values[0], integers), integers(23), _FLOATS(1.0)
+        exponent = builder.ashr(builder.sub(bits, integers(ROOT_OF_HALF)), shift)
+        mantissa = builder.bitcast(builder.sub(bits, builder.shl(exponent, shift)), _FLOATS)
+        s, series = builder.fdiv(builder.fsub(mantissa, one), builder.fadd(mantissa, one)), _FLOATS(2 / 7)
+        for term in (2 / 5, 2 / 3, 2.0):
+            series = builder.fadd(builder.fmul(builder.fmul(s, s), series), _FLOATS(term))
+        return builder.fadd(
+            builder.fmul(builder.sitofp(exponent, _FLOATS), _FLOATS(math.log(2))), builder.fmul(s, series)
+        )
+
+    return _LANES(lanes), write
 
 
 @inline

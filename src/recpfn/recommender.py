@@ -225,13 +225,13 @@ class RecPFN:
         state = self._state
         report_unknown(queries.unknown, "items", "They are left out of their histories.", asking.on_unknown)
         ranked = state.ranker.rank(asking.request(state.data, queries.keys, queries.sequences))
-        frame = pl.DataFrame(
+        frame = pl.DataFrame(  # indexing is quicker than gather, which plans a query
             {
-                key: queries.typed_keys.gather(ranked.queries),
-                "item_id": state.data.items.typed.gather(ranked.items),
+                key: queries.typed_keys[ranked.queries],
+                "item_id": state.data.items.typed[ranked.items],
                 "score": ranked.scores,
                 "rank": ranked.ranks,
-                "source": SOURCES.gather(ranked.from_model.astype(np.uint32)),
+                "source": SOURCES[ranked.from_model.astype(np.uint32)],
             }
         )
         return frame.to_pandas() if state.origin.from_pandas or queries.from_pandas else frame

@@ -31,7 +31,7 @@ def write_saved(folder: Path, fitted: Fitted) -> None:
     record = {
         "model": model.settings.model_copy(update={"encoder": model.encoder}),
         "dataset": {name: getattr(data, name) for name in DATASET_FIELDS},
-        "ids": {kind: {"type": known.type_name, "sorted": len(known.ordered)} for kind, known in ids.items()},
+        "ids": {kind: known.type_name for kind, known in ids.items()},
         "origin": fitted.origin,
     }
     frames = {"items": data.catalogue, "mentions": data.mentions}
@@ -41,6 +41,7 @@ def write_saved(folder: Path, fitted: Fitted) -> None:
         "histories": vars(data.settled_histories),
         "recent": {} if data.recent is None else data.recent._asdict(),
         "items": {"popularity": data.settled_popularity},
+        "shuffle": {kind: known.shuffle for kind, known in ids.items()},
         "tables": scorer.arrays() if isinstance(scorer, Indexed) else {},
     }
     if data.embeddings is not None:
@@ -90,10 +91,11 @@ def _read(files: Path, manifest: dict[str, Any], device: str) -> Fitted:
 
 def _dataset(files: Path, manifest: dict[str, Any]) -> Dataset:
     def numbering(kind: str) -> IdMap:
-        ids, known = _frame(files, f"{kind}-ids")["id"].rechunk(), manifest["ids"][kind]
-        return IdMap(ids[: known["sorted"]], known["type"]).extended(ids[known["sorted"] :])
+        ids, size = _frame(files, f"{kind}-ids")["id"], shuffles[kind].shape[1]
+        return IdMap(ids[:size], manifest["ids"][kind], shuffles[kind]).extended(ids[size:])
 
-    histories, recent, items = (_arrays(files, manifest, group) for group in ("histories", "recent", "items"))
+    groups = "histories", "recent", "items", "shuffle"
+    histories, recent, items, shuffles = (_arrays(files, manifest, group) for group in groups)
     return Dataset(
         numbering("user"),
         numbering("item"),

@@ -3,9 +3,11 @@
 import numpy as np
 import polars as pl
 import pytest
-from samples import lists, log_of, ring, vectors
+import torch
+from samples import lists, log_of, random_sequences, ring, vectors
 
 from recpfn import DataWarning, RecPFN, evaluate
+from recpfn.vectors import unit
 
 STEPS = {n: [f"i{n}"] for n in range(40)}
 
@@ -84,3 +86,14 @@ def test_a_long_history_gets_twice_the_candidates_whatever_its_batch():
     histories = {length: [f"i{n}" for n in range(length)] for length in (19, 20)}
     found = recommender.recommend_next(histories, k=100).filter(source="model")
     assert dict(found["query_id"].value_counts().rows()) == {19: 32, 20: 64}
+
+
+@pytest.mark.parametrize("cache_bytes", [1, 1 << 28])
+def test_the_transformers_cache_gives_the_plain_forward_pass(cache_bytes, monkeypatch):
+    monkeypatch.setattr("recpfn.ranking.offers.BYTES", cache_bytes)
+    scorer = RecPFN("transformer").fit(ring(length=12), embeddings=vectors(41))._state.ranker.scorer
+    histories = random_sequences(41, 70, 15)
+    tensors = map(torch.from_numpy, (histories.padded(15), scorer.supports_of(histories)))
+    expected = unit(scorer.network.predict(scorer.table, *tensors).numpy())
+    for _ in range(2):
+        np.testing.assert_allclose(scorer.predict(histories), expected, atol=1e-4)

@@ -8,8 +8,8 @@ from recpfn.context.pairs import CHANNELS, EARLIER, LATER, NEXT
 from recpfn.context.scratch import PROFILED, Scratch
 from recpfn.context.tables import Tables
 from recpfn.context.timeline import Timeline, closeness, past_half
-from recpfn.kernels import f4, inline, quick_log, step, u8
-from recpfn.lanes import LANES, add_row, prefetch, spread, store
+from recpfn.kernels import f4, inline, quick_log, step
+from recpfn.lanes import LANES, add_row, load, logarithm, multiply_add, prefetch, spread, store
 
 
 @step
@@ -145,7 +145,10 @@ def describe_links(core: Core, history: np.ndarray, scratch: Scratch, items: np.
 @step
 def rescale_counts(candidates: np.ndarray) -> None:
     for row in candidates:
-        for column in range(u8(0), u8(COUNT_WIDTH)):
+        for at in range(0, COUNT_WIDTH - LANES + 1, LANES):
+            logs = logarithm(multiply_add(load(row, at), spread(1), spread(1)))
+            store(row, at, multiply_add(logs, spread(0.5), spread(0)))
+        for column in range(COUNT_WIDTH // LANES * LANES, COUNT_WIDTH):
             row[column] = f4(0.5) * quick_log(f4(1) + row[column])
 
 

@@ -20,26 +20,26 @@ class IdMap:
     Ids that are added later take the next numbers, so that the earlier ones hold.
     """
 
-    def __init__(self, ordered: pl.Series, type_name: str) -> None:
-        """`ordered` is sorted text with no repeats, all of which fits the type."""
-        self.ordered, self.type_name = ordered, type_name
+    def __init__(self, ordered: pl.Series, type_name: str, shuffle: np.ndarray) -> None:
+        """`ordered` is sorted text that fits the type. `shuffle` is each number's place in it, and the reverse."""
+        self.ordered, self.type_name, self.shuffle = ordered, type_name, shuffle
         self.added: dict[str, int] = {}
-        self._places = np.random.RandomState(0).permutation(np.arange(len(ordered), dtype=np.int32))  # a frozen stream
-        self._numbers = np.empty_like(self._places)
-        self._numbers[self._places] = np.arange(len(ordered), dtype=np.int32)
         self._found: dict[str, int] = {}
 
     @classmethod
     def of(cls, text: pl.Series, type_name: str) -> Self:
         ordered = text.unique().sort()
-        return cls(ordered, str(in_type(ordered, type_name).dtype))
+        shuffle = np.empty((2, len(ordered)), np.int32)
+        shuffle[0] = np.random.RandomState(0).permutation(len(ordered))  # a frozen stream
+        shuffle[1, shuffle[0]] = np.arange(len(ordered))
+        return cls(ordered, str(in_type(ordered, type_name).dtype), shuffle)
 
     def __len__(self) -> int:
         return len(self.ordered) + len(self.added)
 
     @cached_property
     def text(self) -> pl.Series:
-        return self.ordered.gather(self._places).append(pl.Series(list(self.added), dtype=pl.String)).rechunk()
+        return self.ordered.gather(self.shuffle[0]).append(pl.Series(list(self.added), dtype=pl.String)).rechunk()
 
     @cached_property
     def typed(self) -> pl.Series:
@@ -67,7 +67,7 @@ class IdMap:
             return -1
         if len(self._found) >= REMEMBERED:
             self._found.clear()
-        number = self._found[key] = int(self._numbers[place])
+        number = self._found[key] = int(self.shuffle[1, place])
         return number
 
     def numbers(self, text: pl.Series) -> np.ndarray:

@@ -24,6 +24,7 @@ class TransformerConfig(Settings):
     blocks: int = 6
     heads: int = 8
     dropout: float = 0.2
+    layers: Literal["AB", "A", "B"] = "AB"  # the blocks' types, in turn
     # The paper has none of the following.
     spare_width: int = 0  # room beside the embedding, in which a token can carry its predecessor
     start_token: bool = False  # tells a sequence's first item from a repeated one

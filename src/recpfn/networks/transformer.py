@@ -1,5 +1,7 @@
 """The paper's transformer (Section 3.3): it reads support sequences and predicts the next item's embedding."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -15,10 +17,15 @@ class Block(nn.Module):
         self.heads = config.heads
         self.within, self.across = (layer(config.width, config.heads, config.dropout) for _ in range(2))
 
+    def look_back(self, x: Tensor, places: Tensor | None = None) -> Tensor:
+        """For every token, or for the one at each sequence's entry of `places`."""
+        mask = hard_alibi_mask(self.heads, x.shape[1], x.device)
+        if places is None:
+            return self.within(x, x, mask)
+        return self.within(x[torch.arange(len(x)), places, None], x, mask[:, places, None].transpose(0, 1))
+
     def forward(self, queries: Tensor, supports: Tensor, real: Tensor) -> tuple[Tensor, Tensor]:
-        queries, supports = (
-            self.within(x, x, hard_alibi_mask(self.heads, x.shape[1], x.device)) for x in (queries, supports)
-        )
+        queries, supports = self.look_back(queries), self.look_back(supports)
         sets, width = len(real), queries.shape[-1]
         # A set with no real token leaves attention nothing to normalise over, so it attends to zeros.
         empty = ~real.any(1, keepdim=True)
@@ -31,7 +38,8 @@ class Transformer(nn.Module):
     def __init__(self, config: TransformerConfig) -> None:
         super().__init__()
         self.config = config
-        self.blocks = nn.ModuleList(Block(TypeB if n % 2 else TypeA, config) for n in range(config.blocks))
+        kinds = (config.layers * config.blocks)[: config.blocks]
+        self.blocks: Any = nn.ModuleList(Block(TypeA if kind == "A" else TypeB, config) for kind in kinds)
         self.start = nn.Parameter(torch.randn(config.width)) if config.start_token else None
 
     def forward(self, embeddings: Tensor, queries: Tensor, supports: Tensor) -> Tensor:
@@ -51,6 +59,25 @@ class Transformer(nn.Module):
     def predict(self, embeddings: Tensor, queries: Tensor, supports: Tensor) -> Tensor:
         """The embedding predicted after each query's last item."""
         return self(embeddings, queries, supports)[torch.arange(len(queries)), (queries >= 0).sum(1) - 1]
+
+    def offers(self, embeddings: Tensor, supports: Tensor) -> Tensor:
+        """(sequences, length) -> (real tokens, blocks, 2, width): keys and values. No query changes them."""
+        x, offered = self._tokens(embeddings, supports), []
+        real = (
+            torch.arange(x.shape[1], device=x.device) < (supports >= 0).sum(1, keepdim=True) + self.config.start_token
+        )
+        for block in self.blocks:
+            x = block.look_back(x)
+            offered += block.across.offer(x[real])
+        return torch.stack(offered, 1).unflatten(1, (-1, 2))
+
+    def predict_from(self, embeddings: Tensor, queries: Tensor, offers: Tensor, real: Tensor) -> Tensor:
+        """As `predict`, from each query's `offers`: (queries, tokens, blocks, 2, width)."""
+        x, last = self._tokens(embeddings, queries), (queries >= 0).sum(1) - 1 + self.config.start_token
+        for n, block in enumerate(self.blocks):
+            x = block.look_back(x, last if n == len(self.blocks) - 1 else None)
+            x = block.across.attend(x, *offers[:, :, n].unbind(2), real[:, None, None])
+        return x[:, 0, : self.config.embedding_width]
 
     def _tokens(self, embeddings: Tensor, items: Tensor) -> Tensor:
         tokens = embeddings[items] * ((items >= 0) * self.config.width**0.5)[..., None]

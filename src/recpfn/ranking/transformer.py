@@ -1,6 +1,7 @@
 """The paper's inference: select each query's supports, predict an embedding, and retrieve by cosine."""
 
 import math
+import threading
 import warnings
 import zlib
 from typing import Annotated, Literal
@@ -13,12 +14,14 @@ from recpfn.context.selector import WINDOW, SupportSelector
 from recpfn.errors import DataError, DataWarning
 from recpfn.networks.transformer import Transformer
 from recpfn.ranking.dense import retrieve
+from recpfn.ranking.offers import OfferCache
 from recpfn.ranking.scorer import Learned, Queries, Scored
 from recpfn.sequences import Sequences
 from recpfn.settings import Settings
+from recpfn.threads import blocks_of
 from recpfn.vectors import unit
 
-SUPPORTS_AT_ONCE = 128
+SUPPORTS_AT_ONCE = 256
 
 
 class TransformerOptions(Settings):
@@ -49,31 +52,43 @@ class TransformerScorer:
         self.embeddings = config.embed(vectors, np.random.default_rng(self.seed))
         self.table = torch.from_numpy(self.embeddings).to(self.device)
         self.selector = SupportSelector(log, n_items)
+        self.cache, self.cache_lock = OfferCache(self.network, self.table, self.selector.windows), threading.Lock()
+
+    def score(self, queries: Queries) -> Scored:
+        return retrieve(self.predict(queries.histories), self.embeddings, queries)
 
     @torch.no_grad()
-    def score(self, queries: Queries) -> Scored:
-        histories = queries.histories.tails(WINDOW)
-        inputs, supports = histories.padded(WINDOW), self.supports_of(histories)
-        lengths, longest = histories.lengths, (supports >= 0).sum(2).max(1, initial=1)
-        predicted, size = np.empty((len(histories), self.table.shape[1]), np.float32), supports.shape[1]
-        order = np.lexsort((lengths, longest))  # like lengths together need the least padding
-        for rows in np.array_split(order, min(-(-len(order) * size // SUPPORTS_AT_ONCE), len(order))):
-            batch = inputs[rows, : lengths[rows].max()], supports[rows, :, : longest[rows].max()]
-            tensors = (torch.from_numpy(part).to(self.device) for part in batch)
-            predicted[rows] = self.network.predict(self.table, *tensors).cpu().numpy()
-        return retrieve(unit(predicted), self.embeddings, queries)
+    def predict(self, histories: Sequences) -> np.ndarray:
+        """A unit vector for each history."""
+        histories = histories.tails(WINDOW)
+        inputs, chosen = histories.padded(WINDOW), self.windows_of(histories)
+        # Equal questions are answered once. Like lengths come together, and within them like supports.
+        distinct, places = np.unique(
+            np.column_stack([histories.lengths // 4, chosen, inputs]), axis=0, return_inverse=True
+        )
+        _, chosen, inputs = np.split(distinct, [1, 1 + chosen.shape[1]], 1)
+        predicted = np.empty((len(inputs), self.table.shape[1]), np.float32)
+        for rows in blocks_of(len(inputs), max(SUPPORTS_AT_ONCE // chosen.shape[1], 1)):
+            with self.cache_lock:
+                offers, real = self.cache.offers_of(chosen[rows])
+            asked = torch.from_numpy(inputs[rows, : (inputs[rows] >= 0).sum(1).max()]).to(self.device)
+            predicted[rows] = self.network.predict_from(self.table, asked, offers, real).cpu().numpy()
+        return unit(predicted)[places.ravel()]
+
+    def windows_of(self, histories: Sequences) -> np.ndarray:
+        """(queries, supports): the windows that each one reads, padded with -1."""
+        options, windows = self.options, len(self.selector.windows)
+        if not options.supports or not windows:
+            return np.full((len(histories), 1), -1, np.int64)
+        if options.selection == "overlap":
+            return self.selector.select(histories, options.supports, options.eta, options.decay)
+        # Seeded by the history itself, so that the batch does not matter.
+        seeds = [(self.seed, zlib.crc32(histories[n].tobytes())) for n in range(len(histories))]
+        return np.stack([np.random.default_rng(seed).integers(windows, size=options.supports) for seed in seeds])
 
     def supports_of(self, histories: Sequences) -> np.ndarray:
         """(queries, supports, WINDOW), padded with -1."""
-        options, windows = self.options, len(self.selector.windows)
-        if not options.supports or not windows:
-            return np.full((len(histories), 1, WINDOW), -1, np.int64)
-        if options.selection == "overlap":
-            return self.selector.items_of(self.selector.select(histories, options.supports, options.eta, options.decay))
-        # Seeded by the history itself, so that the batch does not matter.
-        seeds = [(self.seed, zlib.crc32(histories[n].tobytes())) for n in range(len(histories))]
-        chosen = [np.random.default_rng(seed).integers(windows, size=options.supports) for seed in seeds]
-        return self.selector.items_of(np.stack(chosen))
+        return self.selector.items_of(self.windows_of(histories))
 
     def learned(self, complete: bool = False) -> Learned:
         return {}

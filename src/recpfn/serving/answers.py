@@ -63,8 +63,8 @@ def search(fitted: Fitted, words: str, limit: int) -> list[dict[str, Any]]:
 
 
 def named(fitted: Fitted, items: Any) -> list[dict[str, Any]]:
-    data, rows = fitted.data, pl.Series(np.asarray(items, np.uint32))
-    pairs = zip(data.items.text.gather(rows).to_list(), data.titles.gather(rows).to_list(), strict=True)
+    data, rows = fitted.data, np.asarray(items, np.uint32)
+    pairs = zip(data.items.text[rows].to_list(), data.titles[rows].to_list(), strict=True)
     return [{"item_id": item, "title": title} for item, title in pairs]
 
 
