@@ -44,6 +44,16 @@ def settings_for(lengths: np.ndarray) -> dict[str, Any]:
     }
 
 
+def sasrec(settings: dict[str, Any], epochs: int, *callbacks: LambdaCallback) -> SASRecModel:
+    quiet = dict.fromkeys(("logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary"), False)
+    return SASRecModel(
+        **settings,
+        lightning_module_type=UnpaddedSoftmax,
+        recommend_torch_device="cpu",
+        get_trainer_func=lambda: Trainer(accelerator="cpu", max_epochs=epochs, callbacks=[*callbacks], **quiet),
+    )
+
+
 def run(track: Track) -> None:
     """The time is that of training up to the best epoch. Validation and the epochs after it are not counted."""
     seed_everything(0, verbose=False)
@@ -67,14 +77,7 @@ def run(track: Track) -> None:
         print(f"epoch {len(curve)}: {seconds:.0f} s, validation NDCG@10 {curve[-1][1]:.4f}", file=sys.stderr)
         clock = process_time()
 
-    quiet = dict.fromkeys(("logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary"), False)
-    callback = LambdaCallback(on_train_epoch_end=end_epoch)
-    model = SASRecModel(
-        **settings,
-        lightning_module_type=UnpaddedSoftmax,
-        recommend_torch_device="cpu",
-        get_trainer_func=lambda: Trainer(accelerator="cpu", max_epochs=MOST_EPOCHS, callbacks=[callback], **quiet),
-    )
+    model = sasrec(settings, MOST_EPOCHS, LambdaCallback(on_train_epoch_end=end_epoch))
     model.fit(training)
     model.lightning_model.load_state_dict(best["weights"])
     details = {"settings": settings, "best_epoch": best["epoch"], "curve": curve}

@@ -1,6 +1,4 @@
-"""Synthetic logs of any size, and awkward ones, written as Parquet."""
-
-from pathlib import Path
+"""Synthetic logs of any size, and awkward ones."""
 
 import numpy as np
 import polars as pl
@@ -41,7 +39,3 @@ def shaped(shape: str, events: int) -> tuple[pl.DataFrame, pl.DataFrame | None]:
         vectors[0, :192] = -1
         return log, pl.DataFrame({"item_id": np.arange(len(vectors)), "vector": vectors})
     return log, None
-
-
-def write_shop(path: Path, events: int, items: int) -> None:
-    shop(events, items).write_parquet(path)

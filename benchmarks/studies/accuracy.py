@@ -2,32 +2,28 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from time import process_time
 
 from benchmarks.logs import LAST_LOGS, geometric_mean
 from benchmarks.studies.trial import Trial
 from benchmarks.tables import Row
-from recpfn.context.evidence import CANDIDATES
+from recpfn.ranking.evidence import EvidenceOptions
 
+CANDIDATES = EvidenceOptions().candidates
 PAPER_LOGS = (*(f"amazon18_{name}" for name in ("software", "scientific", "arts", "movies", "games")), "yelp")
 
 
 def last(data: Path) -> Iterator[Row]:
-    """HR@10 / NDCG@10, the share of answers among the candidates, and processor time."""
+    """HR@10 / NDCG@10, and the share of answers among the candidates."""
     for name in LAST_LOGS:
         trial = Trial.of(data, name)
-        uncalibrated = trial.score(calibrate=False)  # first, so that titles are encoded before the clock starts
-        started, fitted, ready = process_time(), trial.fit(), process_time()
-        lists, done = trial.lists(fitted), process_time()
+        fitted = trial.fit()
         candidates = trial.lists(fitted, 2 * CANDIDATES).filter(source="model")
         yield {
             "log": name,
-            "default": trial.judge(lists)[:2],
-            "calibrate=False": uncalibrated[:2],
+            "default": trial.judge(trial.lists(fitted))[:2],
+            "calibrate=False": trial.score(calibrate=False)[:2],
             "ids alone": None if trial.items is None else trial.but(items=None).score()[:2],
             "in candidates": f"{trial.judge(candidates, 2 * CANDIDATES).hr:.0%}",
-            "fit, s": ready - started,
-            "query, µs": 1e6 * (done - ready) / trial.targets.height,
         }
 
 

@@ -26,10 +26,11 @@ def swap(data: Path) -> Iterator[Row]:
     """NDCG@10 with calibrate=False, when the examples that the network reads come from another log."""
     trials, ratios = [Trial.of(data, name) for name in LAST_LOGS], []
     fitted = [trial.fit(calibrate=False) for trial in trials]
-    readings = [_scorer(recommender).readings for recommender in fitted]
+    owns = [trial.judge(trial.lists(recommender)).ndcg for trial, recommender in zip(trials, fitted, strict=True)]
+    readings = [_scorer(recommender).learned(complete=True) for recommender in fitted]
     for n, (name, trial, recommender) in enumerate(zip(LAST_LOGS, trials, fitted, strict=True)):
-        own, other = trial.judge(trial.lists(recommender)).ndcg, (n + len(trials) // 2) % len(trials)
-        _scorer(recommender).readings = readings[other]
+        own, other, scorer = owns[n], (n + len(trials) // 2) % len(trials), _scorer(recommender)
+        scorer.restore(scorer.arrays(), readings[other])
         ratios.append(trial.judge(trial.lists(recommender)).ndcg / own)
         yield {"log": name, "examples from": LAST_LOGS[other], "change in NDCG@10": f"{ratios[-1] - 1:+.1%}"}
     yield {"log": "geometric mean", "change in NDCG@10": f"{geometric_mean(ratios) - 1:+.1%}"}
@@ -61,7 +62,9 @@ def lag(data: Path) -> Iterator[Row]:
     for name in ("amazon14_beauty", "ml1m", "steam", "online_retail", "yoochoose"):
         trial = Trial.of(data, name)
         first = round(trial.context.height / 1.1)
-        recommender = trial.but(context=trial.context[:first]).fit().update(trial.context[first:])
+        recommender = trial.but(context=trial.context[:first]).fit()
+        trial.lists(recommender)  # so that the log is read before it grows
+        recommender.update(trial.context[first:])
         updated, refreshed = trial.judge(trial.lists(recommender)), trial.judge(trial.lists(recommender.refresh()))
         yield {"log": name, "against a refresh": [f"{updated[n] / refreshed[n] - 1:+.1%}" for n in (0, 1)]}
 

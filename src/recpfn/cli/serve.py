@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 from typing import Annotated
@@ -37,4 +38,5 @@ def command(
         raise DataError(f"RECPFN_TOKEN must have at least {SHORTEST_TOKEN} characters.")
     app = create_app(folder, token=token, refresh_seconds=refresh_every, device=device)
     note(f"Serving {folder} at http://{f'[{host}]' if ':' in host else host}:{port}")
+    gc.freeze()  # or each full collection would walk the compiler's objects, and stall every request
     uvicorn.run(app, host=host, port=port, log_level="warning", access_log=False, proxy_headers=False, ws="none")

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from recpfn.devices import choose_device
+from recpfn.devices import choose_device, has_bfloat16
 from recpfn.errors import DataError
 from recpfn.files import cache_folder
 from recpfn.progress import progress
@@ -25,13 +25,16 @@ def load_encoder(name: str, device: str) -> Any:
     from transformers.utils.logging import disable_progress_bar
 
     disable_progress_bar()
+    chosen = choose_device(device)
     try:
-        return SentenceTransformer(name, device=str(choose_device(device)))
+        model = SentenceTransformer(name, device=str(chosen))
     except (OSError, ValueError) as error:
         raise DataError(
             f"The text encoder {name!r} could not be loaded: {error}\n"
             "Name a sentence-transformers model or folder as the encoder, pass embeddings, or leave the titles out."
         ) from error
+    # Three times as fast. Only the default encoder has been measured to keep its accuracy in it.
+    return model.bfloat16() if name == DEFAULT_ENCODER and has_bfloat16(chosen) else model
 
 
 def encode(texts: Sequence[str], encoder: str = DEFAULT_ENCODER, device: str = "cpu") -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from recpfn.context.candidates import Eligible
-from recpfn.context.evidence import CANDIDATES, HEAD, gather_evidence
+from recpfn.context.evidence import HEAD, gather_evidence
 from recpfn.context.examples import Examples, best_sellers_of, label_examples
 from recpfn.context.holdout import hold_out_last, hold_out_latest
 from recpfn.context.layout import CANDIDATE_GROUPS
@@ -33,8 +33,8 @@ LONG_HISTORY = 20  # a history of this many events points at more items, so it g
 
 
 class EvidenceOptions(Settings):
-    candidates: Annotated[int, Field(ge=HEAD, le=5000)] = CANDIDATES
-    examples: Annotated[int, Field(ge=0, le=100_000)] = 12_000  # the most events held out for reading the log
+    candidates: Annotated[int, Field(ge=HEAD, le=5000)] = 160
+    examples: Annotated[int, Field(ge=0, le=100_000)] = 8000  # the most events held out for reading the log
     novelty: Annotated[float, Field(ge=0, le=1)] = 0.06  # the least chance of a new item; see novelty.py
     without: tuple[Group, ...] = ()  # groups of evidence to hide, for ablations
 
@@ -108,6 +108,7 @@ class EvidenceScorer:
         self.novelty = Novelty(tables, 0 if "text" in self.options.without else self.options.novelty)
 
     def _recall(self, learned: Learned) -> None:
+        self.weighers = {}
         for key in itertools.product((False, True), (False, True)):
             if (name := _name(*key)) in learned:
                 self.readings[key] = Reading(*np.split(learned[name], [self.network.config.mood]))

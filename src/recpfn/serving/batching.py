@@ -1,6 +1,7 @@
 """Questions that arrive while others are being answered go together, which shares the cost of a call among them."""
 
 import asyncio
+from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -8,11 +9,15 @@ from recpfn.serving.answers import Asked, recommend
 from recpfn.serving.live import LiveFolder
 from recpfn.serving.messages import Question
 
+LARGEST = 16  # small enough that one batch is answered while the loop sends the one before
+Batch = list[tuple[Question, asyncio.Future]]
+
 
 class Batcher:
     def __init__(self, live: LiveFolder) -> None:
         self.live, self.waiting = live, 0
-        self._queues: dict[object, list[tuple[Question, asyncio.Future]]] = {}
+        self._open: dict[object, Batch] = {}  # for each kind of question, the batch that the next one joins
+        self._queue: deque[tuple[object, Batch]] = deque()
         self._thread = ThreadPoolExecutor(1)
         self._draining: asyncio.Task | None = None
 
@@ -20,15 +25,20 @@ class Batcher:
         filtered = q.allow is not None or q.deny or q.where or q.cap
         kind = object() if filtered else (q.user_id is None, q.item_id is None, q.k, q.exclude_seen, q.at)
         future = asyncio.get_running_loop().create_future()
-        self._queues.setdefault(kind, []).append((q, future))
+        if len(self._open.get(kind, ())) in (0, LARGEST):
+            self._open[kind] = []
+            self._queue.append((kind, self._open[kind]))
+        self._open[kind].append((q, future))
         self.waiting += 1
         if self._draining is None or self._draining.done():
             self._draining = asyncio.create_task(self._drain())
         return await future
 
     async def _drain(self) -> None:
-        while self._queues:
-            queue, live = self._queues.pop(next(iter(self._queues))), self.live
+        while self._queue:
+            (kind, queue), live = self._queue.popleft(), self.live
+            if self._open[kind] is queue:
+                del self._open[kind]
             batch = [Asked(q, live.pending.get(str(q.user_id), ()) if q.user_id else ()) for q, _ in queue]
             work = asyncio.wrap_future(self._thread.submit(recommend, live.fitted, queue[0][0], batch))
             await asyncio.wait([work])

@@ -1,0 +1,21 @@
+"""Measure speed and scale on two threads, and print the tables: python -m benchmarks.speed DATA [PART ...].
+
+Leave the machine idle. A part that has finished is not run again; delete its .json file to repeat it.
+"""
+
+from pathlib import Path
+
+from benchmarks.parts import parser_for, run_parts
+from benchmarks.speed.bench import Bench
+from benchmarks.speed.growth import scale, shapes
+from benchmarks.speed.rivalry import jobs, queries
+from benchmarks.speed.service import service, soak
+from benchmarks.speed.text import encoder, neighbours, transformer
+
+PARTS = (jobs, scale, queries, shapes, neighbours, encoder, transformer, service, soak)
+
+if __name__ == "__main__":
+    parser = parser_for(__doc__, PARTS, "speed")
+    parser.add_argument("--races", type=Path, default=Path("runs/race"), help="the folder of benchmarks.race")
+    options = parser.parse_args()
+    run_parts(PARTS, options, Bench(options.data, options.work.resolve(), options.races.resolve()))

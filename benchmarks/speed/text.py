@@ -1,0 +1,72 @@
+"""What titles cost: encoding them, their neighbours, and the transformer that reads them."""
+
+from collections.abc import Iterator
+from statistics import median
+from time import perf_counter
+
+import numpy as np
+import torch
+
+from benchmarks.logs import load_log
+from benchmarks.peers.record import seconds_of
+from benchmarks.speed.bench import Bench
+from benchmarks.studies.trial import Trial
+from benchmarks.tables import Row
+from recpfn.context.profiles import SCALE, prepare_text
+from recpfn.context.selector import WINDOW
+from recpfn.data.encoder import DEFAULT_ENCODER, encode, load_encoder
+from recpfn.data.histories import read_keyed
+from recpfn.ranking.transformer import TransformerScorer
+from recpfn.threads import blocks_of
+
+
+def encoder(bench: Bench) -> Iterator[Row]:
+    """Titles a second, and NDCG@10 with their vectors: bfloat16, as recpfn encodes where it can / float32."""
+    quick, exact = (load_encoder.__wrapped__(name, "cpu") for name in (DEFAULT_ENCODER, DEFAULT_ENCODER.split("/")[1]))
+    for name in ("amazon18_scientific", "steam", "wikispeedia"):
+        trial, rates, scores = Trial.of(bench.data, name), [], []
+        assert trial.items is not None
+        titles = trial.items["text"].fill_null("").to_list()
+        for model in (quick, exact):
+            started, vectors = perf_counter(), model.encode(titles, batch_size=64)
+            rates.append(len(titles) / (perf_counter() - started))
+            scores.append(trial.but(embeddings=vectors).score().ndcg)
+        yield {"log": name, "titles a second": rates, "ratio": rates[0] / rates[1], "NDCG@10": scores}
+
+
+def neighbours(bench: Bench) -> Iterator[Row]:
+    """The share of the true nearest titles that the index finds, for 1,000 items. One just as near counts."""
+    for name in ("amazon14_beauty", "yelp", "groceries"):
+        items = load_log(bench.data, name)[1]
+        assert items is not None
+        vectors = encode(items["text"].drop_nulls().to_list())
+        started, text = perf_counter(), prepare_text(vectors)
+        row: Row = {"log": name, "titles": f"{len(vectors):,}", "seconds": perf_counter() - started}
+        assert text is not None
+        rows = np.random.default_rng(0).permutation(len(vectors))[:1000]
+        cosines = (text.vectors[rows] * SCALE) @ (text.vectors * SCALE).T
+        found, true = np.take_along_axis(cosines, text.neighbours[rows], 1), -np.sort(-cosines, 1)
+        for k in (10, 48):  # the item itself stands first among the true ones
+            hits = (found[:, :k] >= true[:, k, None] - 1e-5) & (text.neighbours[rows, :k] >= 0)
+            row[f"recall@{k}"] = f"{hits.mean():.2f}"
+        yield row
+
+
+@torch.no_grad()
+def transformer(bench: Bench) -> Iterator[Row]:
+    """Milliseconds a query: in a batch, through `recommend_next` and through the plain forward pass; and alone."""
+    for name in ("amazon18_scientific", "wikispeedia"):
+        trial = Trial.of(bench.data, name, "users")
+        fitted, count = trial.fit("transformer", device="cpu"), trial.targets.height
+        batch, scorer = seconds_of(trial.lists, fitted) / count, fitted._state.ranker.scorer
+        assert isinstance(scorer, TransformerScorer)
+        asked = read_keyed(trial.histories, fitted._state.data.items, "histories").sequences.tails(WINDOW)
+        asked = asked.take(np.flatnonzero(asked.lengths)[:256])
+        started = perf_counter()
+        for part in map(asked.take, blocks_of(len(asked), 16)):
+            supports = scorer.supports_of(part)
+            arrays = part.padded(part.lengths.max()), supports[..., : (supports >= 0).sum(2).max(initial=1)]
+            scorer.network.predict(scorer.table, *map(torch.from_numpy, arrays))
+        plain, fresh = (perf_counter() - started) / len(asked), trial.fit("transformer", device="cpu")
+        alone = median(seconds_of(fresh.recommend_next, fresh.history(user)) for user in fresh.users.head(50))
+        yield {"log": name, "in a batch": 1000 * batch, "plain forward pass": 1000 * plain, "alone": 1000 * alone}
