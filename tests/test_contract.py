@@ -106,6 +106,10 @@ def test_a_loaded_recommender_equals_the_saved_one(fitted, tmp_path):
         assert_frame_equal(loaded.recommend(USERS, **options), fitted.recommend(USERS, **options))
 
 
+def test_a_deep_copy_answers_alike(fitted):
+    assert_same(copy.deepcopy(fitted).recommend(USERS), fitted.recommend(USERS))
+
+
 def test_update_then_refresh_equals_a_fresh_fit(fitted):
     early, late = EVENTS.gather_every(2), EVENTS.gather_every(2, offset=1)
     updated = RecPFN(fitted.model).fit(early, embeddings=VECTORS).update(late, catalogue())

@@ -2,14 +2,17 @@
 
 import json
 import re
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from functools import cache, partial
+from multiprocessing import get_context
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import polars as pl
 
+from benchmarks.logs import geometric_mean
 from benchmarks.studies.trial import Trial
 from recpfn import RecPFN
 from recpfn.evaluation.metrics import per_query
@@ -18,6 +21,7 @@ from recpfn.files import atomic_path
 SMALLEST = ("amazon18_software", "amazon18_movies", "amazon18_scientific")
 WITH_TEXT = (*SMALLEST, "amazon18_arts", "amazon18_games", "yelp", "bili_movie")
 STARRED = (*WITH_TEXT, "amazon18_pantry")
+MULTILINGUAL, OTHER_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", "intfloat/e5-small-v2"
 TINY_LOG = "synthetic"  # what the tiny mode runs on
 
 
@@ -27,12 +31,9 @@ class Outcome(NamedTuple):
     reciprocal_ranks: np.ndarray
 
     @property
-    def hr(self) -> float:
-        return float((self.reciprocal_ranks > 0).mean())
-
-    @property
-    def mrr(self) -> float:
-        return float(self.reciprocal_ranks.mean())
+    def figures(self) -> tuple[float, float]:
+        """HR@10 and MRR@10."""
+        return float((self.reciprocal_ranks > 0).mean()), float(self.reciprocal_ranks.mean())
 
 
 @dataclass(frozen=True)
@@ -42,16 +43,20 @@ class Lab:
     tiny: bool = False
     device: str = "auto"
     jobs: int = 1
-    trials: dict[str, Trial] = field(default_factory=dict)
 
     def logs(self, names: tuple[str, ...]) -> tuple[str, ...]:
         return (TINY_LOG,) if self.tiny else names
 
     def trial(self, log: str, share: float = 1) -> Trial:
         """With `share` of the training users. The questions and the catalogue stay the same."""
-        if log not in self.trials:
-            self.trials[log] = Trial.of(self.data, log, "users")
-        return self.trials[log].with_share_of_users(share)
+        return _trial(self.data, log).with_share_of_users(share)
+
+    def each(self, work: Callable[..., Any], cases: Iterable[tuple]) -> list[Any]:
+        """`work(lab, *case)` for each case, in `jobs` processes."""
+        if self.jobs == 1:
+            return [work(self, *case) for case in cases]
+        with ProcessPoolExecutor(self.jobs, get_context("spawn")) as pool:
+            return list(pool.map(partial(work, self), *zip(*cases, strict=True)))
 
     def kept(self, *key: object, measure: Callable[[], Any]) -> Any:
         """Measured once, and read from its file after that."""
@@ -63,22 +68,34 @@ class Lab:
                 temporary.write_text(result, encoding="utf-8")
         return json.loads(path.read_bytes())
 
-    def fit(self, trial: Trial, model: str, **options: Any) -> RecPFN:
-        return trial.fit(model, device=self.device, **options)
+    def fit(self, log: str, model: str, share: float = 1, **options: Any) -> RecPFN:
+        """`model` may also be "uncalibrated". The `options` are the model's own, and `encoder`."""
+        encoder = options.pop("encoder", MULTILINGUAL if log == "bili_movie" else None)
+        name, calibrate = ("evidence", False) if model == "uncalibrated" else (model, True)
+        settings = {"encoder": encoder, "calibrate": calibrate, "device": self.device, "model_options": options}
+        return self.trial(log, share).fit(name, **settings)
 
-    def outcome(self, log: str, model: str, share: float = 1, **model_options: Any) -> Outcome:
-        """`model` may also be "uncalibrated", or the folder of a checkpoint."""
+    def outcome(self, log: str, model: str, share: float = 1, **options: Any) -> Outcome:
+        return self.judged(log, model, share, *options.items(), fit=lambda: self.fit(log, model, share, **options))
 
-        def lists() -> pl.DataFrame:
-            trial = self.trial(log, share)
-            if model == "uncalibrated":
-                return trial.lists(self.fit(trial, "evidence", calibrate=False))
-            return trial.lists(self.fit(trial, model, model_options=model_options))
-
-        return self.judged(log, Path(model).name, share, *model_options.items(), lists=lists)
-
-    def judged(self, log: str, *key: object, lists: Callable[[], pl.DataFrame]) -> Outcome:
+    def judged(self, log: str, *key: object, fit: Callable[[], RecPFN]) -> Outcome:
         def measure() -> list[float]:
-            return per_query(self.trial(log).targets, lists(), [10])["mrr@10"].round(5).to_list()
+            trial = self.trial(log)
+            return per_query(trial.targets, trial.lists(fit()), [10])["mrr@10"].round(5).to_list()
 
         return Outcome(np.array(self.kept(log, *key, measure=measure)))
+
+
+@cache
+def _trial(data: Path, log: str) -> Trial:
+    return Trial.of(data, log, "users")
+
+
+def short(log: str) -> str:
+    return log.removeprefix("amazon18_")
+
+
+def mean_ratios(ours: list[Outcome], theirs: list[Outcome]) -> list[float]:
+    """Of HR@10 and of MRR@10, in geometric mean over the logs."""
+    pairs = list(zip(ours, theirs, strict=True))
+    return [geometric_mean([a.figures[n] / max(b.figures[n], 1e-9) for a, b in pairs]) for n in range(2)]

@@ -52,11 +52,7 @@ class Explanation:
 
 def explain(data: Dataset, scorer: Scorer, history: np.ndarray, item: int) -> Explanation:
     links = find_links(data.log, data.vectors, history, item)
-    if hasattr(scorer, "supports_of"):
-        supports = scorer.supports_of(Sequences.from_lists([history.tolist()]))[0]
-        sequences = [row[row >= 0].tolist() for row in supports if row[0] >= 0]
-    else:
-        sequences = find_sequences(data.log, history, item)
+    sequences = supporting_sequences(data, scorer, history, item)
     ids, named = data.items.typed, {item, *(link.item for link in links), *(n for row in sequences for n in row)}
     return Explanation(
         item_id=ids[item],
@@ -66,6 +62,13 @@ def explain(data: Dataset, scorer: Scorer, history: np.ndarray, item: int) -> Ex
         sequences=[ids.gather(row).to_list() for row in sequences],
         titles={ids[n]: title for n in sorted(named) if (title := data.titles[n])},
     )
+
+
+def supporting_sequences(data: Dataset, scorer: Scorer, history: np.ndarray, item: int) -> list[list[int]]:
+    if not hasattr(scorer, "supports_of"):
+        return find_sequences(data.log, history, item)
+    supports = scorer.supports_of(Sequences.from_lists([history.tolist()]))[0]
+    return [row[row >= 0].tolist() for row in supports if row[0] >= 0]
 
 
 def _times(count: int) -> str:

@@ -21,6 +21,7 @@ from recpfn.data.tables import is_path
 from recpfn.errors import DataError
 from recpfn.explanation import Explanation, explain
 from recpfn.fitted import Fitted, Origin
+from recpfn.plotting import plot_explanation
 from recpfn.ranking.models import Model, ModelSettings
 from recpfn.saved import read_saved, write_saved
 from recpfn.sequences import Sequences, offsets_of
@@ -142,14 +143,21 @@ class RecPFN:
         targets = Keyed(keys, in_type(keys, known.type_name), histories, keys.filter(numbers < 0).to_list())
         return self._answer("target_item_id", targets, asking)
 
-    def explain(self, history: Any, item: Any, *, on_unknown: OnUnknown = "warn") -> Explanation:
-        """The counts and real sequences that speak for `item` after `history`. Print it for plain words."""
+    def explain(
+        self, history: Any, item: Any, *, on_unknown: OnUnknown = "warn", plot: str | os.PathLike | None = None
+    ) -> Explanation:
+        """The counts and real sequences that speak for `item` after `history`. Print it for plain words.
+
+        `plot` names a .png, .svg or .pdf file for a map of them. That needs the extra `plot`.
+        """
         data = self._state.data
         asked, target = read_keyed(history, data.items, "histories"), read_keyed([item], data.items, "item")
         if len(asked.keys) != 1:
             raise DataError(f"explain takes one history, not {len(asked.keys)}.")
         report_unknown(target.unknown, "item", "", "raise")
         report_unknown(asked.unknown, "items", "They are left out of the history.", on_unknown, stacklevel=3)
+        if plot is not None:
+            plot_explanation(self._state, asked.sequences.items, int(target.sequences.items[0]), Path(plot))
         return explain(data, self._state.ranker.scorer, asked.sequences.items, int(target.sequences.items[0]))
 
     def history(self, user: Any) -> list[Any]:

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from threadpoolctl import threadpool_limits
 
@@ -31,6 +31,10 @@ def each_in_parallel(work: Callable[[Job], Result], jobs: Sequence[Job]) -> list
         return [work(job) for job in jobs]
     with ThreadPoolExecutor(threads) as pool:
         return list(pool.map(work, jobs))
+
+
+def side_by_side(*tasks: Callable[[], Any]) -> list[Any]:
+    return each_in_parallel(lambda task: task(), tasks)
 
 
 def in_parallel(kernel: Callable[[int, int], object], count: int, least_per_thread: int = 16) -> None:

@@ -2,10 +2,11 @@ import io
 import subprocess
 import sys
 from pathlib import Path
+from xml.etree import ElementTree
 
 import polars as pl
 import pytest
-from samples import lists, log_of
+from samples import HOSTILE_TITLE, catalogue, lists, log_of, ring
 
 from recpfn.cli.app import app
 
@@ -104,3 +105,12 @@ def test_a_simulated_world_can_be_evaluated_with_an_outside_models_lists(command
 def test_the_demo_shows_three_households(command):
     status, out, _ = command("demo", "--households", 8)
     assert status == 0 and out.count("Household") == 3 and "(bought)" in out
+
+
+def test_explain_draws_a_map_in_which_titles_stay_text(command, tmp_path):
+    ring().write_csv("events.csv")
+    catalogue().with_columns(title=pl.lit(HOSTILE_TITLE[::-1])).write_csv("items.csv")
+    arguments = "explain", "events.csv", "--items", "items.csv", "--after", "i1", "--plot"
+    assert command(*arguments, "map.svg")[0] == 0
+    assert "suggestion" in (tmp_path / "map.svg").read_text() and ElementTree.parse(tmp_path / "map.svg")
+    assert command(*arguments, "map.txt")[::2] == (2, "Error: map.txt must end in one of .png, .svg, .pdf.\n")

@@ -1,11 +1,14 @@
 import json
 
+import numpy as np
 import pytest
+import torch
 
 from recpfn import DataError
 from recpfn.networks.checkpoint import SHIPPED
 from recpfn.pretrain.recipe import RECIPES, Recipe, load_recipe
 from recpfn.pretrain.stage import learning_rate
+from recpfn.pretrain.tied import tied_copying_circuit
 
 
 @pytest.mark.parametrize("name", ["evidence", "transformer"])
@@ -35,3 +38,17 @@ def test_a_faulty_recipe_names_its_fault(tmp_path, old, new, message):
     (tmp_path / "mine.toml").write_text((RECIPES / "tiny.toml").read_text().replace(old, new))
     with pytest.raises(DataError, match=message):
         load_recipe(str(tmp_path / "mine.toml"))
+
+
+@pytest.mark.parametrize(("width", "heads"), [(384, 4), (768, 4), (1024, 5)])
+def test_one_line_gives_the_shipped_recipe_another_encoder(tmp_path, monkeypatch, width, heads):
+    monkeypatch.setattr("recpfn.pretrain.recipe.encode", lambda texts, encoder: np.zeros((1, width)))
+    (tmp_path / "mine.toml").write_text('extends = "transformer"\nnetwork.encoder = "mine"')
+    recipe = load_recipe(str(tmp_path / "mine.toml"))
+    assert (recipe.network.encoder, recipe.network.embedding_width, recipe.network.heads) == ("mine", width, heads)
+    assert recipe.stages == load_recipe("transformer").stages
+    embeddings = torch.nn.functional.normalize(torch.randn(9, width, generator=torch.Generator().manual_seed(0)))
+    predicted = tied_copying_circuit(recipe.network).predict(
+        embeddings, torch.tensor([[1]]), torch.tensor([[[1, 5], [2, 7]]])
+    )
+    assert (predicted @ embeddings[2:].T).argmax() + 2 == 5

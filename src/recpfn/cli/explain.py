@@ -1,3 +1,4 @@
+from pathlib import Path
 from typing import Annotated
 
 from recpfn.cli.flags import flag, with_groups
@@ -16,6 +17,7 @@ def command(
     for_user: Annotated[Text, flag(text="The history is this user's.", metavar="ID")] = None,
     after: Annotated[Texts, flag(text="Or give its items, oldest first.", metavar="ID")] = None,
     suggestion: Annotated[Text, flag(text="The item to explain; by default the first one.", metavar="ID")] = None,
+    plot: Annotated[Path | None, flag(text="Also draw a map, as .png, .svg or .pdf; needs the extra `plot`.")] = None,
 ) -> None:
     """Show the counts and real sequences behind a suggestion.
 
@@ -23,10 +25,14 @@ def command(
     """
     if bool(for_user) == bool(after):
         raise DataError("Give the history with either --for-user ID or --after ID.")
+    if plot:
+        from recpfn.plotting import check_plot
+
+        check_plot(plot)
     recommender = open_recommender(source, log, items, model)
     if suggestion is None:
         best = recommender.recommend_next(after, k=1) if after else recommender.recommend([for_user], k=1)
         if not len(best):
             raise DataError("This history holds every item, so nothing is suggested. Name one with --suggestion.")
         suggestion = best["item_id"][0]
-    say(recommender.explain(after or recommender.history(for_user), suggestion))
+    say(recommender.explain(after or recommender.history(for_user), suggestion, plot=plot))

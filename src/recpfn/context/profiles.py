@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from recpfn.context.factors import RANK, right_factors
 from recpfn.context.neighbours import nearest
 from recpfn.context.pairs import EARLIER, LATER, NEXT, Pairs
-from recpfn.threads import blocks_of, fixed_rounding
+from recpfn.threads import blocks_of, fixed_rounding, side_by_side
 from recpfn.vectors import unit, whiten
 
 TEXT_WIDTH, SHORT_TEXT, NEIGHBOURS = 192, 96, 48
@@ -53,14 +53,20 @@ def write_flow(profiles: np.ndarray, pairs: Pairs, text: Text | None) -> None:
     counts, n_items = pairs.counts, len(pairs.dropped)
     values = np.sqrt(1.5 * counts[:, NEXT] + counts[:, LATER] + 0.5 * counts[:, EARLIER])
     flow = sp.csr_array((values, pairs.others, pairs.offsets.astype(np.int32)), shape=(n_items, n_items))
-    scaled = _scale(flow, (flow.sum(1) + 10) ** -0.4, (flow.sum(0) + 10) ** -0.4)
-    sinks = right_factors(scaled)
-    _write(profiles, SINK, sinks, 1e-4)
-    _write(profiles, SOURCE, scaled @ sinks, 1e-4)
-    if text is not None:
-        profiles[:n_items, TEXT[0] : sum(TEXT)], short = text.vectors, text.vectors[:, :SHORT_TEXT] * SCALE
-        _write(profiles, AFTER, flow @ short, 1e-2)
-        _write(profiles, BEFORE, flow.T @ short, 1e-2)
+
+    def write_factors() -> None:
+        scaled = _scale(flow, (flow.sum(1) + 10) ** -0.4, (flow.sum(0) + 10) ** -0.4)
+        sinks = right_factors(scaled)
+        _write(profiles, SINK, sinks, 1e-4)
+        _write(profiles, SOURCE, scaled @ sinks, 1e-4)
+
+    def write_text() -> None:
+        if text is not None:
+            profiles[:n_items, TEXT[0] : sum(TEXT)], short = text.vectors, text.vectors[:, :SHORT_TEXT] * SCALE
+            _write(profiles, AFTER, flow @ short, 1e-2)
+            _write(profiles, BEFORE, flow.T @ short, 1e-2)
+
+    side_by_side(write_factors, write_text)
 
 
 def factor_neighbours(profiles: np.ndarray, popularity: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ from recpfn.context.timeline import Timeline, build_timeline
 from recpfn.kernels import kernel, viewing
 from recpfn.lanes import aligned_zeros
 from recpfn.sequences import Sequences
-from recpfn.threads import each_in_parallel, fixed_rounding
+from recpfn.threads import fixed_rounding, side_by_side
 
 
 class Tables(NamedTuple):
@@ -51,9 +51,8 @@ def build_tables(log: Sequences, n_items: int, text: Text | None) -> Tables:
         return facts, link_core(chosen)
 
     with fixed_rounding():
-        halves: list[Any] = each_in_parallel(lambda build: build(), [from_order, from_company])
+        (timeline, pairs), (facts, core) = side_by_side(from_order, from_company)
         by_factors = factor_neighbours(profiles, popularity)
-    (timeline, pairs), (facts, core) = halves
     by_text = np.empty((n_items + 1, 0), np.int32) if text is None else text.neighbours
     patch = Pairs.with_room(np.zeros(0, np.int64))
     return Tables(timeline, pairs, patch, core, facts, profiles, by_text, by_factors, log.times is not None)

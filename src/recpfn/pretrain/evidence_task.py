@@ -10,6 +10,7 @@ from recpfn.context.holdout import hold_out_last, hold_out_latest
 from recpfn.context.layout import CANDIDATE_GROUPS
 from recpfn.context.profiles import prepare_text
 from recpfn.context.tables import build_tables
+from recpfn.errors import DataError
 from recpfn.networks.evidence import EvidenceNetwork
 from recpfn.pretrain.recipe import Stage
 from recpfn.pretrain.task import Tensors, mrr_at_10
@@ -32,9 +33,10 @@ class EvidenceTask:
         self.stage, self.bank = stage, bank
 
     def prepare(self, rng: np.random.Generator) -> Tensors:
-        while len((examples := self._label_world(rng)).right) < FEWEST_EXAMPLES:
-            pass
-        return _tensors(examples._replace(candidates=examples.candidates.astype(np.float16)))
+        for _ in range(100):
+            if len((examples := self._label_world(rng)).right) >= FEWEST_EXAMPLES:
+                return _tensors(examples._replace(candidates=examples.candidates.astype(np.float16)))
+        raise DataError(f"A hundred worlds in a row gave under {FEWEST_EXAMPLES} examples. Give the prior more events.")
 
     def batch(self, world: Tensors, rng: np.random.Generator, validating: bool) -> Tensors:
         examples = Examples(**{name: value.numpy() for name, value in world.items()})

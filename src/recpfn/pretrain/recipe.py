@@ -1,11 +1,13 @@
 """Recipes: TOML files that say all there is to say about a pretraining run."""
 
 import tomllib
+from itertools import zip_longest
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
+from recpfn.data.encoder import encode
 from recpfn.errors import DataError
 from recpfn.networks.config import EvidenceConfig, TransformerConfig
 from recpfn.prior.mixture import Mixture
@@ -64,6 +66,8 @@ class Recipe(Settings):
             shaped = isinstance(network, TransformerConfig) and network.spare_width * network.heads == network.width
             if not (shaped and isinstance(network, TransformerConfig) and network.heads >= 4 and network.start_token):
                 raise ValueError("a copying start needs a start token, 4 heads or more, and a spare width of one head")
+            if network.layers == "B":
+                raise ValueError("a copying start needs a first block of type A")
             if self.start != "copying" or tied != sorted(tied, reverse=True):
                 raise ValueError('tied stages come first, and need start = "copying"')
         return self
@@ -71,13 +75,35 @@ class Recipe(Settings):
 
 def load_recipe(name: str) -> Recipe:
     """A TOML file, or the name of a recipe that comes with recpfn."""
+    return recipe_from(_read(name), name)
+
+
+def recipe_from(values: dict[str, Any], source: str) -> Recipe:
+    """`extends` names a recipe that comes with recpfn, which the other keys change. An encoder brings its width."""
+    if "extends" in values:
+        values = _merged(_read(str(values["extends"])), {key: v for key, v in values.items() if key != "extends"})
+    network = values.get("network")
+    if isinstance(network, dict) and "encoder" in network and "embedding_width" not in network:
+        values = _merged(values, {"network": {"embedding_width": encode(["width"], str(network["encoder"])).shape[1]}})
+    return Recipe.parse(values, source)
+
+
+def _read(name: str) -> dict[str, Any]:
     named = {path.stem: path for path in RECIPES.glob("*.toml")}
-    path = named.get(name, Path(name))
     try:
-        return Recipe.parse(tomllib.loads(path.read_text(encoding="utf-8-sig")), name)
+        return tomllib.loads(named.get(name, Path(name)).read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise DataError(
             f"There is no recipe {name!r}. Name a TOML file or one of {', '.join(sorted(named))}."
         ) from error
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise DataError(f"{name} is not valid TOML: {error}") from error
+
+
+def _merged(base: Any, changes: Any) -> Any:
+    """Tables key by key, and stages in turn. A prior's shares are replaced whole."""
+    if isinstance(base, dict) and isinstance(changes, dict):
+        return base | {key: new if key == "shares" else _merged(base.get(key), new) for key, new in changes.items()}
+    if isinstance(base, list) and isinstance(changes, list) and all(isinstance(part, dict) for part in changes):
+        return [_merged(old, new) for old, new in zip_longest(base, changes, fillvalue={})]
+    return changes

@@ -26,7 +26,7 @@ class WorldTables(NamedTuple):
 
 
 def simulate(settings: Simulation) -> WorldTables:
-    if max(settings.prior.items) > LARGEST_DENSE and set(settings.prior.shares) != {"wide"}:
+    if max(settings.prior.items) > LARGEST_DENSE and settings.prior.shares.keys() & {"graph", "latent"}:
         raise DataError(f"The paper's priors hold at most {LARGEST_DENSE:,} items. The wide prior has no such limit.")
     rng = np.random.default_rng(settings.seed)
     world = settings.prior.sample(Bank(settings.width), rng)

@@ -1,17 +1,25 @@
 """A mixture of the priors, as a recipe states it."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 import numpy as np
-from pydantic import Field, PositiveFloat
+from pydantic import AfterValidator, Field, PositiveFloat
 
 from recpfn.prior.bank import Bank
+from recpfn.prior.own import own_world
 from recpfn.prior.paper import LONGEST, SHORTEST, paper_world
 from recpfn.prior.wide.worlds import wide_world
 from recpfn.prior.world import World, log_uniform
 from recpfn.settings import Settings
 
-PriorName = Literal["graph", "latent", "wide"]
+
+def _check_name(name: str) -> str:
+    if name not in ("graph", "latent", "wide") and not all(name.rpartition(":")):
+        raise ValueError('a prior is graph, latent, wide, or your own as "file.py:function"')
+    return name
+
+
+PriorName = Annotated[str, AfterValidator(_check_name)]
 CatalogueSize = Annotated[int, Field(ge=30, le=1_000_000)]
 LARGEST_DENSE = 2000  # the paper's priors hold an items × items matrix
 
@@ -29,6 +37,8 @@ class Mixture(Settings):
         n_items = round(log_uniform(rng, *sorted(self.items)))
         if name == "wide":
             return wide_world(n_items, self.events, bank, rng)
+        if name != "graph" and name != "latent":
+            return own_world(name, n_items, self.events, bank, rng)
         n_items = min(n_items, LARGEST_DENSE)
         events = min(n_items * log_uniform(rng, 5, 60), self.events)
         return paper_world(name, n_items, users or int(2 * events / (SHORTEST + LONGEST)), self.repeats, bank, rng)

@@ -1,7 +1,7 @@
 """The paper's two priors: its Section 3.2, Algorithm 1 and Appendix A."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any
 
 import numpy as np
 from numba import njit
@@ -69,26 +69,28 @@ def latent_transitions(factors: np.ndarray, latent: np.ndarray, loops: np.ndarra
 
 
 def sample_environment(
-    kind: Literal["graph", "latent"], n_items: int, bank: Bank, rng: np.random.Generator
+    kind: str, n_items: int, bank: Bank, rng: np.random.Generator, **fixed: Any
 ) -> tuple[Dynamics, np.ndarray]:
-    """Lines 2 to 5 of Algorithm 1, with the ranges of Appendix A: the dynamics and the item embeddings."""
-    degree, self_loops = int(rng.choice([1, 3, 5, 7])), rng.uniform(0.1, 0.3)
+    """Lines 2 to 5 of Algorithm 1, with the ranges of Appendix A: the dynamics and the item embeddings.
+
+    `kind` is graph or latent. A value in `fixed` replaces the one that is drawn.
+    """
+    degree = fixed.get("degree", int(rng.choice([1, 3, 5, 7])))
+    self_loops = fixed.get("self_loops", rng.uniform(0.1, 0.3))
     if kind == "graph":
         transitions, vectors = random_graph(n_items, degree, self_loops, rng), bank.draw(n_items, rng)
     else:
-        n_factors = int(rng.choice([20, 40, 60]))
-        factors = factor_map(n_items, n_factors, int(rng.choice([2, 3, 5])), rng)
-        latent = random_graph(n_factors, degree, self_loops, rng)
+        n_factors = fixed.get("factors", int(rng.choice([20, 40, 60])))
+        factors = factor_map(n_items, n_factors, fixed.get("factors_an_item", int(rng.choice([2, 3, 5]))), rng)
+        latent = random_graph(n_factors, min(degree, n_factors - 1), self_loops, rng)
         transitions = latent_transitions(factors, latent, rng.random(n_items) < self_loops, rng.uniform(9, 12))
         vectors = factors @ bank.draw(n_factors, rng)  # Eq. 6
     appeal = np.exp(rng.normal(0, POPULARITY_SIGMA, n_items))
-    share, window, decay = rng.uniform(0, 0.5), int(rng.integers(1, 4)), rng.uniform(0.5, 0.8)
-    return Dynamics(transitions, appeal / appeal.sum(), share, window, decay), vectors
+    drawn = {"popularity_share": rng.uniform(0, 0.5), "window": int(rng.integers(1, 4)), "decay": rng.uniform(0.5, 0.8)}
+    return Dynamics(transitions, appeal / appeal.sum(), *(fixed.get(*pair) for pair in drawn.items())), vectors
 
 
-def paper_world(
-    kind: Literal["graph", "latent"], n_items: int, n_users: int, repeats: bool, bank: Bank, rng: np.random.Generator
-) -> World:
+def paper_world(kind: str, n_items: int, n_users: int, repeats: bool, bank: Bank, rng: np.random.Generator) -> World:
     dynamics, vectors = sample_environment(kind, n_items, bank, rng)
     log = dynamics.sample(rng.integers(SHORTEST, LONGEST + 1, n_users), repeats, rng)
     return World(log, n_items, vectors, repeats)

@@ -22,6 +22,7 @@ from recpfn.threads import blocks_of
 from recpfn.vectors import unit
 
 SUPPORTS_AT_ONCE = 256
+_CACHING = threading.Lock()  # not the scorer's own, which could then not be copied
 
 
 class TransformerOptions(Settings):
@@ -52,7 +53,7 @@ class TransformerScorer:
         self.embeddings = config.embed(vectors, np.random.default_rng(self.seed))
         self.table = torch.from_numpy(self.embeddings).to(self.device)
         self.selector = SupportSelector(log, n_items)
-        self.cache, self.cache_lock = OfferCache(self.network, self.table, self.selector.windows), threading.Lock()
+        self.cache = OfferCache(self.network, self.table, self.selector.windows)
 
     def score(self, queries: Queries) -> Scored:
         return retrieve(self.predict(queries.histories), self.embeddings, queries)
@@ -69,7 +70,7 @@ class TransformerScorer:
         _, chosen, inputs = np.split(distinct, [1, 1 + chosen.shape[1]], 1)
         predicted = np.empty((len(inputs), self.table.shape[1]), np.float32)
         for rows in blocks_of(len(inputs), max(SUPPORTS_AT_ONCE // chosen.shape[1], 1)):
-            with self.cache_lock:
+            with _CACHING:
                 offers, real = self.cache.offers_of(chosen[rows])
             asked = torch.from_numpy(inputs[rows, : (inputs[rows] >= 0).sum(1).max()]).to(self.device)
             predicted[rows] = self.network.predict_from(self.table, asked, offers, real).cpu().numpy()

@@ -1,0 +1,65 @@
+"""A user's own prior: a function that a recipe names as "file.py:function" or "module:function"."""
+
+import importlib
+import runpy
+from functools import cache
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from recpfn.errors import DataError
+from recpfn.prior.bank import Bank
+from recpfn.prior.world import World
+from recpfn.sequences import Sequences
+
+
+class Prior(Protocol):
+    def __call__(self, n_items: int, events: int, bank: Bank, rng: np.random.Generator, /) -> World:
+        """A new world, with about so many items and at most about so many events. All chance must come from `rng`."""
+
+
+def own_world(name: str, n_items: int, events: int, bank: Bank, rng: np.random.Generator) -> World:
+    """Checked, since the kernels do not check bounds."""
+    world = _find(name)(n_items, events, bank, rng)
+    if not isinstance(world, World) or not isinstance(world.log, Sequences):
+        raise DataError(f"The prior {name} must return a World whose log is a Sequences.")
+    given = world.log
+    times, weights = (x if x is None else np.array(x, kind) for x, kind in ((given.times, "f8"), (given.weights, "f4")))
+    log = Sequences(np.array(given.offsets, np.int64), np.array(given.items, np.int32), times, weights)
+    vectors = bank.draw(world.n_items, rng) if world.vectors is None else np.array(world.vectors, np.float32)
+    if fault := _fault(log, world.n_items, vectors, bank.width):
+        raise DataError(f"The prior {name} made a world {fault}.")
+    return World(log, world.n_items, vectors, world.repeats)
+
+
+def _fault(log: Sequences, n_items: int, vectors: np.ndarray, width: int) -> str | None:
+    if log.offsets[:1].tolist() != [0] or log.offsets[-1] != len(log.items) or (log.lengths < 0).any():
+        return "whose offsets do not rise from 0 to the number of events"
+    if (log.lengths > 1).sum() < 10:
+        return "with fewer than ten sequences of two events or more"
+    if log.items.min() < 0 or log.items.max() >= n_items:
+        return f"with items outside 0 to {n_items - 1}"
+    if any(
+        x is not None and (x.shape != log.items.shape or not np.isfinite(x).all()) for x in (log.times, log.weights)
+    ):
+        return "without one finite time or weight for each event"
+    if log.times is not None and (np.diff(log.times)[np.diff(log.owners) == 0] < 0).any():
+        return "in which time runs backwards within a sequence"
+    if vectors.shape != (n_items, width) or not np.isfinite(vectors).all():
+        return f"whose vectors are not {n_items} finite rows of width {width}"
+    return None
+
+
+@cache
+def _find(name: str) -> Prior:
+    source, _, function = name.rpartition(":")
+    if source.endswith(".py") and not Path(source).is_file():
+        raise DataError(f"There is no file {source}, for the prior {name}.")
+    try:
+        names = runpy.run_path(source) if source.endswith(".py") else vars(importlib.import_module(source))
+    except ModuleNotFoundError as error:
+        raise DataError(f"The prior {name} cannot be imported: {error}") from error
+    if not callable(names.get(function)):
+        raise DataError(f"{source} has no function {function!r}.")
+    return names[function]
