@@ -90,7 +90,7 @@ def _run(lab: Lab, name: str) -> tuple[list[Outcome], Row]:
 
 def _recipe(name: str, tiny: bool) -> Recipe:
     changes = (OF_THE_PAPER | OF_THE_SHIPPED)[name]
-    values = {"extends": "transformer", "bank": BANK} | changes
+    values: Changes = {"extends": "transformer", "bank": BANK} | changes
     if name in OF_THE_PAPER:
         values |= {"extends": "paper", "stages": [SHORT_STAGE | stage for stage in changes.get("stages", [{}, {}])]}
     recipe = recipe_from(values, name)

@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import njit, types
-from numba.extending import intrinsic
+from numba import extending, njit, types
 
 _FAST: dict[str, Any] = {"fastmath": True, "error_model": "numpy"}
 kernel = njit(cache=True, nogil=True, **_FAST)  # called from Python
@@ -13,6 +12,7 @@ kernel = njit(cache=True, nogil=True, **_FAST)  # called from Python
 _BARE: dict[str, Any] = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True} | _FAST
 step, inline = njit(**_BARE), njit(forceinline=True, **_BARE)
 viewing = njit(inline="always")  # returns part of an array, which a step cannot
+intrinsic: Any = extending.intrinsic  # writes its own instructions. Callers leave out its first argument
 
 f4: Any = np.float32  # a plain literal would make the sum around it double precision
 u8: Any = np.uint64  # an unsigned index needs no check for wrapping, so its loop can be vectorised

@@ -11,9 +11,9 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.extending import models, register_model
 
-from recpfn.kernels import ROOT_OF_HALF, inline
+from recpfn.kernels import ROOT_OF_HALF, inline, intrinsic
 
 LANES = 16
 _FLOATS, _INDEX = ir.VectorType(ir.FloatType(), LANES), ir.IntType(32)
@@ -49,7 +49,7 @@ def load(_: Any, row: Any, at: Any) -> Any:
     """row[at:at + LANES], of floats or signed integers."""
 
     def write(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        loaded = builder.load(_address(context, builder, row, *values, LANES), align=1)
+        loaded = builder.load(_address(context, builder, row, values[0], values[1], LANES), align=1)
         return loaded if row.dtype == types.float32 else builder.sitofp(loaded, _FLOATS)
 
     return _LANES(row, types.intp), write
@@ -69,7 +69,7 @@ def load_five_thrice(_: Any, row: Any) -> Any:
 @intrinsic
 def store(_: Any, row: Any, at: Any, lanes: Any) -> Any:
     def write(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        builder.store(values[2], _address(context, builder, row, *values[:2], LANES), align=1)
+        builder.store(values[2], _address(context, builder, row, values[0], values[1], LANES), align=1)
 
     return types.none(row, types.intp, _LANES), write
 
@@ -79,7 +79,7 @@ def prefetch(_: Any, row: Any, at: Any) -> Any:
     """A hint that row[at] will soon be read. It may lie outside the array."""
 
     def write(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        address = builder.bitcast(_address(context, builder, row, *values, 1), cgutils.voidptr_t)
+        address = builder.bitcast(_address(context, builder, row, values[0], values[1], 1), cgutils.voidptr_t)
         _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _INDEX(0), _INDEX(3), _INDEX(1))
 
     return types.none(row, types.intp), write

@@ -41,13 +41,14 @@ def plot_explanation(fitted: Fitted, history: np.ndarray, item: int, path: Path)
     if predicts:
         points = np.vstack([points, scorer.predict(Sequences.from_lists([history.tolist()]))])  # type: ignore[attr-defined]
     umap = UMAP(min(15, len(points) - 1), metric="cosine", init="pca", random_state=0, n_jobs=1)
-    places = umap.fit_transform(points)
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):  # of a new default layout; either serves
+        places = umap.fit_transform(points)
 
     def at(items: Any) -> np.ndarray:
         return places[np.searchsorted(shown, items)].T
 
     figure = Figure((9, 7), layout="constrained")
-    panel = figure.add_subplot(xticks=[], yticks=[], title="The catalogue, by UMAP")
+    panel: Any = figure.add_subplot(xticks=[], yticks=[], title="The catalogue, by UMAP")
     panel.scatter(*places[: len(shown)].T, 6, "#c8c8c8", linewidths=0, label="catalogue", rasterized=True)
     for n, support in enumerate(supports):
         panel.plot(*at(support), ".-", color="#d1571c", alpha=0.5, lw=0.7, label=None if n else "supports")

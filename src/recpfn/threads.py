@@ -9,7 +9,8 @@ from typing import Any, TypeVar
 
 from threadpoolctl import threadpool_limits
 
-Job, Result = TypeVar("Job"), TypeVar("Result")
+Job = TypeVar("Job")
+Result = TypeVar("Result")
 
 
 def thread_count() -> int:

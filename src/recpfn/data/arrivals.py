@@ -33,15 +33,15 @@ class Arrivals(NamedTuple):
         return type(self)(np.r_[self.owners, later.owners], np.r_[self.items, later.items], times, weights)
 
     def take(self, rows: np.ndarray) -> Self:
-        return self._make(None if column is None else column[rows] for column in self)
+        times, weights = (None if column is None else column[rows] for column in (self.times, self.weights))
+        return type(self)(self.owners[rows], self.items[rows], times, weights)
 
     def sequences(self, count: int) -> Sequences:
         """One for each owner, in time order. Ties keep the order of arrival."""
         offsets = offsets_of(np.bincount(self.owners, minlength=count))
         times = (np.empty(0) if self.times is None else self.times).view()
         times.flags.writeable = False  # as Polars gives them, so that one compiled form serves all
-        order = _order(self.owners, offsets, times)
-        return Sequences(offsets, *(None if column is None else column[order] for column in self[1:]))  # type: ignore[arg-type]
+        return Sequences(offsets, *self.take(_order(self.owners, offsets, times))[1:])
 
 
 def merged(earlier: Sequences, later: Sequences) -> Sequences:

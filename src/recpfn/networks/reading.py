@@ -32,7 +32,8 @@ class Lesson:
         self.mood = (mood * self.count / (self.count + 20)).astype(np.float32)
         weigher = network.weigher(Reading(self.mood, w["readout"]))
         self.features = each_in_parallel(
-            lambda block: weigher.features(*block[:2], (block.offsets > ABSENT / 2).sum(1)), self.blocks
+            lambda block: weigher.features(block.candidates, block.queries, (block.offsets > ABSENT / 2).sum(1)),
+            self.blocks,
         )
 
     def attend(self, readout: np.ndarray, curved: slice = slice(0)) -> Sums:
@@ -48,9 +49,8 @@ class Lesson:
             loss, used = _attend(self.features[n], learned, candidates, offsets, right, padded, surprise, spreads)
             return loss, surprise.sum(0, float), np.square(surprise).sum(0, float), spreads[:used].T @ spreads[:used]
 
-        loss, surprise, squared, curvature = map(
-            sum, zip(*each_in_parallel(of_block, range(len(self.blocks))), strict=True)
-        )
+        parts = each_in_parallel(of_block, range(len(self.blocks)))
+        loss, surprise, squared, curvature = (np.sum(column, 0) for column in zip(*parts, strict=True))
         scale = self.count / max(sum(len(self.blocks[n].right) for n in chosen), 1)
         return Sums(loss, surprise[:size], squared[:size], scale * curvature[:size, :size].astype(float))
 

@@ -1,7 +1,7 @@
 """Recipes: TOML files that say all there is to say about a pretraining run."""
 
 import tomllib
-from itertools import zip_longest
+from itertools import starmap, zip_longest
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -105,5 +105,5 @@ def _merged(base: Any, changes: Any) -> Any:
     if isinstance(base, dict) and isinstance(changes, dict):
         return base | {key: new if key == "shares" else _merged(base.get(key), new) for key, new in changes.items()}
     if isinstance(base, list) and isinstance(changes, list) and all(isinstance(part, dict) for part in changes):
-        return [_merged(old, new) for old, new in zip_longest(base, changes, fillvalue={})]
+        return list(starmap(_merged, zip_longest(base, changes, fillvalue={})))
     return changes

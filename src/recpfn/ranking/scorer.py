@@ -7,7 +7,8 @@ import numpy as np
 from recpfn.context.candidates import Eligible
 from recpfn.sequences import Sequences, offsets_of
 
-Learned = Arrays = dict[str, np.ndarray]
+Arrays = dict[str, np.ndarray]
+Learned = Arrays
 
 
 class Queries(NamedTuple):

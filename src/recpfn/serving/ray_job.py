@@ -1,5 +1,6 @@
 """Scoring on Ray Data. Each worker maps the saved folder once, and a lost worker's batches are scored again."""
 
+import logging
 import os
 import shutil
 import uuid
@@ -75,7 +76,7 @@ def run_on_ray(job: Job, output: Path, *, address: str | None = None, workers: i
     if started:
         os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
         local: dict[str, Any] = {"address": "local", "include_dashboard": False, "_node_ip_address": "127.0.0.1"}
-        ray.init(**({"address": address} if address else local), logging_level="error")
+        ray.init(**({"address": address} if address else local), logging_level=logging.ERROR)
     try:
         cores = int(ray.cluster_resources()["CPU"])
         return _write(_scored(job, manifest, len(recommender.users), workers or cores), output)
