@@ -13,7 +13,6 @@ from benchmarks.tables import Row
 from recpfn import RecPFN
 from recpfn.sequences import Sequences
 
-ABLATED = (*SMALLEST, "amazon18_arts")
 CHANGES: dict[str, dict[str, Any]] = {
     **{f"{n} queries share their supports": {"shared": n} for n in (2, 4, 8)},
     "no supports": {"supports": 0},
@@ -40,7 +39,7 @@ def context(lab: Lab) -> Iterator[Row]:
         ("evidence", *pair) for pair in OF_EVIDENCE.items()
     ]
     changes = [change for change in changes if not (lab.tiny and "encoder" in change[2])]
-    logs = lab.logs(ABLATED)
+    logs = lab.logs(SMALLEST)
     found = iter(lab.each(_outcome, [(log, model, options) for model, _, options in changes for log in logs]))
     for model, name, _ in changes:
         unchanged = [lab.outcome(log, model) for log in logs]

@@ -12,9 +12,10 @@ from recpfn import read_events, read_items
 from recpfn.data.dataset import Dataset
 from recpfn.data.encoder import encode
 from recpfn.prior import Bank, Sequences, World
+from recpfn.vectors import whiten
 
 LOGS_SETTING = "RECPFN_REAL_LOGS"  # their folders, separated as in PATH
-USERS = 144  # the paper's 128 supports and 16 queries
+USERS = 1000
 
 
 def neighbourhood(n_items: int, events: int, bank: Bank, rng: np.random.Generator) -> World:
@@ -27,7 +28,9 @@ def neighbourhood(n_items: int, events: int, bank: Bank, rng: np.random.Generato
         users += [user for user in others.tolist() if user not in users] or [int(rng.integers(len(log)))]
     chosen = log.take(np.unique(users))
     items, numbers = np.unique(chosen.items, return_inverse=True)
-    return World(Sequences(chosen.offsets, numbers), len(items), vectors[items, : bank.width], repeats=True)
+    return World(
+        Sequences(chosen.offsets, numbers), len(items), whiten(vectors[items], bank.width, power=0), repeats=True
+    )
 
 
 @cache

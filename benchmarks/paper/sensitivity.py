@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.paper.lab import Lab
-from benchmarks.paper.pretraining import checkpoint
+from benchmarks.paper.pretraining import WIDTH, checkpoint
 from benchmarks.plots import new_figure, save_figure
 from benchmarks.tables import Row
 from recpfn.prior import Bank
@@ -15,7 +15,7 @@ from recpfn.prior.paper import LONGEST, SHORTEST, sample_environment
 from recpfn.ranking.models import Model, ModelSettings
 from recpfn.ranking.top import Ranker, Request
 
-WORLDS, ITEMS, USERS, QUERIES = 20, 500, 500, 100
+WORLDS, ITEMS, USERS, QUERIES = 5, 500, 300, 80
 # (prior, setting): the ends of its range in pretraining, and the values that are tried.
 SWEEPS: dict[tuple[str, str], tuple[tuple[float, float], tuple[float, ...]]] = {
     **{
@@ -32,7 +32,7 @@ SWEEPS: dict[tuple[str, str], tuple[tuple[float, float], tuple[float, ...]]] = {
     ("latent", "factors"): ((20, 60), (10, 20, 60, 100, 200)),
     ("latent", "factors_an_item"): ((2, 5), (1, 2, 5, 8, 15)),
 }
-MODELS = ("ceiling", "evidence", "transformer", "paper's recipe, short")
+MODELS = ("ceiling", "evidence", "transformer", "short run on these priors")
 
 
 def sensitivity(lab: Lab) -> Iterator[Row]:
@@ -72,7 +72,7 @@ def _world(lab: Lab, kind: str, fixed: dict[str, float], seed: int) -> list[floa
     ranks = [1 + np.nonzero(np.argsort(-chances, 1, kind="stable")[:, :10] == answers[:, None])[1]]
     for model in ("evidence", "transformer", lab.work / "runs" / "base"):
         scorer = _model(model, lab.device).new_scorer()
-        scorer.fit(log, n_items, vectors)
+        scorer.fit(log, n_items, vectors if isinstance(model, str) else vectors[:, :WIDTH])
         ranked = Ranker(scorer, log.popularity(n_items)).rank(Request(histories, 10, False, histories.tails(0)))
         ranks.append(ranked.ranks[ranked.items == answers[ranked.queries]])
     return [float((1 / found).sum() / queries) for found in ranks]
