@@ -16,7 +16,7 @@ from benchmarks.speed.bench import Bench
 from benchmarks.tables import Row
 from recpfn import RecPFN
 
-PORT, CONNECTIONS = 8611, 32
+PORT = 8611
 ADDRESS, SCRIPT = f"http://127.0.0.1:{PORT}", Path(__file__).with_name("load.lua")
 SOAK_MINUTES, WRITES = 10, 0.02
 
@@ -24,14 +24,15 @@ SOAK_MINUTES, WRITES = 10, 0.02
 def service(bench: Bench) -> Iterator[Row]:
     """On Beauty, for random users, with no cache of answers."""
     with _serving(bench) as (_, questions):
-        for name, arguments in (("/ping", [f"{ADDRESS}/ping"]), ("/recommend", [*questions, "0"])):
-            yield {"route": name} | _summary(_wrk(15, *arguments))
+        for connections in (16, 32):
+            for name, arguments in (("/ping", [f"{ADDRESS}/ping"]), ("/recommend", [*questions, "0"])):
+                yield {"route": name, "connections": connections} | _summary(_wrk(15, connections, *arguments))
 
 
 def soak(bench: Bench) -> Iterator[Row]:
     """Ten minutes in which one request in fifty sends an event, and the tables are refreshed every minute."""
     with _serving(bench) as (process, questions):
-        wrk, memory = _wrk(60 * SOAK_MINUTES, *questions, str(WRITES)), []
+        wrk, memory = _wrk(60 * SOAK_MINUTES, 32, *questions, str(WRITES)), []
         while wrk.poll() is None:
             memory.append(int(Path(f"/proc/{process.pid}/statm").read_text().split()[1]) // 256)
             time.sleep(1)
@@ -62,8 +63,8 @@ def _serving(bench: Bench) -> Iterator[tuple[subprocess.Popen, list[str]]]:
             process.terminate()
 
 
-def _wrk(seconds: int, *arguments: str) -> subprocess.Popen:
-    command = ["wrk", "-t1", f"-c{CONNECTIONS}", f"-d{seconds}s", "--latency", *arguments]
+def _wrk(seconds: int, connections: int, *arguments: str) -> subprocess.Popen:
+    command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "--latency", *arguments]
     return subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
 
 

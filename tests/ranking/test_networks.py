@@ -6,6 +6,7 @@ import pytest
 import torch
 from samples import lists, log_of, random_sequences, ring, vectors
 
+from benchmarks.speed.shops import SHAPES, shaped
 from recpfn import DataWarning, RecPFN, evaluate
 from recpfn.vectors import unit
 
@@ -97,3 +98,12 @@ def test_the_transformers_cache_gives_the_plain_forward_pass(cache_bytes, monkey
     expected = unit(scorer.network.predict(scorer.table, *tensors).numpy())
     for _ in range(2):
         np.testing.assert_allclose(scorer.predict(histories), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_awkward_shapes_give_full_lists_through_the_approximate_index(shape, monkeypatch):
+    monkeypatch.setattr("recpfn.context.neighbours.EXACT_UP_TO", 100)
+    events, embeddings = shaped(shape, 12_000)
+    recommender = RecPFN(model_options={"examples": 200}).fit(events, embeddings=embeddings)
+    found = recommender.recommend(recommender.users[:1], exclude_seen=False)
+    assert found["source"].to_list() == ["model"] * 10 and found["score"].is_between(0, 1, "right").all()

@@ -13,10 +13,9 @@ import polars as pl
 
 from recpfn.data.arrivals import Arrivals, merged
 from recpfn.data.catalogue import ID, TEXT, merge_catalogues
-from recpfn.data.embeddings import Embeddings
+from recpfn.data.embeddings import Embeddings, joined
 from recpfn.data.events import check_clocks
 from recpfn.data.numbering import IdMap
-from recpfn.errors import DataError
 from recpfn.sequences import Sequences
 
 MENTIONS = {"user_id": pl.String, "item_id": pl.String, "title": pl.String}
@@ -143,7 +142,11 @@ class Dataset:
             result = replace(result, users=users, items=items, recent=recent, mentions=mentions)
         if catalogue is not None:
             result = replace(result, catalogue=merge_catalogues(self.catalogue, catalogue))
-        return result if given is None else replace(result, embeddings=self._joined(given), encoded=False)
+        return (
+            result
+            if given is None
+            else replace(result, embeddings=joined(self.embeddings, given, self.encoded), encoded=False)
+        )
 
     def settled(self, without_users: pl.Series | None = None) -> Self:
         """Numbered as if all had come at once."""
@@ -178,20 +181,6 @@ class Dataset:
             return replace(self, embeddings=None, encoded=False)
         embeddings = Embeddings(titled["id"], np.stack([known[title] for title in titled["title"]]))
         return replace(self, embeddings=embeddings, encoded=True)
-
-    def _joined(self, given: Embeddings) -> Embeddings:
-        old = self.embeddings
-        if old is not None and not old.ids.is_in(given.ids.to_list()).all():
-            if self.encoded:
-                raise DataError(
-                    "This recommender's vectors come from titles. Give titles, or embeddings for all items."
-                )
-            if old.vectors.shape[1] != given.vectors.shape[1]:
-                widths = given.vectors.shape[1], old.vectors.shape[1]
-                raise DataError("The new embeddings have the width {}, but the earlier ones have {}.".format(*widths))
-            given = Embeddings(pl.concat([old.ids, given.ids]), np.concatenate([old.vectors, given.vectors]))
-        latest = given.ids.is_last_distinct()
-        return Embeddings(given.ids.filter(latest), given.vectors[latest.to_numpy()])
 
     def _arrivals(self) -> Arrivals:
         settled = Arrivals.from_sequences(self.settled_histories)

@@ -48,6 +48,19 @@ def read_embeddings(data: Any, catalogue: Catalogue | None) -> Embeddings:
     return Embeddings(ids.drop_nulls(), vectors[ids.is_not_null().to_numpy()])
 
 
+def joined(old: Embeddings | None, given: Embeddings, old_from_titles: bool) -> Embeddings:
+    """One row for each id. The given ones replace the old."""
+    if old is not None and not old.ids.is_in(given.ids.implode()).all():
+        if old_from_titles:
+            raise DataError("This recommender's vectors come from titles. Give titles, or embeddings for all items.")
+        if old.vectors.shape[1] != given.vectors.shape[1]:
+            widths = given.vectors.shape[1], old.vectors.shape[1]
+            raise DataError("The new embeddings have the width {}, but the earlier ones have {}.".format(*widths))
+        given = Embeddings(pl.concat([old.ids, given.ids]), np.concatenate([old.vectors, given.vectors]))
+    latest = given.ids.is_last_distinct()
+    return Embeddings(given.ids.filter(latest), given.vectors[latest.to_numpy()])
+
+
 def _from_table(data: Any) -> tuple[pl.Series, Any]:
     """One column of lists, or a column for each dimension."""
     table = load_table(data, "embeddings")

@@ -4,7 +4,7 @@ import logging
 import os
 import shutil
 import uuid
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -48,13 +48,15 @@ class Worker:
             raise DataError(f"{self.job.folder} was saved over while the job ran. Run it again.")
         frame = pl.DataFrame(batch)
         if self.users is not None:
-            places = frame["id"]
-            found = _as_polars(self.recommender.recommend(self.users.gather(places), **self.job.options))
+            keys, places = self.users.gather(frame["id"]), frame["id"]
+            found = self.recommender.recommend(keys, **self.job.options)
         else:
             frame = frame.sort(PLACE)
-            places = frame.filter(id_text(frame[_key_of(frame)], "The histories").is_first_distinct())[PLACE]
-            found = _as_polars(self.recommender.recommend_next(frame.drop(PLACE, GROUP), **self.job.options))
-        keys = self.users.gather(places) if self.users is not None else _keys_at(frame, places)
+            keys, places = id_text(frame[_key_of(frame)], "The histories"), frame[PLACE]
+            first = keys.is_first_distinct()
+            keys, places = keys.filter(first), places.filter(first)
+            found = self.recommender.recommend_next(frame.drop(PLACE, GROUP), **self.job.options)
+        found = found if isinstance(found, pl.DataFrame) else pl.from_pandas(found)
         order = found.to_series().cast(pl.String).replace_strict(keys.cast(pl.String), places, return_dtype=pl.Int64)
         if self.titles is not None:
             found = found.with_columns(title=pl.Series([self.titles.get(i) for i in found["item_id"]], dtype=pl.String))
@@ -63,13 +65,7 @@ class Worker:
 
 def run_on_ray(job: Job, output: Path, *, address: str | None = None, workers: int | None = None) -> int:
     """Returns the number of rows. An `output` with no suffix becomes a folder, in which workers write parts."""
-    job = Job(
-        job.folder.resolve(),
-        job.options,
-        [str(p.resolve()) for p in expand_paths(job.histories)],
-        job.titles,
-        job.device,
-    )
+    job = replace(job, folder=job.folder.resolve(), histories=[str(p.resolve()) for p in expand_paths(job.histories)])
     manifest, recommender = (job.folder / MANIFEST).read_bytes(), RecPFN.load(job.folder, device="cpu")
     recommender.recommend([], **job.options)  # faulty options are refused before a cluster starts
     started = not ray.is_initialized()
@@ -138,14 +134,6 @@ def _key_of(frame: pl.DataFrame) -> str:
     if (key := key_column(load_table(frame.drop(PLACE, GROUP, strict=False), "histories"))) is None:
         raise DataError("On Ray, the histories need a query_id or user_id column.")
     return key
-
-
-def _keys_at(frame: pl.DataFrame, places: pl.Series) -> pl.Series:
-    return id_text(frame.filter(pl.col(PLACE).is_in(places.implode()))[_key_of(frame)], "The histories")
-
-
-def _as_polars(frame: Any) -> pl.DataFrame:
-    return frame if isinstance(frame, pl.DataFrame) else pl.from_pandas(frame)
 
 
 def _own_error(error: BaseException | None) -> DataError | None:
