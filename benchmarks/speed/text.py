@@ -22,7 +22,7 @@ from recpfn.threads import blocks_of
 
 def encoder(bench: Bench) -> Iterator[Row]:
     """Titles a second, and NDCG@10 with their vectors: bfloat16, as recpfn encodes where it can / float32."""
-    quick, exact = (load_encoder.__wrapped__(name, "cpu") for name in (DEFAULT_ENCODER, DEFAULT_ENCODER.split("/")[1]))
+    quick, exact = (load_encoder(DEFAULT_ENCODER, "cpu", exact) for exact in (False, True))
     for name in ("amazon18_scientific", "steam", "wikispeedia"):
         trial, rates, scores = Trial.of(bench.data, name), [], []
         assert trial.items is not None

@@ -1,15 +1,14 @@
-"""The headline figures, under the two published protocols."""
+"""The headline figures, under leave-last-out."""
 
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.logs import LAST_LOGS, geometric_mean
+from benchmarks.logs import LAST_LOGS
 from benchmarks.studies.trial import Trial
 from benchmarks.tables import Row
 from recpfn.ranking.evidence import EvidenceOptions
 
 CANDIDATES = EvidenceOptions().candidates
-PAPER_LOGS = (*(f"amazon18_{name}" for name in ("software", "scientific", "arts", "movies", "games")), "yelp")
 
 
 def last(data: Path) -> Iterator[Row]:
@@ -25,20 +24,6 @@ def last(data: Path) -> Iterator[Row]:
             "ids alone": None if trial.items is None else trial.but(items=None).score()[:2],
             "in candidates": f"{trial.judge(candidates, 2 * CANDIDATES).hr:.0%}",
         }
-
-
-def users(data: Path) -> Iterator[Row]:
-    """HR@10 / MRR@10 under the paper's protocol."""
-    rows = []
-    for name in PAPER_LOGS:
-        trial = Trial.of(data, name, "users")
-        scores = {model: trial.score(model) for model in ("embknn", "transformer", "evidence")}
-        rows.append(scores | {"calibrate=False": trial.score(calibrate=False)})
-        yield {"log": name} | {model: (score.hr, score.mrr) for model, score in rows[-1].items()}
-    yield {"log": "× EmbKNN, geometric mean"} | {
-        model: [f"{geometric_mean([row[model][n] / row['embknn'][n] for row in rows]):.2f}" for n in (0, 2)]
-        for model in rows[0]
-    }
 
 
 def ties(data: Path) -> Iterator[Row]:

@@ -7,7 +7,6 @@ import polars as pl
 
 from recpfn.context.pairs import REACH
 from recpfn.data.dataset import Dataset
-from recpfn.data.encoder import encode
 from recpfn.data.options import EventOptions, TableOptions
 from recpfn.errors import DataError
 from recpfn.ranking.models import Model
@@ -71,4 +70,4 @@ class Fitted:
 def _with_vectors(model: Model, data: Dataset, earlier: Dataset | None) -> Dataset:
     if not model.new_scorer().uses_vectors:
         return data
-    return data.with_titles_encoded(lambda titles: encode(titles, model.encoder, model.device), earlier)
+    return data.with_titles_encoded(model.encode, earlier)

@@ -17,6 +17,15 @@ def test_titles_are_encoded_once_and_then_read_from_disk(monkeypatch):
     assert np.array_equal(encoder.encode(titles[::-1]), first[::-1])
 
 
+def test_exact_vectors_serve_a_quick_call_but_not_the_reverse(monkeypatch):
+    exact = encoder.encode(["Walnut desk"], exact=True)
+    encoder.encode(["Oak shelf"])
+    monkeypatch.setattr(encoder, "load_encoder", lambda *_: 1 / 0)
+    assert np.array_equal(encoder.encode(["Walnut desk"]), exact)
+    with pytest.raises(ZeroDivisionError):
+        encoder.encode(["Oak shelf"], exact=True)
+
+
 def test_an_encoder_that_cannot_be_loaded_is_named(tmp_path):
     with pytest.raises(DataError, match="could not be loaded"):
         encoder.encode(["Mug"], str(tmp_path))

@@ -10,10 +10,18 @@ from samples import START, log_of
 
 from recpfn import DataError, RecPFN
 from recpfn.serving import app, journal, live
+from recpfn.serving.fold import fold
 
 
 def client_of(folder, **options):
     return TestClient(app.create_app(folder, **options), "http://127.0.0.1:8000")
+
+
+@pytest.fixture(autouse=True)
+def folds_in_this_process(monkeypatch, request):
+    """Which saves seconds. Tests that start a real service keep the real way."""
+    if "serve" not in request.fixturenames:
+        monkeypatch.setattr(live, "run_fold", fold)
 
 
 @pytest.fixture
@@ -75,6 +83,18 @@ def test_an_acknowledged_event_survives_a_kill(serve, shop):
     assert RecPFN.load(shop).history("new") == ["i20"]
 
 
+def test_a_clean_stop_saves_and_a_failed_refresh_says_why(serve, shop):
+    process, client = serve()
+    send(client, "new", "i20")
+    [path] = shop.rglob("learned.safetensors")
+    aside = path.rename(shop / "aside")
+    assert "learned.safetensors is missing" in client.post("/refresh").json()["detail"]
+    aside.rename(path)
+    process.terminate()
+    process.wait()
+    assert RecPFN.load(shop).history("new") == ["i20"]
+
+
 def test_a_stop_between_the_save_and_the_journals_clearing_counts_nothing_twice(shop, monkeypatch):
     with monkeypatch.context() as patch, client_of(shop) as client:
         patch.setattr(journal.Journal, "drop_until", lambda *_: None)
@@ -91,7 +111,7 @@ def test_a_full_disk_loses_nothing_and_answers_go_on(client, shop, monkeypatch):
 
     send(client, "new", "i20")
     with monkeypatch.context() as patch:
-        patch.setattr(live, "write_saved", full)
+        patch.setattr(live, "run_fold", full)
         assert client.post("/refresh").status_code == 503
     assert items(client, user_id="new", k=1) == ["i21"]
     client.post("/refresh")

@@ -21,7 +21,7 @@ class Bank:
     def build(cls, encoder: str, size: int, random_share: float, one_topic: bool, device: str = "cpu") -> Self:
         """Encode about `size` composed titles. The encoder's cache makes a second call quick."""
         topics = compose_titles(size)
-        vectors = encode([title for titles in topics.values() for title in titles], encoder, device)
+        vectors = encode([title for titles in topics.values() for title in titles], encoder, device, exact=True)
         width = vectors.shape[1]
         return cls(width, unit(vectors).reshape(len(topics), -1, width), random_share, one_topic)
 

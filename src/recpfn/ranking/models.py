@@ -5,9 +5,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 from pydantic import NonNegativeInt
 
-from recpfn.data.encoder import DEFAULT_ENCODER
+from recpfn.data.encoder import DEFAULT_ENCODER, encode
 from recpfn.devices import choose_device
 from recpfn.errors import DataError
 from recpfn.networks.checkpoint import SHIPPED, Checkpoint
@@ -51,6 +52,11 @@ class Model:
     def encoder(self) -> str:
         config = self.checkpoint and self.checkpoint.config
         return self.settings.encoder or (config.encoder if isinstance(config, TransformerConfig) else DEFAULT_ENCODER)
+
+    def encode(self, titles: list[str]) -> np.ndarray:
+        """The transformer's whitening draws on the faintest axes, which bfloat16 would reshuffle."""
+        exact = self.checkpoint is not None and isinstance(self.checkpoint.config, TransformerConfig)
+        return encode(titles, self.encoder, self.device, exact=exact)
 
     def new_scorer(self) -> Scorer:
         settings = self.settings

@@ -3,27 +3,34 @@
 import asyncio
 import contextlib
 import logging
+import subprocess
+import sys
 from collections.abc import AsyncIterator, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import polars as pl
 from filelock import FileLock, Timeout
 
 from recpfn.errors import DataError
 from recpfn.fitted import Fitted
-from recpfn.saved import read_saved, write_saved
+from recpfn.saved import read_saved
 from recpfn.serving.answers import warm_up
 from recpfn.serving.journal import Entry, Journal
 from recpfn.storage import MANIFEST, locked
 
 
+def run_fold(folder: Path, device: str, reread: bool) -> None:
+    command = [sys.executable, "-P", "-m", "recpfn.serving.fold", str(folder), device, *["reread"] * reread]
+    if (ended := subprocess.run(command, capture_output=True, text=True, errors="replace")).returncode:
+        raise OSError(ended.stderr.strip().rpartition("\n")[2] or f"It ended with the status {ended.returncode}.")
+
+
 class LiveFolder:
     def __init__(self, folder: Path, device: str = "auto") -> None:
         self.folder, self.device = folder, device
-        self._manifest, self.fitted = self._load(verify=True)
+        self._loader = ThreadPoolExecutor(1)  # the allocator keeps freed memory for each thread apart
+        self._manifest, self.fitted = self._loader.submit(self._load, True).result()
         self._claim = FileLock(folder / ".serving", thread_local=False)
         try:
             self._claim.acquire(blocking=False)
@@ -34,7 +41,6 @@ class LiveFolder:
         self.pending: dict[str, tuple[Entry, ...]] = {}  # for each user: what the tables do not hold yet
         self.waiting, self.folds, self.fault = 0, 0, ""
         self._remember(self._journal.after(self._applied(self.fitted)))
-        warm_up(self.fitted)
 
     async def add(self, events: Sequence[tuple[str, str, str, float | None]]) -> int:
         """How many were new."""
@@ -54,9 +60,10 @@ class LiveFolder:
     async def fold(self, reread: bool = False) -> None:
         """Take the journal, and any save from outside, into new tables. The old ones answer until then."""
         async with self._folding:
-            entries = await self._in_journal(self._journal.after, 0)
-            if entries or reread or self._manifest != (self.folder / MANIFEST).read_bytes():
-                self._manifest, self.fitted = await asyncio.to_thread(self._folded, entries, reread)
+            if self.pending or reread:
+                await asyncio.to_thread(run_fold, self.folder, self.device, reread)
+            if self._manifest != (self.folder / MANIFEST).read_bytes():
+                self._manifest, self.fitted = await asyncio.wrap_future(self._loader.submit(self._load, False))
                 left = [entry for entries in self.pending.values() for entry in entries]
                 self.pending, self.waiting, self.folds = {}, 0, self.folds + 1
                 self._remember(left)
@@ -90,35 +97,16 @@ class LiveFolder:
             stopping = True
             self._wanted.set()
             await task
+            self._loader.shutdown()
             self._writer.shutdown()
             self._journal.close()
             self._claim.release()
 
-    def _folded(self, entries: list[Entry], reread: bool) -> tuple[bytes, Fitted]:
-        with locked(self.folder):
-            manifest, fitted = self._load(verify=False)
-            if (entries := [entry for entry in entries if entry.number > self._applied(fitted)]) or reread:
-                write_saved(self.folder, self._with(fitted, entries, reread))
-                manifest, fitted = self._load(verify=False)  # mapped, which lets go of what building took
-        warm_up(fitted)
-        return manifest, fitted
-
-    def _with(self, fitted: Fitted, entries: list[Entry], reread: bool) -> Fitted:
-        """A removal has taken the user's earlier events out of the journal, so removals go first."""
-        schema = {"number": pl.Int64, "user_id": pl.String, "item_id": pl.String, "timestamp": pl.Float64}
-        events, removes = pl.DataFrame(entries, schema, orient="row"), pl.col("item_id").is_null()
-        if (fitted.data.users.numbers(leaving := events.filter(removes)["user_id"]) >= 0).any():
-            fitted = fitted.refreshed(without_users=leaving)
-        events = events.filter(~removes).drop([] if fitted.data.has_clock else ["timestamp"])
-        data = fitted.data.extended(events, None, None)
-        fitted = replace(fitted, data=data).refreshed() if reread else fitted.updated(data)
-        position = {self._journal.name: entries[-1].number} if entries else fitted.origin.journal
-        return replace(fitted, origin=replace(fitted.origin, journal=position))
-
     def _load(self, verify: bool) -> tuple[bytes, Fitted]:
         with locked(self.folder):
-            fitted = read_saved(self.folder, self.device, verify)
-            return (self.folder / MANIFEST).read_bytes(), fitted
+            fitted, manifest = read_saved(self.folder, self.device, verify), (self.folder / MANIFEST).read_bytes()
+        warm_up(fitted)
+        return manifest, fitted
 
     def _applied(self, fitted: Fitted) -> int:
         return fitted.origin.journal.get(self._journal.name, 0)
