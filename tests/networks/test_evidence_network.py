@@ -45,13 +45,14 @@ def calibrated(network, supports):
 def test_the_compiled_network_equals_the_one_that_was_pretrained(network, config):
     supports = examples(150, telling=2)
     network = network if config is None else EvidenceNetwork(config).requires_grad_(False)
-    sizes = torch.maximum(torch.randint(1, 41, (150,)), supports.right + 1)
+    real = (torch.arange(40) < torch.randint(1, 41, (150, 1))) & (torch.rand(150, 40) < 0.8)  # cold items leave gaps
+    real[:, 0] = real[torch.arange(150), supports.right] = True
     supports = supports._replace(queries=torch.rand(150, QUERY_WIDTH))
-    supports.offsets.masked_fill_(torch.arange(40) >= sizes[:, None], ABSENT)
+    supports.offsets.masked_fill_(~real, ABSENT)
     lesson, expected = lesson_of(network, supports), network.read(supports)
     for ours, theirs in zip(read(lesson), expected, strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-4)
-    chances = lesson.network.weigher(read(lesson)).chances(*(part.numpy() for part in (*supports[:2], sizes)))
+    chances = lesson.network.weigher(read(lesson)).chances(*(part.numpy() for part in (*supports[:2], real)))
     np.testing.assert_allclose(chances, network(*supports[:3], expected).softmax(1), atol=1e-4)
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from recpfn.context.evidence import HEAD
+from recpfn.context.examples import ABSENT
 from recpfn.context.layout import CANDIDATE_WIDTH, QUERY_WIDTH
 from recpfn.errors import DataError
 from recpfn.kernels import f4, inline, kernel, step, u8
@@ -60,23 +61,23 @@ class CompiledNetwork:
 
 
 class Weigher(NamedTuple):
-    """The network under one reading. A query's real candidates come first."""
+    """The network under one reading. `real` marks the candidates that count, which need not stand together."""
 
     layers: tuple[np.ndarray, ...]
     attention: np.ndarray
     readout: tuple[np.ndarray, np.ndarray]
 
-    def features(self, candidates: np.ndarray, queries: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    def features(self, candidates: np.ndarray, queries: np.ndarray, real: np.ndarray) -> np.ndarray:
         """(queries, candidates, learned and padding)"""
         out = np.zeros((*candidates.shape[:2], self.layers[-1].shape[1]), np.float32)
-        _forward(*self, candidates, queries, sizes, out, np.empty((0, 0), np.float32))
+        _forward(*self, candidates, queries, real, out, np.empty((0, 0), np.float32))
         return out
 
-    def chances(self, candidates: np.ndarray, queries: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    def chances(self, candidates: np.ndarray, queries: np.ndarray, real: np.ndarray) -> np.ndarray:
         """(queries, candidates): of each being next, if one of them is."""
         out = np.zeros(candidates.shape[:2], np.float32)
         room = np.empty((1, candidates.shape[1], self.layers[-1].shape[1]), np.float32)
-        _forward(*self, candidates, queries, sizes, room, out)
+        _forward(*self, candidates, queries, real, room, out)
         return out
 
 
@@ -87,7 +88,7 @@ def _forward(
     readout: tuple,
     candidates: np.ndarray,
     queries: np.ndarray,
-    sizes: np.ndarray,
+    real: np.ndarray,
     features: np.ndarray,
     chances: np.ndarray,
 ) -> None:
@@ -96,7 +97,10 @@ def _forward(
     h, g = np.empty((rows, width), np.float32), np.empty((rows, width), np.float32)
     context, steer = np.empty((1, 2 * width), np.float32), np.empty((1, 2 * width), np.float32)
     ones, looks = np.ones(2 * width, np.float32), np.empty(HEAD, np.float32)
-    for n, size in enumerate(sizes):
+    for n, counts in enumerate(real):
+        size = rows
+        while size and not counts[size - 1]:
+            size -= 1
         if not size:
             continue
         _dense(queries[n : n + 1], situation, situation[-1], LOWEST, ones, context)
@@ -106,7 +110,7 @@ def _forward(
         _dense(candidates[n, :size], first, steer[0], f4(0), ones, h)
         head = looks[: min(size, HEAD)]
         for place in range(len(head)):
-            head[place] = dot(attention, h[place])
+            head[place] = dot(attention, h[place]) + (0 if counts[place] else ABSENT)
         softmax(head)
         for place in range(len(head)):
             add_row(context[0, width:], head[place], h[place])
@@ -119,6 +123,7 @@ def _forward(
         if len(chances):
             for place in range(size):
                 chances[n, place] = dot(readout[0], learned[place]) + dot(readout[1], candidates[n, place])
+                chances[n, place] += 0 if counts[place] else ABSENT
             softmax(chances[n, :size])
 
 

@@ -32,7 +32,7 @@ class Lesson:
         self.mood = (mood * self.count / (self.count + 20)).astype(np.float32)
         weigher = network.weigher(Reading(self.mood, w["readout"]))
         self.features = each_in_parallel(
-            lambda block: weigher.features(block.candidates, block.queries, (block.offsets > ABSENT / 2).sum(1)),
+            lambda block: weigher.features(block.candidates, block.queries, block.offsets > ABSENT / 2),
             self.blocks,
         )
 

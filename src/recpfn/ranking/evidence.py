@@ -149,7 +149,7 @@ class EvidenceScorer:
         found = gather_evidence(self.tables, histories, eligible, asked_at=asked_at, count=count)
         if len(self.hidden):
             found.candidates[..., self.hidden] = 0
-        chances = weigher.chances(found.candidates, found.queries, (found.items >= 0).sum(1))
+        chances = weigher.chances(found.candidates, found.queries, found.items >= 0)
         if self.novelty.applies:
             self.novelty.lift(chances, histories.items[histories.offsets[1:] - 1], found.items)
         return found.items, chances
