@@ -12,7 +12,7 @@ from benchmarks.plots import new_figure, save_figure
 from benchmarks.tables import Row
 
 NETWORKS = ("transformer", "evidence", "uncalibrated")
-SEEDS = {"amazon18_scientific": 1}  # of Table 3. The two smaller logs have the paper's four
+SEEDS = {"amazon18_software": 4}  # of Table 3, as in the paper. The two larger logs have one
 SHARES = (0.03, 0.1, 0.3, 1)
 
 
@@ -33,7 +33,7 @@ def zero_shot(lab: Lab) -> Iterator[Row]:
 
 def supervised(lab: Lab) -> Iterator[Row]:
     """Table 3: HR@10 / MRR@10, with 3 epochs for the rivals. A star marks an MRR@10 unlike the best one's."""
-    return _against_rivals(lab, share=1, epochs=3, seeds={log: SEEDS.get(log, 4) for log in SMALLEST})
+    return _against_rivals(lab, share=1, epochs=3, seeds={log: SEEDS.get(log, 1) for log in SMALLEST})
 
 
 def little_data(lab: Lab) -> Iterator[Row]:

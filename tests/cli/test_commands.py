@@ -114,3 +114,10 @@ def test_explain_draws_a_map_in_which_titles_stay_text(command, tmp_path):
     assert command(*arguments, "map.svg")[0] == 0
     assert "suggestion" in (tmp_path / "map.svg").read_text() and ElementTree.parse(tmp_path / "map.svg")
     assert command(*arguments, "map.txt")[::2] == (2, "Error: map.txt must end in one of .png, .svg, .pdf.\n")
+
+
+def test_a_file_of_histories_may_have_empty_rows(command, tmp_path):
+    log_of({"ann": "abc"}).write_csv("events.csv")
+    (tmp_path / "asked.csv").write_text("query_id;item_id\nx;a\n;\ny;b\n\n\n")
+    found = pl.read_csv(io.StringIO(command("recommend", *MARKOV, "--histories", "asked.csv", "-k", "1")[1]))
+    assert lists(found) == {"x": ["b"], "y": ["c"]}

@@ -17,7 +17,7 @@ from recpfn.vectors import unit, whiten
 TEXT_WIDTH, SHORT_TEXT, NEIGHBOURS = 192, 96, 48
 SCALE = np.float32(1 / 32767)  # turns the integers back
 RELATED = 1e-3  # in a tiny catalogue many products are zero, and only rounding would order those
-DESTINATIONS = 100_000  # the most chosen items, which alone can be low-rank neighbours
+DESTINATIONS = 50_000  # the most chosen items, which alone can be low-rank neighbours
 # A profile's parts, as (start, width). Without text it ends after SINK.
 TASTE = (0, RANK)  # which users choose the item
 SOURCE = (RANK, RANK)  # where it leads
