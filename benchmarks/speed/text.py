@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 from statistics import median
 from time import perf_counter
+from typing import Any
 
 import numpy as np
 import torch
 
-from benchmarks.logs import load_log
+from benchmarks.logs import LAST_LOGS, load_log
+from benchmarks.paper.lab import WITH_TEXT
 from benchmarks.peers.record import seconds_of
 from benchmarks.speed.bench import Bench
 from benchmarks.studies.trial import Trial
@@ -36,10 +38,10 @@ def encoder(bench: Bench) -> Iterator[Row]:
 
 def neighbours(bench: Bench) -> Iterator[Row]:
     """The share of the true nearest titles that the index finds, for 1,000 items. One just as near counts."""
-    for name in ("amazon14_beauty", "yelp", "groceries"):
-        items = load_log(bench.data, name)[1]
-        assert items is not None
-        vectors = encode(items["text"].drop_nulls().to_list())
+    catalogues = {"the Amazon logs together": [name for name in WITH_TEXT + LAST_LOGS[:2] if "amazon" in name]}
+    for name, logs in (catalogues | {"groceries": ["groceries"]}).items():
+        items: list[Any] = [load_log(bench.data, log)[1] for log in logs]
+        vectors = encode([title for part in items for title in part["text"].drop_nulls()])
         started, text = perf_counter(), prepare_text(vectors)
         row: Row = {"log": name, "titles": f"{len(vectors):,}", "seconds": perf_counter() - started}
         assert text is not None

@@ -8,7 +8,7 @@ import numpy as np
 from recpfn.kernels import kernel
 from recpfn.threads import blocks_of, each_in_parallel
 
-EXACT_UP_TO = 6000
+EXACT_UP_TO = 25_000
 PROBES = 12  # clusters searched, of twice the root of the catalogue's size
 
 Search = Callable[[np.ndarray, int], tuple[np.ndarray, np.ndarray]]  # the products and the rows, largest first
@@ -52,8 +52,8 @@ def _clustered_search(targets: np.ndarray, rows: np.ndarray) -> Search:
 
     faiss.omp_set_num_threads(1)
     clusters = int(2 * len(rows) ** 0.5)
-    # Codes of 8 bits are quicker, but cost up to 2% of HR@10.
-    index: Any = faiss.index_factory(targets.shape[1], f"IVF{clusters},SQfp16", faiss.METRIC_INNER_PRODUCT)
+    # Its quantised indexes are quicker, but cost up to 2% of HR@10.
+    index: Any = faiss.index_factory(targets.shape[1], f"IVF{clusters},Flat", faiss.METRIC_INNER_PRODUCT)
     index.nprobe, index.cp.niter, index.cp.min_points_per_centroid = PROBES, 4, 1
     index.train(targets[rows[:: max(1, len(rows) // (40 * clusters))]])
     for block in blocks_of(len(rows), 1 << 16):
