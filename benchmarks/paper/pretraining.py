@@ -34,7 +34,7 @@ FROM_THE_CIRCUIT: dict[str, dict[str, Any]] = {
     "Beauty and Toys": {"prior": {"shares": {"benchmarks.paper.real_prior:neighbourhood": 1}}},
     "all weights free": {"stage": FREE | {"learning_rate": 3e-4}},
 }
-RUNS = FROM_THE_CIRCUIT | {
+RUNS: dict[str, dict[str, Any]] = FROM_THE_CIRCUIT | {
     f"random start, {name}": changes | {"top": {"start": "random"}, "stage": FREE}
     for name, changes in (FROM_THE_CIRCUIT | {"type B alone": {"network": {"layers": "B"}}}).items()
     if name in ("base", "type A alone", "type B alone", "graph prior alone", "latent prior alone")
