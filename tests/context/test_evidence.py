@@ -142,7 +142,7 @@ def test_neighbours_are_exact_in_a_small_catalogue_and_nearly_so_in_a_large_one(
     expected = np.argsort(9 * np.eye(1000) - points @ points.T)[:, :5]
     assert np.array_equal(neighbours.nearest(points, points, 5)[:-1], expected)
     monkeypatch.setattr(neighbours, "EXACT_UP_TO", 100)
-    assert (neighbours.nearest(points, points, 5)[:-1, :, None] == expected[:, None]).any(2).mean() > 0.95
+    assert (neighbours.nearest(points, points, 5)[:-1] == expected).mean() > 0.95
 
 
 def test_neighbours_do_not_depend_on_the_threads_of_linear_algebra():
