@@ -11,7 +11,7 @@ from recpfn.data.ids import id_text
 from recpfn.data.names import listing
 from recpfn.data.numbers import parse_numbers
 from recpfn.data.options import EventOptions
-from recpfn.data.tables import Table, as_text
+from recpfn.data.tables import Table, as_text, empty_rows
 from recpfn.data.times import parse_times
 from recpfn.errors import DataWarning
 
@@ -43,8 +43,7 @@ class Cleaner:
     def _drop_incomplete(self) -> None:
         user, item, columns = pl.col("user_id"), pl.col("item_id"), self.columns
         if self.events["user_id"].has_nulls() and self.events["item_id"].has_nulls():
-            cells = pl.DataFrame([as_text(column).is_null() for column in self.raw])
-            self._drop("empty row", cells.select(pl.all_horizontal(pl.all())).to_series())
+            self._drop("empty row", empty_rows(self.raw))
         self._drop("repeated header", (user == columns.user.strip()) & (item == columns.item.strip()))
         if columns.guest:
             self.events = self.events.with_columns(user.fill_null(GUEST + self._ids(columns.guest)))

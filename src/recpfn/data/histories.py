@@ -14,7 +14,7 @@ from recpfn.data.ids import ID_TYPES, as_series, id_text, id_type, in_type
 from recpfn.data.names import find_column, require_column
 from recpfn.data.numbering import IdMap
 from recpfn.data.options import EventOptions
-from recpfn.data.tables import Table, as_text, is_frame, load_table
+from recpfn.data.tables import Table, as_text, empty_rows, is_frame, load_table
 from recpfn.errors import DataError
 from recpfn.sequences import Sequences, offsets_of
 
@@ -84,9 +84,8 @@ def is_per_query(data: Any) -> bool:
 def _from_frame(data: Any, items: IdMap, what: str) -> Keyed:
     table = load_table(data, what)
     key = key_column(table)
-    if key is not None and as_text(table.frame[key]).has_nulls():  # empty rows, as a file may have
-        filled = pl.DataFrame([as_text(column).is_not_null() for column in table.frame])
-        table = replace(table, frame=table.frame.filter(filled.select(pl.any_horizontal(pl.all())).to_series()))
+    if key is not None and as_text(table.frame[key]).has_nulls():
+        table = replace(table, frame=table.frame.filter(~empty_rows(table.frame)))
     if key is None:
         table, key = replace(table, frame=table.frame.with_columns(query_id=pl.lit(0, pl.Int64))), "query_id"
     keys, typed = distinct_keys(table.frame[key], f"the query ids of {what}")

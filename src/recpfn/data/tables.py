@@ -54,6 +54,12 @@ def as_text(column: pl.Series) -> pl.Series:
     return column.cast(pl.String).str.strip_chars().replace("", None)
 
 
+def empty_rows(frame: pl.DataFrame) -> pl.Series:
+    """True where every cell is empty or blank."""
+    cells = pl.DataFrame([as_text(column).is_null() for column in frame])
+    return cells.select(pl.all_horizontal(pl.all())).to_series()
+
+
 def is_frame(data: Any) -> bool:
     return isinstance(data, pl.LazyFrame) or nw.dependencies.is_into_dataframe(data)
 
