@@ -27,12 +27,23 @@ def likeness_of(vectors: np.ndarray | None, item: int, other: int) -> float | No
     return float(unit(vectors[item]) @ unit(vectors[other]))
 
 
+def visits_to(log: Sequences, item: int) -> tuple[np.ndarray, np.ndarray]:
+    """The positions of the item's events, and the sequence that each belongs to."""
+    visits = np.flatnonzero(log.items == item)
+    return visits, np.searchsorted(log.offsets, visits, side="right") - 1
+
+
+def lead_ups(log: Sequences, item: int) -> tuple[np.ndarray, np.ndarray]:
+    """For each visit to the item: its sequence, and the REACH items before it, latest first, then -1."""
+    visits, owners = visits_to(log, item)
+    before = visits[:, None] - np.arange(1, REACH + 1)
+    return owners, np.where(before >= log.offsets[owners, None], log.items[np.maximum(before, 0)], -1)
+
+
 def find_links(log: Sequences, vectors: np.ndarray | None, history: np.ndarray, item: int) -> list[Link]:
     """One for each of the history's latest distinct items, latest first."""
-    owners, visits = log.owners, np.flatnonzero(log.items == item)
-    before = visits[:, None] - np.arange(1, REACH + 1)
-    earlier = np.where(before >= log.offsets[owners[visits], None], log.items[np.maximum(before, 0)], -1)
-    company = log.take(np.unique(owners[visits]))
+    owners, earlier = lead_ups(log, item)
+    company = log.take(np.unique(owners))
     company_owners, links = company.owners, []
     for other in list(dict.fromkeys(history[::-1].tolist()))[:LINKED]:
         met, shared = earlier == other, len(np.unique(company_owners[company.items == other]))
@@ -45,8 +56,7 @@ def find_links(log: Sequences, vectors: np.ndarray | None, history: np.ndarray, 
 def find_sequences(log: Sequences, history: np.ndarray, item: int) -> list[list[int]]:
     """Stretches in which the item stands near the history's items, best first by the weights of the paper's Eq. 16."""
     weights = {other: math.exp(-age) for age, other in reversed(list(enumerate(history[::-1][:LINKED].tolist())))}
-    visits = np.flatnonzero(log.items == item)
-    owners = log.owners[visits]
+    visits, owners = visits_to(log, item)
     stretches = log.spans(
         np.maximum(visits - REACH, log.offsets[owners]), np.minimum(visits + 4, log.offsets[owners + 1])
     )

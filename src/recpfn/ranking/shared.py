@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recpfn.context.pairs import REACH
-from recpfn.ranking.reasons import ALIKE, LINKED, SHOWN, likeness_of
+from recpfn.ranking.reasons import ALIKE, LINKED, SHOWN, lead_ups, likeness_of
 from recpfn.sequences import Sequences
 
 FEWEST_USERS = 5
@@ -32,10 +31,7 @@ class Shared(NamedTuple):
 
 def find_shared(histories: Sequences, vectors: np.ndarray | None, history: np.ndarray, item: int) -> Shared:
     """`histories` has one sequence for each user."""
-    visits = np.flatnonzero(histories.items == item)
-    owners = np.searchsorted(histories.offsets, visits, side="right") - 1
-    before = visits[:, None] - np.arange(1, REACH + 1)
-    earlier = np.where(before >= histories.offsets[owners, None], histories.items[np.maximum(before, 0)], -1)
+    owners, earlier = lead_ups(histories, item)
     company = histories.take(np.unique(owners))
     recent, company_owners = [n for n in dict.fromkeys(history[::-1].tolist()) if n != item][:LINKED], company.owners
 
