@@ -65,8 +65,7 @@ def create_app(
     @app.post("/explain", response_model=Reasons)
     async def explain(why: Why) -> Any:
         """What speaks for a suggestion. It shows only what five or more users share."""
-        asked = answers.Asked(why, live.pending.get(str(why.user_id), ()) if why.user_id else ())
-        return await asyncio.to_thread(answers.explain, live.fitted, asked, str(why.suggestion))
+        return await asyncio.to_thread(answers.explain, live.fitted, live.asked(why), str(why.suggestion))
 
     @app.post("/events")
     async def add_events(body: Events) -> Receipt:

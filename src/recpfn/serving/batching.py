@@ -5,7 +5,7 @@ from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from recpfn.serving.answers import Asked, recommend
+from recpfn.serving.answers import recommend
 from recpfn.serving.live import LiveFolder
 from recpfn.serving.messages import Question
 
@@ -39,7 +39,7 @@ class Batcher:
             (kind, queue), live = self._queue.popleft(), self.live
             if self._open[kind] is queue:
                 del self._open[kind]
-            batch = [Asked(q, live.pending.get(str(q.user_id), ()) if q.user_id else ()) for q, _ in queue]
+            batch = [live.asked(q) for q, _ in queue]
             work = asyncio.wrap_future(self._thread.submit(recommend, live.fitted, queue[0][0], batch))
             await asyncio.wait([work])
             self.waiting -= len(queue)

@@ -15,8 +15,9 @@ from filelock import FileLock, Timeout
 from recpfn.errors import DataError
 from recpfn.fitted import Fitted
 from recpfn.saved import read_saved
-from recpfn.serving.answers import warm_up
+from recpfn.serving.answers import Asked, warm_up
 from recpfn.serving.journal import Entry, Journal
+from recpfn.serving.messages import Subject
 from recpfn.storage import MANIFEST, locked
 
 
@@ -40,7 +41,7 @@ class LiveFolder:
         self._folding, self._wanted = asyncio.Lock(), asyncio.Event()
         self.pending: dict[str, tuple[Entry, ...]] = {}  # for each user: what the tables do not hold yet
         self.waiting, self.folds, self.fault = 0, 0, ""
-        self._remember(self._journal.after(self._applied(self.fitted)))
+        self._remember(self._journal.after(self._applied))
 
     async def add(self, events: Sequence[tuple[str, str, str, float | None]]) -> int:
         """How many were new."""
@@ -51,6 +52,9 @@ class LiveFolder:
     async def remove_user(self, user: str) -> None:
         self._remember([await self._in_journal(self._journal.remove_user, user)])
         self._wanted.set()
+
+    def asked(self, subject: Subject) -> Asked:
+        return Asked(subject, self.pending.get(str(subject.user_id), ()) if subject.user_id else ())
 
     def is_last_user(self, user: str) -> bool:
         known = self.fitted.data.users
@@ -67,7 +71,7 @@ class LiveFolder:
                 left = [entry for entries in self.pending.values() for entry in entries]
                 self.pending, self.waiting, self.folds = {}, 0, self.folds + 1
                 self._remember(left)
-                await self._in_journal(self._journal.drop_until, self._applied(self.fitted))
+                await self._in_journal(self._journal.drop_until, self._applied)
             self.fault = ""
 
     @contextlib.asynccontextmanager
@@ -108,11 +112,12 @@ class LiveFolder:
         warm_up(fitted)
         return manifest, fitted
 
-    def _applied(self, fitted: Fitted) -> int:
-        return fitted.origin.journal.get(self._journal.name, 0)
+    @property
+    def _applied(self) -> int:
+        return self.fitted.origin.journal.get(self._journal.name, 0)
 
     def _remember(self, entries: list[Entry]) -> None:
-        applied, grouped = self._applied(self.fitted), {}
+        applied, grouped = self._applied, {}
         for entry in entries:
             if entry.number > applied:
                 if entry.user not in grouped or entry.item is None:
