@@ -70,7 +70,7 @@ def command(
     """
     import polars as pl
 
-    from recpfn.data.output import check_destination, write_stream, write_table
+    from recpfn.data.output import check_destination, with_titles, write_stream, write_table
     from recpfn.data.tables import load_table
 
     if sum(map(bool, (for_user, after, for_item, histories))) > 1:
@@ -94,8 +94,7 @@ def command(
     frame = result if isinstance(result, pl.DataFrame) else pl.from_pandas(result)
     on_screen = output is None and sys.stdout.isatty()
     if titles or (on_screen and recommender.titles):
-        known = recommender.titles
-        frame = frame.with_columns(title=pl.Series([known.get(item) for item in frame["item_id"]], dtype=pl.String))
+        frame = with_titles(frame, recommender.titles)
     if output:
         write_table(frame, output)
         note(f"{output}: {frame.height:,} rows.")

@@ -1,8 +1,8 @@
 """Writing results: as CSV, TSV, Parquet or JSON Lines, atomically, with the users' text kept as text."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import polars as pl
 
@@ -28,6 +28,10 @@ def check_place(path: Path, inputs: Sequence[str | None]) -> None:
         raise DataError(f"{path} cannot be written: it must be a file in a folder that exists.")
     if path.exists() and any(name and Path(name).exists() and path.samefile(name) for name in inputs):
         raise DataError(f"{path} is one of the inputs, and would be overwritten. Name another file.")
+
+
+def with_titles(lists: pl.DataFrame, titles: Mapping[Any, str]) -> pl.DataFrame:
+    return lists.with_columns(title=pl.Series([titles.get(item) for item in lists["item_id"]], dtype=pl.String))
 
 
 def write_table(frame: pl.DataFrame, path: Path) -> None:

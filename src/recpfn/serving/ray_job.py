@@ -16,7 +16,7 @@ import ray.data
 
 from recpfn.data.histories import key_column
 from recpfn.data.ids import id_text
-from recpfn.data.output import write_table
+from recpfn.data.output import with_titles, write_table
 from recpfn.data.tables import expand_paths, load_table
 from recpfn.errors import DataError
 from recpfn.recommender import RecPFN
@@ -59,7 +59,7 @@ class Worker:
         found = found if isinstance(found, pl.DataFrame) else pl.from_pandas(found)
         order = found.to_series().cast(pl.String).replace_strict(keys.cast(pl.String), places, return_dtype=pl.Int64)
         if self.titles is not None:
-            found = found.with_columns(title=pl.Series([self.titles.get(i) for i in found["item_id"]], dtype=pl.String))
+            found = with_titles(found, self.titles)
         return found.with_columns(order.cast(pl.Int64).alias(PLACE)).to_arrow()
 
 
