@@ -28,15 +28,6 @@ class Sequences:
         items = np.array([item for sequence in lists for item in sequence], np.int32)
         return cls(offsets_of(np.array([len(sequence) for sequence in lists])), items)
 
-    @classmethod
-    def stack(cls, parts: Sequence[Self]) -> Self:
-        """The sequences of each part, one part after another."""
-        times = None if parts[0].times is None else np.concatenate([part.times for part in parts])  # type: ignore[misc]
-        weighted = any(part.weights is not None for part in parts)
-        weights = np.concatenate([part.event_weights for part in parts]) if weighted else None
-        lengths, items = (np.concatenate([getattr(part, name) for part in parts]) for name in ("lengths", "items"))
-        return cls(offsets_of(lengths), items, times, weights)
-
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
@@ -55,9 +46,6 @@ class Sequences:
     @property
     def event_weights(self) -> np.ndarray:
         return np.ones(len(self.items), np.float32) if self.weights is None else self.weights
-
-    def weighted(self, weights: np.ndarray) -> Self:
-        return replace(self, weights=weights)
 
     def popularity(self, n_items: int) -> np.ndarray:
         return np.bincount(self.items, self.weights, minlength=n_items).astype(np.float32)

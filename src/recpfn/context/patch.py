@@ -9,7 +9,7 @@ from recpfn.context.facts import HABITS, set_popularity
 from recpfn.context.pairs import count_pairs
 from recpfn.context.tables import Tables
 from recpfn.context.timeline import build_timeline
-from recpfn.sequences import Sequences
+from recpfn.sequences import Sequences, offsets_of
 
 
 def patch_tables(tables: Tables, before: Sequences, after: Sequences, n_items: int) -> Tables:
@@ -20,8 +20,7 @@ def patch_tables(tables: Tables, before: Sequences, after: Sequences, n_items: i
             array, np.full(n_items - len(tables.facts), array[-1] if filling is None else filling, array.dtype)
         )
 
-    signed = np.concatenate([-before.event_weights, after.event_weights])
-    change = Sequences.stack([before, after]).weighted(signed)
+    change = _difference(before, after)
     facts = grown(tables.facts, 0)
     if len(facts) > len(tables.facts):
         for name in HABITS:
@@ -34,4 +33,14 @@ def patch_tables(tables: Tables, before: Sequences, after: Sequences, n_items: i
         patch=count_pairs(change, build_timeline(change, n_items), facts["popularity"], pairs),
         core=tables.core._replace(places=grown(tables.core.places, -1)),
         facts=facts,
+    )
+
+
+def _difference(before: Sequences, after: Sequences) -> Sequences:
+    """The sequences of both, with the weights of `before` negated."""
+    return Sequences(
+        offsets_of(np.concatenate([before.lengths, after.lengths])),
+        np.concatenate([before.items, after.items]),
+        None if before.times is None or after.times is None else np.concatenate([before.times, after.times]),
+        np.concatenate([-before.event_weights, after.event_weights]),
     )
