@@ -4,7 +4,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from recpfn.kernels import kernel, step
-from recpfn.lanes import LANES, aligned_zeros, load, multiply_add, prefetch, spread, store
+from recpfn.lanes import LANES, add_row, aligned_zeros, load, multiply_add, prefetch, spread, store
 from recpfn.threads import blocks_of
 
 RANK = 64
@@ -54,6 +54,4 @@ def _through_row(
             prefetch(out[soon], at)
             store(row, at, multiply_add(spread(values[entry]), load(basis[columns[entry]], at), load(row, at)))
     for entry in range(start, end):
-        target = out[columns[entry]]
-        for at in range(0, SKETCH, LANES):
-            store(target, at, multiply_add(spread(values[entry]), load(row, at), load(target, at)))
+        add_row(out[columns[entry]], values[entry], row)
