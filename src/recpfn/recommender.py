@@ -63,13 +63,13 @@ class RecPFN:
         """Index a log, replacing an earlier one. `embeddings` take the place of the items' titles."""
         log, catalogue = read_events(events), None if items is None else read_items(items)
         given = None if embeddings is None else read_embeddings(embeddings, catalogue)
-        kinds: dict[str, Any] = {"user_type": log.user_type, "item_type": log.item_type}
         data = Dataset.of(
             log.frame,
             None if catalogue is None else catalogue.frame,
             given,
+            user_type=log.user_type,
+            item_type=log.item_type,
             session_gap=log.options.session_gap,
-            **kinds,
         )
         if self._model.new_scorer().uses_vectors:
             warn_of_unusable_items(log, catalogue, given)
