@@ -77,12 +77,13 @@ class EvidenceTask:
             new = rng.random(world.n_items) < rng.uniform(0, 0.25)
             never = new & (rng.random(world.n_items) < rng.uniform(0, 0.7))
         tables = build_tables(world.log.keep(held.kept & ~new[world.log.items]), world.n_items, text)
+        best_sellers = best_sellers_of(tables)
         exclude_seen = rng.random() < (0.15 if world.repeats else 0.75)
         order, parts = rng.permutation(np.flatnonzero(~never[world.log.items[held.positions]])), []
         for rows in np.array_split(order, 10):
             histories, answers, asked_at = held.questions(rows)
             histories = histories.keep(~new[histories.items])
-            parts.append(label_examples(tables, best_sellers_of(tables), histories, answers, asked_at, exclude_seen))
+            parts.append(label_examples(tables, best_sellers, histories, answers, asked_at, exclude_seen))
             if sum(len(part.right) for part in parts) >= self.stage.examples:
                 break
         return Examples.join(parts).take(slice(self.stage.examples))

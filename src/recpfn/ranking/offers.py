@@ -43,7 +43,8 @@ class OfferCache:
         missing = missing[np.argsort(self.sizes[missing], kind="stable")]  # like lengths need the least padding
         for start in range(0, len(missing), WINDOWS_AT_ONCE):
             rows = missing[start : start + WINDOWS_AT_ONCE]
-            items = torch.from_numpy(self.windows.take(rows).padded(self.windows.take(rows).lengths.max()))
+            taken = self.windows.take(rows)
+            items = torch.from_numpy(taken.padded(taken.lengths.max()))
             places = self.used + offsets_of(self.sizes[rows])
             self.tokens[self.used : places[-1]] = self.network.offers(self.table, items.to(self.table.device))
             self.starts[rows], self.used = places[:-1], places[-1]
