@@ -18,6 +18,7 @@ NO_CLOCK = {
     *("amazon18_software", "amazon18_scientific", "amazon18_arts", "amazon18_movies"),
     *("yelp", "wikispeedia", "diginetica", "bili_movie"),
 }
+MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"  # for bili_movie's titles
 
 
 def load_log(data: Path, name: str) -> tuple[pl.DataFrame, pl.DataFrame | None]:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from benchmarks.logs import geometric_mean
+from benchmarks.logs import MULTILINGUAL, geometric_mean
 from benchmarks.studies.trial import Trial
 from recpfn import RecPFN
 from recpfn.evaluation.metrics import per_query
@@ -21,7 +21,7 @@ from recpfn.files import atomic_path
 SMALLEST = ("amazon18_software", "amazon18_movies", "amazon18_scientific")
 WITH_TEXT = (*SMALLEST, "amazon18_arts", "amazon18_games", "yelp", "bili_movie")
 STARRED = (*WITH_TEXT, "amazon18_pantry")
-MULTILINGUAL, OTHER_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", "intfloat/e5-small-v2"
+OTHER_ENCODER = "intfloat/e5-small-v2"
 TINY_LOG = "synthetic"  # what the tiny mode runs on
 
 

@@ -12,7 +12,7 @@ from rectools.dataset import Dataset, IdMap, Interactions
 
 from benchmarks.peers.record import run_named, seconds_of
 from benchmarks.peers.sasrec import sasrec, settings_for
-from benchmarks.peers.track import Track, most_chosen
+from benchmarks.peers.track import Track, dated, most_chosen
 
 EPOCHS = 2
 
@@ -38,11 +38,11 @@ def queries(histories: str, n_items: str) -> dict[str, float]:
     every = np.arange(max(int(n_items), asked["item_id"].max() + 1) + 1)
     catalogue = pd.DataFrame({"user_id": every // 10, "item_id": every})
     settings = settings_for(asked["user_id"].value_counts().to_numpy())
-    model = sasrec(settings, 0).fit(Dataset.construct(_dated(catalogue)))
+    model = sasrec(settings, 0).fit(Dataset.construct(dated(catalogue)))
     items = IdMap.from_values(every)
 
     def dataset_of(events: pd.DataFrame) -> Dataset:
-        events = _dated(pd.concat([events, pd.DataFrame({"user_id": [-1], "item_id": every[-1:]})]))  # see Track.lists
+        events = dated(pd.concat([events, pd.DataFrame({"user_id": [-1], "item_id": every[-1:]})]))  # see Track.lists
         users = IdMap.from_values(events["user_id"].to_numpy())
         return Dataset(users, items, Interactions.from_raw(events, users, items))
 
@@ -50,10 +50,6 @@ def queries(histories: str, n_items: str) -> dict[str, float]:
     singles = [seconds_of(model.recommend, [n], dataset_of(asked[asked["user_id"] == n]), 10, True) for n in range(15)]
     users, dataset = asked["user_id"].unique(), dataset_of(asked)
     return {"one": median(singles), "rate": len(users) / seconds_of(model.recommend, users, dataset, 10, True)}
-
-
-def _dated(events: pd.DataFrame) -> pd.DataFrame:
-    return events.reset_index(drop=True).assign(weight=1.0, datetime=pd.to_datetime(np.arange(len(events))))
 
 
 if __name__ == "__main__":

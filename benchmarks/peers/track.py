@@ -19,15 +19,19 @@ def most_chosen(events: pd.DataFrame) -> pd.DataFrame:
     return events[events["item_id"].isin(events["item_id"].value_counts().index[:MOST_ITEMS])]
 
 
+def dated(events: pd.DataFrame) -> pd.DataFrame:
+    """The row number stands for the time, so that tied events keep their order."""
+    return events.reset_index(drop=True).assign(weight=1.0, datetime=pd.to_datetime(np.arange(len(events))))
+
+
 class Track:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.exclude_seen = json.loads((folder / "course.json").read_bytes())["exclude_seen"]
 
     def events(self, part: str) -> pd.DataFrame:
-        """The row number stands for the time, so that tied events keep their order."""
         frame = pd.read_parquet(self.folder / f"{part}.parquet").rename(columns={"query_id": "user_id"})
-        return frame[["user_id", "item_id"]].assign(weight=1.0, datetime=pd.to_datetime(np.arange(len(frame))))
+        return dated(frame[["user_id", "item_id"]])
 
     def lists(self, model: Any, histories: pd.DataFrame, items: IdMap) -> pd.DataFrame:
         histories = histories[histories["item_id"].isin(items.external_ids)]

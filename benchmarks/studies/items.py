@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from benchmarks.logs import MULTILINGUAL
 from benchmarks.studies.trial import Trial
 from benchmarks.tables import Row
 
-MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 TITLED = ("amazon14_beauty", "amazon14_toys", "amazon18_scientific", "steam", "wikispeedia")
 
 
