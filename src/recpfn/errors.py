@@ -19,3 +19,14 @@ def needing_extra(name: str) -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         raise DataError(f"This needs {error.name}. Install the extra: in a clone, pip install '.[{name}]'") from error
+
+
+@contextmanager
+def needing_full_package(what: str) -> Iterator[None]:
+    """Around the imports that recpfn-slim lacks."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise DataError(
+            f"{what} needs {error.name}, which recpfn-slim lacks. Install the full package: in a clone, pip install ."
+        ) from error

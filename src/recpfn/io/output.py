@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 import polars as pl
 
 from recpfn.errors import DataError
-from recpfn.files import atomic_path
+from recpfn.io.files import atomic_path
 
 FORMATS = {".csv": "csv", ".tsv": "tsv", ".parquet": "parquet", ".jsonl": "jsonl", ".ndjson": "jsonl"}
 FORMULA = r"^(\s*[=+\-@]|[\t\r])"

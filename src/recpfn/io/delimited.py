@@ -8,8 +8,8 @@ from typing import Any
 
 import polars as pl
 
-from recpfn.data.names import known_names, listing
 from recpfn.errors import DataError
+from recpfn.io.names import known_names, listing
 
 SEPARATORS = (",", "\t", ";", "|")
 HEADER_WITHIN = 50  # rows

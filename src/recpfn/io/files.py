@@ -11,10 +11,13 @@ from typing import Any
 from recpfn.errors import DataError
 
 
+def cache_path() -> Path:
+    base = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
+    return Path(os.environ.get("RECPFN_CACHE") or base / "recpfn")
+
+
 def cache_folder() -> Path:
-    base = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    folder = Path(os.environ.get("RECPFN_CACHE") or base / "recpfn")
-    folder.mkdir(parents=True, exist_ok=True)
+    (folder := cache_path()).mkdir(parents=True, exist_ok=True)
     return folder
 
 

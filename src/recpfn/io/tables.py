@@ -10,9 +10,9 @@ from typing import Any
 import narwhals as nw
 import polars as pl
 
-from recpfn.data.formats import FileOptions, read_file
-from recpfn.data.names import listing, plain
 from recpfn.errors import DataError
+from recpfn.io.formats import FileOptions, read_file
+from recpfn.io.names import listing, plain
 
 
 @dataclass(frozen=True)
@@ -22,9 +22,9 @@ class Table:
     from_pandas: bool = False
 
 
-def load_table(data: Any, what: str, options: FileOptions | None = None) -> Table:
+def read_table(data: Any, what: str, options: FileOptions) -> Table:
     if is_path(data):
-        return _load_files(list(data) if isinstance(data, list | tuple) else [data], options or FileOptions())
+        return _load_files(list(data) if isinstance(data, list | tuple) else [data], options)
     if not is_frame(data):
         raise DataError(
             f"The {what} must be a path, a glob, or a pandas, Polars or Arrow frame, not {type(data).__name__}."
@@ -73,11 +73,30 @@ def _from_pandas(data: Any) -> pl.DataFrame:
     for name, column in data.items():
         try:
             columns[str(name)] = pl.from_pandas(column)
+        except ImportError:
+            columns[str(name)] = _without_arrow(column)
         except (ValueError, TypeError, OverflowError):  # mixed types, as pandas reads ids like 71053 and 85123A
             columns[str(name)] = pl.Series(
                 column.astype("string").to_numpy(object, na_value=None).tolist(), dtype=pl.String
             )
     return pl.DataFrame(columns)
+
+
+def _without_arrow(column: Any) -> pl.Series:
+    """Polars needs PyArrow, which the slim package lacks, for all but NumPy's own types."""
+    if getattr(column.dtype, "tz", None) is not None:
+        return pl.Series(column.dt.tz_convert(None).to_numpy())
+    values = column.astype(object).where(column.notna(), None).tolist()
+    return pl.Series([value.tolist() if hasattr(value, "tolist") else value for value in values], strict=False)
+
+
+def to_pandas(frame: pl.DataFrame) -> Any:
+    try:
+        return frame.to_pandas()
+    except ImportError:
+        import pandas as pd
+
+        return pd.DataFrame({column.name: column.to_numpy() for column in frame})
 
 
 def _load_files(patterns: list[Any], options: FileOptions) -> Table:

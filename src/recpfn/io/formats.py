@@ -11,15 +11,15 @@ from pathlib import Path
 
 import polars as pl
 
-from recpfn.data import limits
-from recpfn.data.delimited import HEADER_WITHIN, distinct_names, header_row, read_delimited
-from recpfn.data.names import option
 from recpfn.errors import DataError
+from recpfn.io import limits
+from recpfn.io.delimited import HEADER_WITHIN, distinct_names, header_row, read_delimited
+from recpfn.io.names import option
 
 
 @dataclass(frozen=True)
 class FileOptions:
-    named: Sequence[str] = ()  # columns that the caller named, which help to find the header
+    named: Sequence[str] = ()  # names that columns may have, which help to find the header
     encoding: str = "utf-8"
     separator: str | None = None
     sheet: str | None = None

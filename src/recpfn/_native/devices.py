@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from recpfn.errors import DataError
+from recpfn.errors import DataError, needing_full_package
 
 if TYPE_CHECKING:
     import torch
@@ -10,7 +10,8 @@ if TYPE_CHECKING:
 
 def choose_device(name: str) -> "torch.device":
     """`auto` is CUDA where there is one, else the CPU."""
-    import torch
+    with needing_full_package(f"The device {name!r}"):
+        import torch
 
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"

@@ -1,0 +1,1 @@
+"""Plumbing for Numba, threads and devices that knows nothing of recommending."""
