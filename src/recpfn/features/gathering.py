@@ -1,153 +1,175 @@
-"""Candidates and their evidence for a batch of queries. Pretraining and inference both come through here."""
+"""Candidates and their evidence for a batch of queries. Pretraining and answering both come through here."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from recpfn.context.candidates import Eligible, choose_candidates
-from recpfn.context.core import Core
-from recpfn.context.describe import describe_counts, describe_links, describe_query, describe_trends, rescale_counts
-from recpfn.context.layout import CANDIDATE, CANDIDATE_WIDTH, QUERY, QUERY_WIDTH
-from recpfn.context.likeness import describe_likeness
-from recpfn.context.pairs import Pairs
-from recpfn.context.scratch import Scratch, borrowed_scratch
-from recpfn.context.tables import Tables
-from recpfn.context.tallies import BARRED, tally_history, tally_indirect, tally_matches, tally_pairs, weigh_views
-from recpfn.context.timeline import Timeline
-from recpfn.kernels import kernel, step
-from recpfn.lanes import LANES, spread, store
-from recpfn.sequences import Sequences
+from recpfn._native.kernels import kernel, run, span, step, u8
+from recpfn._native.simd import SIMD, clear, load, multiply_add, quick_log, spread, store
+from recpfn._native.structs import Struct
+from recpfn.data.sequences import Sequences
+from recpfn.features.plan import Plan
+from recpfn.features.workspace import Workspace
+from recpfn.retrieval.candidates import TAIL, choose, close_query, open_query, thin
+from recpfn.retrieval.eligible import Eligible
+from recpfn.retrieval.query import HEAD, HISTORY
+from recpfn.tables.popularity import POPULARITY, popularity_of
+from recpfn.tables.table import Table, Tables
+from recpfn.tables.timeline import TIMELINE
 
-CANDIDATES = 200
-HISTORY = 2000  # the latest events of a history that give evidence
-# A labelled example keeps its HEAD most promising candidates and, of the rest, every n-th: at most TAIL.
-HEAD, TAIL = 32, 28
+NARROWING = -1  # as `extra`: a filter narrows the candidates themselves
+_NO_ANSWERS, _NO_SEGMENTS = np.empty(0, np.int32), np.empty((0, 0), np.int64)
+
+
+class Questions(NamedTuple):
+    histories: Sequences
+    eligible: Eligible
+    asked_at: np.ndarray | None = None  # by default each history's end, or if it has no times the log's
+    is_visit: bool = False  # about a later visit, not the next step
+    segments: np.ndarray | None = None  # (queries, columns)
+
+    def take(self, rows: np.ndarray) -> "Questions":
+        asked_at, segments = (None if part is None else part[rows] for part in (self.asked_at, self.segments))
+        return Questions(self.histories.take(rows), self.eligible.take(rows), asked_at, self.is_visit, segments)
 
 
 class Evidence(NamedTuple):
-    items: np.ndarray  # (queries, candidates), most promising first, padded with -1
-    candidates: np.ndarray  # (queries, candidates, CANDIDATE_WIDTH)
-    queries: np.ndarray  # (queries, QUERY_WIDTH)
+    items: np.ndarray  # (queries, candidates), best retrieved first, padded with -1. Extra ones start at `count`
+    candidates: np.ndarray  # (queries, candidates, columns)
+    queries: np.ndarray  # (queries, query features)
     strides: np.ndarray  # (queries,): how many candidates each one after the HEAD stands for
+    strengths: np.ndarray  # (queries, 2): the best retrieval score, and the sum of all before any filter
 
 
-def gather_evidence(
-    tables: Tables,
-    histories: Sequences,
-    eligible: Eligible,
-    *,
-    asked_at: np.ndarray | None = None,
-    count: int = CANDIDATES,
-    answers: np.ndarray | None = None,
-) -> Evidence:
-    """With `answers`, candidates are thinned, and a query whose answer is not among them gets none."""
-    histories, n_queries = histories.tails(HISTORY), len(histories)
-    times, ticks, waits = np.zeros(len(histories.items)), np.zeros(n_queries, np.int64), np.zeros(n_queries)
-    sorted_times = tables.timeline.sorted_times
-    if tables.has_clock:  # a history with no times is taken to have happened just now
-        ticks[:] = len(sorted_times)
-        if histories.times is not None and len(times):
-            times = histories.times
-            ticks = np.searchsorted(sorted_times, times[histories.offsets[1:] - 1])
-        if asked_at is not None:
-            ticks, waits = np.searchsorted(sorted_times, asked_at), histories.waits(asked_at)
-    width = count if answers is None else HEAD + TAIL
-    found = Evidence(
-        np.full((n_queries, width), -1, np.int32),
-        np.empty((n_queries, width, CANDIDATE_WIDTH), np.float32),
-        np.zeros((n_queries, QUERY_WIDTH), np.float32),
-        np.ones(n_queries, np.float32),
-    )
-    only = eligible.barred if eligible.only is None else eligible.only
-    with borrowed_scratch(len(tables.facts)) as scratch:
-        _gather(
-            _plain(tables),
-            (histories.offsets, histories.items, times, ticks, waits),
-            (eligible.allowed, eligible.best_sellers, eligible.barred.offsets, eligible.barred.items),
-            (eligible.only is not None, only.offsets, only.items),
-            count,
-            np.empty(0, np.int32) if answers is None else answers,
-            (*found, found.candidates.view(CANDIDATE)[..., 0], found.queries.view(QUERY)),
-            tuple(scratch),
+class Gatherer:
+    """A plan on one log's tables. `columns` are the plan's inputs that the log has; the others would be zeros."""
+
+    def __init__(self, plan: Plan, tables: Tables, hidden: tuple[str, ...] = ()) -> None:
+        self.plan, self.tables = plan, tables
+        self.retrievers = [retriever for retriever in plan.retrievers if retriever.applies(tables)]
+        self.groups = [group for group in plan.groups if group.applies(tables)]
+        shown = [group.name for group in self.groups if group.name not in hidden]
+        self.columns = np.flatnonzero(np.isin(plan.group_names, shown))
+        tables.build(self.needed_tables)
+        self.best_sellers = np.argsort(-popularity_of(tables), kind="stable").astype(np.int32)
+        self._idle: list[Workspace] = []
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_idle": []}  # they hold addresses
+
+    @property
+    def needed_tables(self) -> list[Table]:
+        """The groups' come first: theirs take longest, and can be built side by side."""
+        listed = [table for group in self.groups for table in group.tables]
+        listed += [table for retriever in self.retrievers for table in retriever.tables]
+        return list(dict.fromkeys([*listed, TIMELINE, POPULARITY]))
+
+    def gather(self, questions: Questions, count: int, extra: int = 0, answers: np.ndarray | None = None) -> Evidence:
+        """With `answers`, candidates are thinned, and a query whose answer is not among them gets none."""
+        histories, eligible, size = questions.histories.tails(HISTORY), questions.eligible, len(questions.histories)
+        width = count + max(extra, 0) if answers is None else HEAD + TAIL
+        found = Evidence(
+            np.full((size, width), -1, np.int32),
+            np.zeros((size, width, len(self.columns)), np.float32),
+            np.zeros((size, len(self.plan.query_features)), np.float32),
+            np.ones(size, np.float32),
+            np.zeros((size, 2), np.float32),
         )
-    return found
+        masked = eligible.barred if extra == NARROWING or eligible.masked is None else eligible.masked
+        denied = eligible.barred if masked is not eligible.barred else Sequences(masked.offsets * 0, masked.items)
+        own = eligible.barred if eligible.only is None else eligible.only
+        try:
+            space = self._idle.pop()
+        except IndexError:
+            space = Workspace(self.plan, self.tables, self.retrievers, self.groups, self.columns)
+        _gather(
+            space.query,
+            space.choice,
+            space.work,
+            (histories.offsets, histories.items, *map(histories.column, ("times", "types", "orders", "disliked"))),
+            (*self._moments(histories, questions), _NO_SEGMENTS if questions.segments is None else questions.segments),
+            (masked.offsets, masked.items, denied.offsets, denied.items, own.offsets, own.items),
+            (eligible.allowed, eligible.best_sellers, self.best_sellers, eligible.only is not None),
+            (count, extra, questions.is_visit, _NO_ANSWERS if answers is None else answers),
+            tuple(found),
+        )
+        self._idle.append(space)
+        return found
 
-
-def _plain(tables: Tables) -> tuple:
-    """Numba works out a named tuple's type in Python, at every call. A plain one it recognises at once."""
-    return *map(tuple, tables[:4]), *tables[4:]
+    def _moments(self, histories: Sequences, questions: Questions) -> tuple[np.ndarray, np.ndarray]:
+        """Each query's tick and wait."""
+        times, asked_at, waits = self.tables[TIMELINE].sorted_times, questions.asked_at, np.zeros(len(histories))
+        if self.tables.log.times is None:
+            return np.zeros(len(histories), np.int64), waits
+        if asked_at is not None:
+            return np.searchsorted(times, asked_at), histories.waits(asked_at) if questions.is_visit else waits
+        if histories.times is None or not len(histories.items):
+            return np.full(len(histories), len(times)), waits
+        return np.searchsorted(times, histories.times[histories.offsets[1:] - 1]), waits
 
 
 @kernel
 def _gather(
-    plain: tuple,
-    histories: tuple,
-    eligible: tuple,
-    own_lists: tuple,
-    count: int,
-    answers: np.ndarray,
+    query: Struct,
+    choice: Struct,
+    work: Struct,
+    events: tuple,
+    moments: tuple,
+    lists: tuple,
+    shared: tuple,
+    options: tuple,
     found: tuple,
-    plain_scratch: tuple,
 ) -> None:
-    tables = Tables(*((Timeline(*plain[0]), Pairs(*plain[1]), Pairs(*plain[2]), Core(*plain[3])) + plain[4:]))  # noqa: RUF005
-    scratch = Scratch(*plain_scratch)
-    offsets, all_items, all_times, ticks, waits = histories
-    allowed, best_sellers, barred_offsets, barred_items = eligible
-    has_own, own_offsets, own_items = own_lists
-    chosen, numbers, _, strides, candidates, queries = found
-    for n, tick in enumerate(ticks):
-        history, times = all_items[offsets[n] : offsets[n + 1]], all_times[offsets[n] : offsets[n + 1]]
-        numbers[n].reshape(-1)[:] = 0
-        if not len(history):
+    offsets, history, times, types, orders, disliked = events
+    ticks, waits, segments = moments
+    masked_offsets, masked, denied_offsets, denied, own_offsets, own = lists
+    choice.allowed, pool, best_sellers, choice.only_pool = shared
+    query.count, choice.extra, query.is_visit, answers = options
+    items, candidates, queries, strides, strengths = found
+    for n in range(len(ticks)):
+        start, end = offsets[n], offsets[n + 1]
+        if start == end:
             continue
-        barred = barred_items[barred_offsets[n] : barred_offsets[n + 1]]
-        for item in barred:
-            scratch.slots[item] = BARRED
-        weigh_views(times, scratch.weights)
-        tally_history(history, times, waits[n], scratch)
-        tally_pairs(tables, history, scratch)
-        tally_matches(tables.timeline, history[-1], tick, scratch)
-        tally_indirect(tables, history, tick, scratch)
-        listed = own_items[own_offsets[n] : own_offsets[n + 1]] if has_own else best_sellers
-        size = choose_candidates(tables.facts, allowed, listed, has_own, count, scratch)
+        query.history, query.times = span(history, start, end), span(times, start, end)
+        query.types, query.orders = span(types, start, end), span(orders, start, end)
+        query.disliked, query.tick, query.wait = span(disliked, start, end), ticks[n], waits[n]
+        query.segments = segments[n] if len(segments) else span(orders, 0, 0)
+        choice.masked = span(masked, masked_offsets[n], masked_offsets[n + 1])
+        choice.denied = span(denied, denied_offsets[n], denied_offsets[n + 1])
+        choice.pool = span(own, own_offsets[n], own_offsets[n + 1]) if choice.only_pool else pool
+        query.best_sellers = choice.pool if choice.extra == NARROWING else best_sellers
+        query.only_best_sellers = choice.only_pool * (choice.extra == NARROWING)
+        open_query(query, choice)
+        for stage in range(len(work.retrievers)):
+            run(work.retrievers[stage])
+        first, size = choose(query, choice)
+        for place in range(first):
+            strengths[n, 0] = choice.retrieval_scores[0]
+            strengths[n, 1] += choice.retrieval_scores[place]
+        query.unfiltered = first
         if len(answers):
-            size, strides[n] = _thin(scratch, size, scratch.slots[answers[n]])
-        items, out = chosen[n, :size], candidates[n]
-        for place in range(size):
-            at = scratch.order[place]
-            items[place], out[place].promise = scratch.items[scratch.eligible[at]], scratch.promise[at]
+            first, strides[n] = thin(choice, size, answers[n], query.used)
+            size = first
         if size:
-            describe_query(tables, history, times, tick, waits[n], scratch.freshness, queries[n])
-            describe_counts(tables.facts, history, queries[n], scratch, items, out)
-            describe_trends(tables.timeline, history[-1], tick, items, out)
-            describe_likeness(tables.profiles, history, scratch, items, queries[n], out)
-            describe_links(tables.core, history, scratch, items, out)
-            rescale_counts(numbers[n, :size])
-        _clean(scratch, history, barred)
+            query.candidates, query.retrieval_scores = span(choice.candidates, 0, size), choice.retrieval_scores
+            for stage in range(len(work.groups)):
+                run(work.groups[stage])
+            for place in range(size):
+                at = place if place < first else query.count + place - first
+                items[n, at] = choice.candidates[place]
+                _hand_over(work.features[place], work.is_count, work.columns, candidates[n, at])
+            _hand_over(work.query_features, span(work.is_count, 0, 0), work.query_columns, queries[n])
+        close_query(query, choice)
 
 
 @step
-def _thin(scratch: Scratch, size: int, answer: int) -> tuple[int, int]:
-    """Keep the head and a stride through the tail that meets the answer: how many are kept, and the stride."""
-    order, stride = scratch.order, max(-(-(size - HEAD) // TAIL), 1)
-    for place in range(size):
-        if scratch.eligible[order[place]] == answer:
-            kept, phase = min(HEAD, size), (place - HEAD if place >= HEAD else place + scratch.used[0]) % stride
-            for later in range(HEAD + phase, size, stride):
-                order[kept] = order[later]
-                kept += 1
-            return kept, stride
-    return 0, stride
-
-
-@step
-def _clean(scratch: Scratch, history: np.ndarray, barred: np.ndarray) -> None:
-    for row in range(scratch.used[0] + 1):
-        scratch.slots[scratch.items[row] * (row > 0)] = 0
-        for at in range(0, 3 * LANES, LANES):
-            store(scratch.words[row], at, spread(0))
-    for item in barred:
-        scratch.slots[item] = 0
-    for item in history:
-        scratch.freshness[item] = 0
-    scratch.used[0] = 0
+def _hand_over(row: np.ndarray, is_count: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
+    """Rescale the counts, put the features in the checkpoint's order, and leave the row clean."""
+    for at in range(0, len(is_count), SIMD):
+        values, mask = load(row, at), load(is_count, at)
+        counts = multiply_add(values, mask, spread(0))
+        levels = multiply_add(counts, spread(-1), values)
+        store(row, at, multiply_add(quick_log(multiply_add(values, mask, spread(1))), spread(0.5), levels))
+    for column in range(len(columns)):
+        out[column] = row[u8(columns[column])]
+    clear(row)

@@ -1,64 +1,124 @@
-"""Choosing a query's candidates from its tallies, by a fixed score."""
-
-from typing import NamedTuple, Self
+"""Opening a query, and choosing its candidates from the retrievers' tallies by a fixed score."""
 
 import numpy as np
 
-from recpfn.context.scratch import TALLY, Scratch
-from recpfn.context.tallies import row_of
-from recpfn.kernels import f4, largest, step, u8
-from recpfn.lanes import LANES, load, multiply_add, spread, total
-from recpfn.sequences import Sequences
+from recpfn._native.kernels import f4, greater, lesser, span, step, u8
+from recpfn._native.selection import BINS, largest
+from recpfn._native.simd import aligned_zeros, clear, dot
+from recpfn._native.structs import Slice, Struct
+from recpfn.retrieval.query import HEAD, LAST, MASKED, RECENT, SECOND, SESSION, VIEWED, WHOLE, row_of
+from recpfn.tables.timeline import closeness
+
+TAIL = 28  # a labelled example keeps its HEAD and, of the other candidates, every n-th: at most so many
+LISTED, DENIED, CHOSEN = 1, 2, 4  # marks on a row
 
 
-class Eligible(NamedTuple):
-    """What a batch of queries may be recommended."""
-
-    allowed: np.ndarray  # (items,) bool, for all queries
-    best_sellers: np.ndarray  # the allowed items, most popular first
-    barred: Sequences  # for each query
-    only: Sequences | None = None  # for each query, if it has a list of its own: allowed items, most popular first
-
-    def take(self, rows: np.ndarray) -> Self:
-        return self._replace(barred=self.barred.take(rows), only=None if self.only is None else self.only.take(rows))
-
-
-def _promise_weights() -> np.ndarray:
-    weights = np.zeros(1, TALLY)
-    weights["shares"] = np.outer([0.6, 0.3, 0.1], [1, 0.6, 0.4, 0, 0]).ravel()  # by view, and by channel
-    for names, weight in (
-        (("two_steps", "after_like_text", "lately_near"), 0.3),
-        (("via_factors", "lately_seen"), 0.5),
-        (("favour", "via_text", "times_seen"), 1),
-        (("own_next",), 2),
-    ):
-        for name in names:
-            weights[name] = weight
-    return weights.view(np.float32)
-
-
-PROMISE = _promise_weights()
+def new_choice(n_items: int, weights: np.ndarray, popularity: Struct) -> Struct:
+    """`weights` turn a row of all the retrievers' tallies into the retrieval score."""
+    rows = n_items + 1
+    return Struct(
+        weights=weights,
+        popularity=popularity,
+        tallies=aligned_zeros((rows, len(weights))),
+        marks=np.zeros(rows, np.uint8),
+        **{name: np.zeros(rows, np.int32) for name in ("rows", "order", "candidates")},
+        **{name: np.zeros(rows, np.float32) for name in ("scores", "retrieval_scores")},
+        bins=np.zeros(BINS, np.int32),
+        masked=Slice(np.int32),
+        # The filter. With `extra` of -1 it narrows the candidates. Otherwise they are chosen without it, so that it
+        # changes no score, and of the best `extra` items that pass it, those that they lack are added.
+        allowed=Slice(np.bool_),
+        denied=Slice(np.int32),
+        pool=Slice(np.int32),  # the items that pass, most popular first
+        only_pool=0,
+        extra=0,
+    )
 
 
 @step
-def choose_candidates(
-    facts: np.ndarray, allowed: np.ndarray, best_sellers: np.ndarray, only_those: bool, count: int, scratch: Scratch
-) -> int:
-    """Returns how many there are. `order` then holds their places in `eligible` and `promise`, best first."""
-    tallies, place = scratch.tallies, 0
-    for item in best_sellers:
-        if place >= count and not only_those:
+def open_query(query: Struct, choice: Struct) -> None:
+    history, times, weights = query.history, query.times, query.weights
+    for item in choice.masked:
+        query.slots[item] = MASKED
+    for n in range(len(history)):
+        query.freshness[history[n]] = f4(1) / np.sqrt(f4(len(history) - n))
+    recent = session = 1.0
+    for age in range(lesser(len(times), VIEWED)):
+        weights[age, LAST], weights[age, SECOND] = age == 0, age == 1
+        weights[age, RECENT], weights[age, SESSION], weights[age, WHOLE] = recent, session, 1
+        pause = times[-1 - age] - times[greater(len(times) - 2 - age, 0)]
+        recent, session = 0.7 * recent, session * 0.92 * (0.3 + 0.7 * closeness(pause))
+
+
+@step
+def choose(query: Struct, choice: Struct) -> tuple[int, int]:
+    """Fills the choice's `candidates`. Returns how many were chosen in the first pass, and how many in all."""
+    first = size = 0
+    for wanted, is_second in ((query.count, False), (choice.extra, True)):
+        if wanted > 0:
+            filtered = is_second or choice.extra < 0
+            if filtered:
+                _mark(query, choice)
+            size = _add_best(query, choice, wanted, filtered, size)
+        first = first if is_second else size
+    return first, size
+
+
+@step
+def _mark(query: Struct, choice: Struct) -> None:
+    place = 0
+    for item in choice.pool:
+        if place >= choice.extra + len(choice.denied) and not choice.only_pool:
             break
-        if place < count or scratch.slots[item] > 0:
-            row = row_of(item, scratch)
-            tallies[row].favour += f4(0.8) / f4(5 + place) * facts[u8(item)].log_popularity
-            tallies[row].listed = 1
+        if place < choice.extra + len(choice.denied) or query.slots[item] > 0:
+            row = row_of(query, item)
+            choice.marks[row] |= LISTED
             place += row > 0
-    size = 0
-    for row in range(1, scratch.used[0] + 1):
-        item, words = u8(scratch.items[row]), scratch.words[row]
-        score = multiply_add(load(words, 0), load(PROMISE, 0), spread(0))
-        score = multiply_add(load(words, LANES), load(PROMISE, LANES), score)
-        scratch.eligible[size], scratch.promise[size] = row, total(score) * facts[item].lean
-        size += allowed[item] & (not only_those or tallies[row].listed > 0)
-    return largest(scratch.promise[:size], count, scratch.order, scratch.bins)
+    for item in choice.denied:
+        choice.marks[greater(query.slots[item], 0)] |= DENIED
+
+
+@step
+def _add_best(query: Struct, choice: Struct, wanted: int, filtered: bool, size: int) -> int:
+    marks, found, required = choice.marks, 0, LISTED * choice.only_pool
+    for row in range(1, query.used + 1):
+        item = u8(query.items[row])
+        choice.rows[found] = row
+        choice.scores[found] = dot(choice.weights, choice.tallies[row]) * choice.popularity.items[item].lean
+        found += not filtered or (choice.allowed[item] & (marks[row] & (required | DENIED) == required))
+    for place in range(largest(span(choice.scores, 0, found), wanted, choice.order, choice.bins)):
+        row = choice.rows[choice.order[place]]
+        if not marks[row] & CHOSEN:
+            marks[row] |= CHOSEN
+            choice.candidates[size], choice.retrieval_scores[size] = (
+                query.items[row],
+                choice.scores[choice.order[place]],
+            )
+            size += 1
+    return size
+
+
+@step
+def thin(choice: Struct, size: int, answer: int, chance: int) -> tuple[int, int]:
+    """Keep the head and a stride through the tail that meets the answer: how many are kept, and the stride."""
+    items, scores, stride = choice.candidates, choice.retrieval_scores, greater(-(-(size - HEAD) // TAIL), 1)
+    for place in range(size):
+        if items[place] == answer:
+            kept, phase = lesser(HEAD, size), (place - HEAD if place >= HEAD else place + chance) % stride
+            for later in range(HEAD + phase, size, stride):
+                items[kept], scores[kept] = items[later], scores[later]
+                kept += 1
+            return kept, stride
+    return 0, stride
+
+
+@step
+def close_query(query: Struct, choice: Struct) -> None:
+    for row in range(query.used + 1):
+        query.slots[query.items[row]], choice.marks[row] = 0, 0
+        clear(choice.tallies[row])
+    for item in choice.masked:
+        query.slots[item] = 0
+    for item in query.history:
+        query.freshness[item] = 0
+    query.used = 0

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from recpfn.ranking.scorer import Queries, Scored
+from recpfn.models.scorer import Queries, Scored
 
 CELLS = 1 << 23  # scores held at once
 

@@ -1,21 +1,27 @@
-"""Nearest neighbours by inner product: exact in a small catalogue, and from Faiss's inverted file in a large one."""
+"""Nearest neighbours by inner product: exact in a small catalogue, and from an inverted file in a large one."""
 
-from collections.abc import Callable
-from typing import Any
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
 
-from recpfn.kernels import kernel
-from recpfn.threads import blocks_of, each_in_parallel
+from recpfn._native.kernels import f4, greater, kernel, lesser, span
+from recpfn._native.threads import blocks_of, each_in_parallel, thread_count
+from recpfn.tables import inverted_file
 
 EXACT_UP_TO = 25_000
-PROBES = 12  # clusters searched, of twice the root of the catalogue's size
+LOWEST = -1e30
 
-Search = Callable[[np.ndarray, int], tuple[np.ndarray, np.ndarray]]  # the products and the rows, largest first
+Search = Callable[[slice], tuple[np.ndarray, np.ndarray]]  # for some queries: the products and the rows, largest first
 
 
 def nearest(
-    queries: np.ndarray, targets: np.ndarray, count: int, least: float = -1e30, numbers: np.ndarray | None = None
+    queries: np.ndarray, targets: np.ndarray, count: int, least: float = LOWEST, numbers: np.ndarray | None = None
 ) -> np.ndarray:
     """(items + 1, count): for each row of `queries` the nearest other items, nearest first, then -1.
 
@@ -27,61 +33,67 @@ def nearest(
     if not len(asking) or not len(answering):
         return found
     items = answering if numbers is None else numbers[answering]
-    exact = len(answering) <= EXACT_UP_TO
-    search = (_exact_search if exact else _clustered_search)(targets, answering)
+    searching = _exact_search if len(answering) <= EXACT_UP_TO else _clustered_search
 
     def find(block: slice) -> None:
-        rows = asking[block]
-        products, places = search(queries[rows].astype(np.float32), count + 1)
+        rows, (products, places) = asking[block], search(block)
         others = np.where((products >= least) & (places >= 0), items[places], -1)
         own_last = np.argsort(others == rows[:, None], axis=1, kind="stable")
         found[rows] = np.take_along_axis(others, own_last[:, :count], 1)
 
-    each_in_parallel(find, blocks_of(len(asking), 256 if exact else 2048))
+    with searching(queries, asking, targets, answering, count + 1) as search:
+        each_in_parallel(find, blocks_of(len(asking), 256))
     return found
 
 
-def _exact_search(targets: np.ndarray, rows: np.ndarray) -> Search:
-    columns = targets[rows].T.astype(np.float32)
-    return lambda queries, count: _best(queries @ columns, count)
+@contextmanager
+def _exact_search(
+    queries: np.ndarray, asking: np.ndarray, targets: np.ndarray, answering: np.ndarray, count: int
+) -> Iterator[Search]:
+    columns = targets[answering].T.astype(np.float32)
+
+    def search(block: slice) -> tuple[np.ndarray, np.ndarray]:
+        products = queries[asking[block]].astype(np.float32) @ columns
+        values, places = np.full((len(products), count), f4(LOWEST)), np.full((len(products), count), -1)
+        _best(products, np.empty(count, np.float32), values, places)
+        return values, places
+
+    yield search
 
 
-def _clustered_search(targets: np.ndarray, rows: np.ndarray) -> Search:
-    """Faiss works on one thread at a time, of ours, so that their number cannot change what it finds."""
-    import faiss
-
-    faiss.omp_set_num_threads(1)
-    clusters = int(2 * len(rows) ** 0.5)
-    # Its quantised indexes are quicker, but cost up to 2% of HR@10.
-    index: Any = faiss.index_factory(targets.shape[1], f"IVF{clusters},Flat", faiss.METRIC_INNER_PRODUCT)
-    index.nprobe, index.cp.niter, index.cp.min_points_per_centroid = PROBES, 4, 1
-    index.train(targets[rows[:: max(1, len(rows) // (40 * clusters))]])
-    for block in blocks_of(len(rows), 1 << 16):
-        index.add(targets[rows[block]])
-    # Equal vectors crowd into one cluster. The search stops short there, and so stays linear.
-    index.max_codes = 3 * PROBES * len(rows) // clusters
-
-    def search(queries: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-        faiss.omp_set_num_threads(1)  # the setting is each thread's own
-        return index.search(queries, count)
-
-    return search
+@contextmanager
+def _clustered_search(
+    queries: np.ndarray, asking: np.ndarray, targets: np.ndarray, answering: np.ndarray, count: int
+) -> Iterator[Search]:
+    with tempfile.TemporaryDirectory(prefix="recpfn-", ignore_cleanup_errors=True) as name:
+        folder = Path(name)
+        np.save(folder / "queries.npy", queries if len(asking) == len(queries) else queries[asking])
+        np.save(folder / "targets.npy", targets if len(answering) == len(targets) else targets[answering])
+        command = [sys.executable, "-P", inverted_file.__file__, name, str(count), str(thread_count())]
+        environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path)), "OPENBLAS_NUM_THREADS": "1"}
+        if (ended := subprocess.run(command, capture_output=True, text=True, env=environment)).returncode:
+            raise OSError(f"The search for neighbours ended with the status {ended.returncode}: {ended.stderr[-500:]}")
+        products, places = (np.load(folder / f"{part}.npy", mmap_mode="r") for part in ("products", "places"))
+        yield lambda block: (products[block], places[block])
 
 
 @kernel
-def _best(products: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    values, places = np.full((len(products), count), np.float32(-1e30)), np.full((len(products), count), -1)
-    tops = np.empty(count, np.float32)
-    for n, row in enumerate(products):
-        tops[:] = -1e30
+def _best(products: np.ndarray, tops: np.ndarray, values: np.ndarray, places: np.ndarray) -> None:
+    count = len(tops)
+    for n in range(len(products)):
+        row, least = products[n], f4(-LOWEST)
+        for at in range(count):
+            tops[at] = LOWEST
         for start in range(0, len(row) - count + 1, count):
-            np.maximum(tops, row[start : start + count], tops)
-        least = tops.min()  # at least `count` products reach this, and few others do
-        for place, product in enumerate(row):
-            if product >= least and product > values[n, -1]:
+            part = span(row, start, start + count)
+            for at in range(count):
+                tops[at] = greater(tops[at], part[at])
+        for top in tops:
+            least = lesser(least, top)  # at least `count` products reach this, and few others do
+        for place in range(len(row)):
+            if row[place] >= least and row[place] > values[n, -1]:
                 at = count - 1
-                while at > 0 and values[n, at - 1] < product:
+                while at > 0 and values[n, at - 1] < row[place]:
                     values[n, at], places[n, at] = values[n, at - 1], places[n, at - 1]
                     at -= 1
-                values[n, at], places[n, at] = product, place
-    return values, places
+                values[n, at], places[n, at] = row[place], place

@@ -1,55 +1,91 @@
-"""For each item, the items that most often stand near it in someone's history, with counts."""
+"""For each item, the items that most often stand near it in someone's history, with counts.
 
-from typing import NamedTuple, Self
+Item i's partners are others[offsets[i]:offsets[i + 1]], strongest first. A patch holds whole rows that replace those.
+"""
 
 import numpy as np
 
-from recpfn.context.timeline import Timeline, closeness, margins_of
-from recpfn.kernels import BINS, f4, inline, kernel, largest, quick_log, step
-from recpfn.lanes import prefetch
-from recpfn.sequences import Sequences, offsets_of
-from recpfn.threads import in_parallel
+from recpfn._native.kernels import f4, greater, inline, kernel, lesser, span, step
+from recpfn._native.selection import BINS, largest
+from recpfn._native.simd import prefetch, quick_log
+from recpfn._native.structs import Struct
+from recpfn._native.threads import in_parallel
+from recpfn.data.sequences import Sequences, offsets_of
+from recpfn.tables.popularity import popularity_of
+from recpfn.tables.table import Table, Tables
+from recpfn.tables.timeline import TIMELINE, closeness, index_events, margins_of
 
 REACH = 10  # steps either way
 ROW = 256  # partners kept for an item
 BUDGET = 32_000_000  # pairs. Past it, rare items keep fewer partners
-# How the partner stood: next, later, earlier (each 1/√distance), in the same sitting; and how far above chance.
+# How the partner stood: next, later, earlier (each 1/√distance), in the same session; and how far above chance.
 NEXT, LATER, EARLIER, TOGETHER, LIFT = range(5)
 CHANNELS = 5
 FADING = (1 / np.sqrt(np.maximum(np.arange(REACH + 1), 1))).astype(np.float32)
+CANCELLED = 1e-5  # the strength that rounding leaves of what a patch added and took away again
 
 
-class Pairs(NamedTuple):
-    """Item i's partners are others[offsets[i]:offsets[i + 1]], strongest first."""
-
-    offsets: np.ndarray
-    others: np.ndarray
-    counts: np.ndarray  # (pairs, CHANNELS)
-    dropped: np.ndarray  # (items,): the strength of the partners that were not kept
-
-    @classmethod
-    def with_room(cls, lengths: np.ndarray) -> Self:
-        offsets = offsets_of(lengths)
-        counts = np.empty((offsets[-1], CHANNELS), np.float32)
-        return cls(offsets, np.empty(offsets[-1], np.int32), counts, np.zeros(len(lengths), np.float32))
-
-
-def count_pairs(log: Sequences, timeline: Timeline, popularity: np.ndarray, earlier: Pairs | None = None) -> Pairs:
+def count_pairs(log: Sequences, timeline: Struct, popularity: np.ndarray, earlier: Struct | None = None) -> Struct:
     """With `earlier`, there are rows for the log's items alone, and its counts are added to those."""
-    events = np.diff(timeline.item_offsets)
+    events, n_items = np.diff(timeline.item_offsets), len(popularity)
     room = np.minimum(events * 2 * REACH, ROW)
     if earlier is not None:
         room = np.minimum(room + np.diff(earlier.offsets), ROW) * (events > 0)
     elif room.sum() > BUDGET:
         room = _within_budget(room, events)
-    pairs, sizes = Pairs.with_room(room), np.zeros(len(room), np.int64)
-    shares = popularity / np.float32(max(popularity.sum(), 1))
-    times = timeline.sorted_times if log.times is None else log.times
-    weights = np.empty(0, np.float32) if log.weights is None else log.weights
-    arguments = timeline, times, weights, shares, earlier or Pairs.with_room(np.zeros_like(room)), pairs, sizes
-    in_parallel(lambda first, stride: _count(*arguments, first, stride), len(room), 256)
-    used = _close_up(pairs, sizes)
-    return pairs._replace(others=pairs.others[:used], counts=pairs.counts[:used])
+    pairs, earlier = _with_room(room), earlier or _with_room(np.zeros_like(room))
+    shared = Struct(
+        timeline=timeline,
+        times=timeline.sorted_times if log.times is None else log.times,
+        weights=np.empty(0, np.float32) if log.weights is None else log.weights,
+        shares=popularity / np.float32(max(popularity.sum(), 1)),
+        sizes=np.zeros(n_items, np.int64),
+    )
+
+    def count(first: int, stride: int) -> None:
+        own = {name: np.zeros(n_items + 1, np.int32) for name in ("slots", "met", "order")}
+        own |= {"totals": np.zeros((n_items + 1, LIFT), np.float32), "strength": np.empty(n_items, np.float32)}
+        _count(shared.replace(bins=np.empty(BINS, np.int32), **own), earlier, pairs, first, stride)
+
+    in_parallel(count, n_items, 256)
+    used = _close_up(pairs, shared.sizes)
+    return pairs.replace(others=pairs.others[:used], counts=pairs.counts[:used])
+
+
+def _build(tables: Tables) -> Struct:
+    return count_pairs(tables.log, tables[TIMELINE], popularity_of(tables))
+
+
+def _patch(built: Struct, tables: Tables) -> Struct:
+    assert tables.change is not None
+    pairs = built.replace(offsets=tables.grown(built.offsets), dropped=tables.grown(built.dropped, 0))
+    patch = count_pairs(tables.change, index_events(tables.change, tables.n_items), popularity_of(tables), pairs)
+    return pairs.replace(patch_offsets=patch.offsets, patch_others=patch.others, patch_counts=patch.counts)
+
+
+PAIRS = Table("pairs", _build, _patch)
+
+
+@inline
+def partners_of(pairs: Struct, item: int) -> tuple[np.ndarray, np.ndarray]:
+    """The partners and their counts."""
+    offsets, others, counts = pairs.offsets, pairs.others, pairs.counts
+    if len(pairs.patch_others) and pairs.patch_offsets[item] < pairs.patch_offsets[item + 1]:
+        offsets, others, counts = pairs.patch_offsets, pairs.patch_others, pairs.patch_counts
+    return span(others, offsets[item], offsets[item + 1]), span(counts, offsets[item], offsets[item + 1])
+
+
+@inline
+def flow_of(counts: np.ndarray) -> float:
+    return counts[NEXT] + f4(0.5) * (counts[LATER] + counts[EARLIER])
+
+
+def _with_room(lengths: np.ndarray) -> Struct:
+    offsets = offsets_of(lengths)
+    rows = {"offsets": offsets, "others": np.empty(offsets[-1], np.int32)}
+    rows["counts"] = np.empty((offsets[-1], CHANNELS), np.float32)
+    no_patch = {f"patch_{name}": array[:0] for name, array in rows.items()}
+    return Struct(**rows, **no_patch, dropped=np.zeros(len(lengths), np.float32))  # the strength that was not kept
 
 
 def _within_budget(room: np.ndarray, events: np.ndarray) -> np.ndarray:
@@ -60,82 +96,59 @@ def _within_budget(room: np.ndarray, events: np.ndarray) -> np.ndarray:
     return lengths
 
 
-@inline
-def strength_of(counts: np.ndarray) -> float:
-    return f4(2) * counts[NEXT] + counts[LATER] + f4(0.6) * counts[EARLIER]
-
-
 @kernel
-def _count(
-    timeline: Timeline,
-    times: np.ndarray,
-    weights: np.ndarray,
-    shares: np.ndarray,
-    earlier: Pairs,
-    pairs: Pairs,
-    sizes: np.ndarray,
-    first: int,
-    stride: int,
-) -> None:
+def _count(work: Struct, earlier: Struct, pairs: Struct, first: int, stride: int) -> None:
     """Row 0 of `totals` is not used, so that a slot of 0 can mean an item that has not been met."""
-    room = len(shares) + 1
-    slots, met, order = np.zeros(room, np.int32), np.empty(room, np.int32), np.empty(room, np.int32)
-    totals, strength, bins = np.zeros((room, LIFT), np.float32), np.empty(room, np.float32), np.empty(BINS, np.int32)
-    for item in range(first, len(shares), stride):
-        start, end = pairs.offsets[item], pairs.offsets[item + 1]
-        if start == end:
+    slots, met, totals, strength = work.slots, work.met, work.totals, work.strength
+    for item in range(first, len(work.shares), stride):
+        start, room, size = pairs.offsets[item], pairs.offsets[item + 1] - pairs.offsets[item], 0
+        if not room:
             continue
-        size = 0
         for pair in range(earlier.offsets[item], earlier.offsets[item + 1]):
             size += 1
             slots[earlier.others[pair]], met[size] = size, earlier.others[pair]
             for channel in range(LIFT):
                 totals[size, channel] = earlier.counts[pair, channel]
-        size = _meet(timeline, times, weights, item, slots, met, totals, size)
-        row_total = earlier.dropped[item] + 0.0
+        size, row_total = _meet(work, item, size), earlier.dropped[item] + 0.0
         for n in range(size):
-            strength[n] = max(strength_of(totals[n + 1]), 0)
+            own = totals[n + 1]
+            strength[n] = greater(f4(2) * own[NEXT] + own[LATER] + f4(0.6) * own[EARLIER], f4(0))
             row_total, slots[met[n + 1]] = row_total + strength[n], 0
-        left, sizes[item] = row_total, largest(strength[:size], end - start, order, bins)
-        while sizes[item] and strength[order[sizes[item] - 1]] < 1e-5:  # what a patch added and took away again
-            sizes[item] -= 1
-        for place in range(sizes[item]):
-            n = order[place]
+        left, kept = row_total, largest(strength[:size], room, work.order, work.bins)
+        while kept and strength[work.order[kept - 1]] < CANCELLED:
+            kept -= 1
+        for place in range(kept):
+            n, counts = work.order[place], pairs.counts[start + place]
             pairs.others[start + place], left = met[n + 1], left - strength[n]
             for channel in range(LIFT):
-                pairs.counts[start + place, channel] = max(totals[n + 1, channel], 0)
-            pairs.counts[start + place, LIFT] = quick_log(1 + strength[n] / (row_total * shares[met[n + 1]] + 0.5))
-        pairs.dropped[item], totals[: size + 1] = max(left, 0), 0
+                counts[channel] = greater(totals[n + 1, channel], f4(0))
+            counts[LIFT] = quick_log(1 + strength[n] / (row_total * work.shares[met[n + 1]] + 0.5))
+        pairs.dropped[item], work.sizes[item] = greater(left, 0.0), kept
+        for n in range(size + 1):
+            for channel in range(LIFT):
+                totals[n, channel] = 0
 
 
 @step
-def _meet(
-    timeline: Timeline,
-    times: np.ndarray,
-    weights: np.ndarray,
-    item: int,
-    slots: np.ndarray,
-    met: np.ndarray,
-    totals: np.ndarray,
-    size: int,
-) -> int:
+def _meet(work: Struct, item: int, size: int) -> int:
     """Add up what stands around each of the item's events. Returns the number of partners."""
+    timeline, times, weights, slots, totals = work.timeline, work.times, work.weights, work.slots, work.totals
     items, positions = timeline.items, timeline.positions
     for visit in range(timeline.item_offsets[item], timeline.item_offsets[item + 1]):
-        here, soon = positions[visit], positions[min(visit + 3, len(positions) - 1)]
+        here, soon = positions[visit], positions[lesser(visit + 3, len(positions) - 1)]
         prefetch(timeline.margins, soon)
         for near in range(soon - 6, soon + 7, 6):
             prefetch(items, near)
             prefetch(times, near)
-        before, after = margins_of(timeline.margins, here)
-        for there in range(here - min(before, REACH), here + min(after, REACH) + 1):
+        before, after = margins_of(timeline, here)
+        for there in range(here - lesser(before, REACH), here + lesser(after, REACH) + 1):
             if there == here:
                 continue
             other, weight = items[there], weights[there] if len(weights) else f4(1)
             new = slots[other] == 0
             size += new
             slot = slots[other] + new * size
-            slots[other], met[slot] = slot, other
+            slots[other], work.met[slot] = slot, other
             channel = NEXT if there == here + 1 else LATER if there > here else EARLIER
             totals[slot, channel] += weight * FADING[abs(there - here)]
             totals[slot, TOGETHER] += weight * closeness(times[there] - times[here])
@@ -143,12 +156,12 @@ def _meet(
 
 
 @kernel
-def _close_up(pairs: Pairs, sizes: np.ndarray) -> int:
+def _close_up(pairs: Struct, sizes: np.ndarray) -> int:
     """Move each row up to the one before it, in place."""
     used = 0
-    for item, size in enumerate(sizes):
+    for item in range(len(sizes)):
         start, pairs.offsets[item] = pairs.offsets[item], used
-        for pair in range(start, start + size):
+        for pair in range(start, start + sizes[item]):
             pairs.others[used] = pairs.others[pair]
             for channel in range(CHANNELS):
                 pairs.counts[used, channel] = pairs.counts[pair, channel]

@@ -1,43 +1,56 @@
-"""The log's events, indexed by item and by time."""
+"""The log's events, indexed by item and by time. A tick is the number of events strictly before a moment."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from recpfn.kernels import f4, inline, kernel, u8
-from recpfn.sequences import Sequences
-
-SITTING = 1800.0  # seconds: events this far apart count half as one sitting
-
-
-class Timeline(NamedTuple):
-    """A tick is the number of events strictly before a moment. Without a clock every time and tick is 0."""
-
-    items: np.ndarray
-    margins: np.ndarray  # see `margins_of`
-    ticks: np.ndarray
-    sorted_times: np.ndarray  # which turn a moment into a tick
-    items_by_time: np.ndarray
-    item_offsets: np.ndarray  # item i's events are positions[item_offsets[i]:item_offsets[i + 1]], oldest first
-    positions: np.ndarray
-    position_ticks: np.ndarray
+from recpfn._native.kernels import f4, inline, kernel, lesser, u8
+from recpfn._native.structs import Struct
+from recpfn.data.sequences import Sequences, offsets_of
+from recpfn.data.visits import SESSION
+from recpfn.tables.table import Table, Tables
 
 
-def build_timeline(log: Sequences, n_items: int) -> Timeline:
-    times = np.zeros(len(log.items)) if log.times is None else log.times
-    return Timeline(log.items, *_index(log.offsets, log.items, times, np.argsort(times, kind="stable"), n_items))
+def index_events(log: Sequences, n_items: int) -> Struct:
+    """Without a clock every time and tick is 0."""
+    times, size = log.column("times"), len(log.items)
+    by_time = np.argsort(times, kind="stable")
+    timeline = Struct(
+        items=log.items,
+        margins=np.empty(size, np.uint8),  # see `margins_of`
+        ticks=np.empty(size, np.int32),
+        sorted_times=times[by_time],  # which turn a moment into a tick
+        items_by_time=log.items[by_time],
+        item_offsets=offsets_of(np.bincount(log.items, minlength=n_items)),  # of each item's `positions`, oldest first
+        positions=np.empty(size, np.int32),
+        position_ticks=np.empty(size, np.int32),
+    )
+    _index(timeline, Struct(offsets=log.offsets, by_time=by_time, ends=timeline.item_offsets.copy()))
+    return timeline
+
+
+def _build(tables: Tables) -> Struct:
+    return index_events(tables.log, tables.n_items)
+
+
+def _patch(timeline: Struct, tables: Tables) -> Struct:
+    return timeline.replace(item_offsets=tables.grown(timeline.item_offsets))
+
+
+TIMELINE = Table("timeline", _build, _patch)
 
 
 @inline
-def margins_of(margins: np.ndarray, event: int) -> tuple[int, int]:
+def margins_of(timeline: Struct, event: int) -> tuple[int, int]:
     """How many events stand before and after this one in its sequence, each counted up to 15."""
-    both: Any = np.int64(margins[event])
+    both: Any = np.int64(timeline.margins[event])
     return both >> 4, both & 15
 
 
 @inline
 def closeness(seconds: float) -> float:
-    return f4(SITTING) / (f4(SITTING) + abs(f4(seconds)))
+    """Events that lie SESSION apart count half as one session."""
+    return f4(SESSION) / (f4(SESSION) + abs(f4(seconds)))
 
 
 @inline
@@ -57,17 +70,16 @@ def past_half(ticks: np.ndarray, low: int, half: int, tick: int) -> int:
 
 
 @kernel
-def _index(offsets: np.ndarray, items: np.ndarray, times: np.ndarray, by_time: np.ndarray, n_items: int) -> tuple:
-    margins, item_offsets = np.empty(len(items), np.uint8), np.zeros(n_items + 1, np.int64)
+def _index(timeline: Struct, log: Struct) -> None:
+    offsets, ends, times, tick = log.offsets, log.ends, timeline.sorted_times, 0
     for n in range(len(offsets) - 1):
         for event in range(offsets[n], offsets[n + 1]):
-            margins[event] = min(event - offsets[n], 15) << 4 | min(offsets[n + 1] - 1 - event, 15)
-            item_offsets[items[event] + 1] += 1
-    item_offsets = np.cumsum(item_offsets)
-    sorted_times, items_by_time, ends, tick = times[by_time], items[by_time], item_offsets.copy(), 0
-    ticks, positions, position_ticks = np.empty_like(items), np.empty_like(items), np.empty_like(items)
-    for n, item in enumerate(items_by_time):  # a counting sort
-        tick = n if sorted_times[n] > sorted_times[tick] else tick
-        ticks[by_time[n]], positions[ends[item]], position_ticks[ends[item]] = tick, by_time[n], tick
+            timeline.margins[event] = lesser(event - offsets[n], 15) << 4 | lesser(offsets[n + 1] - 1 - event, 15)
+    for n in range(len(times)):  # a counting sort
+        item, event, tick = timeline.items_by_time[n], log.by_time[n], n if times[n] > times[tick] else tick
+        timeline.ticks[event], timeline.positions[ends[item]], timeline.position_ticks[ends[item]] = tick, event, tick
         ends[item] += 1
-    return margins, ticks, sorted_times, items_by_time, item_offsets, positions, position_ticks
+
+
+def has_clock(tables: Tables) -> bool:
+    return tables.log.times is not None

@@ -1,0 +1,1 @@
+"""Who gets considered: one retriever for each source of candidates."""

@@ -1,0 +1,1 @@
+"""What is derived from a log for several retrievers and feature groups to share."""
