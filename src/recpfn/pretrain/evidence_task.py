@@ -5,89 +5,77 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from recpfn.context.examples import Examples, best_sellers_of, label_examples
-from recpfn.context.holdout import hold_out_last, hold_out_latest
-from recpfn.context.layout import CANDIDATE_GROUPS
-from recpfn.context.profiles import prepare_text
-from recpfn.context.tables import build_tables
 from recpfn.errors import DataError
-from recpfn.networks.evidence import EvidenceNetwork
+from recpfn.models.evidence.config import EvidenceConfig
+from recpfn.models.evidence.examples import Examples
+from recpfn.models.evidence.network import Network, Reading
+from recpfn.models.evidence.parameters import EvidenceNetwork
+from recpfn.models.evidence.reading import Lesson, read
+from recpfn.pretrain.episodes import label_world
 from recpfn.pretrain.recipe import Stage
 from recpfn.pretrain.task import Tensors, mrr_at_10
 from recpfn.prior.bank import Bank
 from recpfn.prior.world import log_uniform
 
-TEXT_SHARE, COLD_SHARE = 0.7, 0.5  # of worlds; and of those with text
-AHEAD_SHARE = 0.22  # of worlds with a clock are asked about a later visit
 BLANK_WEIGHT = 0.2  # of the loss with no supports, which is what a tiny log falls back on
-BLINDED_SHARE = 0.15  # of batches lose one group of evidence, so that none is leaned on alone
+FILTERED_WEIGHT, FILTERED_QUERIES = 0.15, 16  # of the loss under a filter, which also ranks what is rarely retrieved
+FEW_SHARE = 0.25  # of batches have fewer supports than they could
+BLINDED_SHARE = 0.1  # of batches lose one group of evidence, so that none is leaned on alone
 FEWEST_EXAMPLES = 12
 
 
-def _tensors(examples: Examples) -> Tensors:
-    return {name: torch.from_numpy(value) for name, value in examples._asdict().items()}
-
-
 class EvidenceTask:
-    def __init__(self, stage: Stage, bank: Bank) -> None:
-        self.stage, self.bank = stage, bank
+    def __init__(self, config: EvidenceConfig, stage: Stage, bank: Bank) -> None:
+        self.config, self.stage, self.bank, self.groups = config, stage, bank, config.plan.group_names
 
     def prepare(self, rng: np.random.Generator) -> Tensors:
+        fewest = max(FEWEST_EXAMPLES, self.stage.examples // 4 * (self.config.generation > 1))
         for _ in range(100):
-            if len((examples := self._label_world(rng)).right) >= FEWEST_EXAMPLES:
-                return _tensors(examples._replace(candidates=examples.candidates.astype(np.float16)))
-        raise DataError(f"A hundred worlds in a row gave under {FEWEST_EXAMPLES} examples. Give the prior more events.")
+            world = label_world(self.stage.prior.sample(self.bank, rng), self.config, self.stage.examples, rng)
+            if len(world["right"]) >= fewest:
+                return {name: torch.from_numpy(value) for name, value in world.items()}
+        raise DataError(f"A hundred worlds in a row gave under {fewest} examples. Give the prior more events.")
 
     def batch(self, world: Tensors, rng: np.random.Generator, validating: bool) -> Tensors:
-        examples = Examples(**{name: value.numpy() for name, value in world.items()})
-        order = rng.permutation(len(examples.right))
+        columns, order = world["columns"], rng.permutation(len(world["right"]))
         asked, rest = np.split(order, [min(self.stage.queries, len(order) // 2)])
-        if not validating and rng.random() < 0.3:
+        if not validating and rng.random() < FEW_SHARE:
             rest = rest[: int(log_uniform(rng, 2, len(rest)))]
-        visible = np.ones(len(CANDIDATE_GROUPS), np.float32)
+        groups, visible = self.groups[columns.numpy()], torch.ones(len(columns))
         if not validating and rng.random() < BLINDED_SHARE:
-            visible[rng.choice(np.unique(CANDIDATE_GROUPS)) == CANDIDATE_GROUPS] = 0
-        batch: Tensors = {}
-        for role, part in (("query", examples.take(asked)), ("support", examples.take(rest).without_cold())):
-            batch |= {f"{role}.{name}": value for name, value in _tensors(part).items()}
-            batch[f"{role}.candidates"] = batch[f"{role}.candidates"].float().mul_(torch.from_numpy(visible))
-        return batch
+            visible[rng.choice(np.unique(groups)) == groups] = 0
+        batch = {
+            f"{role}.{name}": world[name][rows]
+            for role, rows in (("query", asked), ("support", rest))
+            for name in Examples._fields
+        }
+        if len(few := rng.permutation(len(world.get("filtered.right", ())))[:FILTERED_QUERIES]):
+            batch |= {name: value[few] for name, value in world.items() if name.startswith("filtered.")}
+        batch |= {name: value.float().mul_(visible) for name, value in batch.items() if name.endswith("candidates")}
+        return batch | {"columns": columns}
 
-    def loss(self, network: EvidenceNetwork, batch: Tensors) -> Tensor:
-        queries, supports = self._split(batch)
-        few = queries.take(slice(len(queries.right) // 4 + 1))
-        informed = cross_entropy(network(*queries[:3], network.read(supports)), queries.right)
-        return informed + BLANK_WEIGHT * cross_entropy(network(*few[:3], network.blank()), few.right)
+    def loss(self, parameters: EvidenceNetwork, batch: Tensors) -> Tensor:
+        network, reading, queries = _read(parameters, batch)
+        few = queries.take(slice(len(queries.right) // 6 + 1))
+        loss = cross_entropy(network.logits(*queries[:3], reading), queries.right)
+        loss = loss + BLANK_WEIGHT * cross_entropy(network.logits(*few[:3], network.blank()), few.right)
+        if "filtered.right" in batch:
+            filtered = _examples(batch, "filtered")
+            logits = network.logits(*filtered[:3], reading) + batch["filtered.barred"]
+            loss = loss + FILTERED_WEIGHT * cross_entropy(logits, filtered.right)
+        return loss
 
-    def measure(self, network: EvidenceNetwork, batch: Tensors) -> tuple[Tensor, Tensor, Tensor]:
-        """The baseline is the order in which the candidates were chosen."""
-        queries, supports = self._split(batch)
-        logits = network(*queries[:3], network.read(supports))
-        baseline = ((queries.right < 10) / (queries.right + 1)).mean()
+    def measure(self, parameters: EvidenceNetwork, batch: Tensors) -> tuple[Tensor, Tensor, Tensor]:
+        """The baseline is the order in which the candidates were retrieved."""
+        network, reading, queries = _read(parameters, batch)
+        logits, baseline = network.logits(*queries[:3], reading), ((queries.right < 10) / (queries.right + 1)).mean()
         return cross_entropy(logits, queries.right), mrr_at_10(logits - queries.offsets.relu(), queries.right), baseline
 
-    def _label_world(self, rng: np.random.Generator) -> Examples:
-        world = self.stage.prior.sample(self.bank, rng)
-        text = prepare_text(world.vectors) if rng.random() < TEXT_SHARE else None
-        ahead = world.log.times is not None and rng.random() < AHEAD_SHARE
-        held = (hold_out_latest if ahead else hold_out_last)(world.log, 5 * self.stage.examples, rng)
-        new = never = np.zeros(world.n_items, bool)
-        if text is not None and rng.random() < COLD_SHARE:
-            # Some items are too new for the log. Of those, some are chosen from now on and the others never.
-            new = rng.random(world.n_items) < rng.uniform(0, 0.25)
-            never = new & (rng.random(world.n_items) < rng.uniform(0, 0.7))
-        tables = build_tables(world.log.keep(held.kept & ~new[world.log.items]), world.n_items, text)
-        best_sellers = best_sellers_of(tables)
-        exclude_seen = rng.random() < (0.15 if world.repeats else 0.75)
-        order, parts = rng.permutation(np.flatnonzero(~never[world.log.items[held.positions]])), []
-        for rows in np.array_split(order, 10):
-            histories, answers, asked_at = held.questions(rows)
-            histories = histories.keep(~new[histories.items])
-            parts.append(label_examples(tables, best_sellers, histories, answers, asked_at, exclude_seen))
-            if sum(len(part.right) for part in parts) >= self.stage.examples:
-                break
-        return Examples.join(parts).take(slice(self.stage.examples))
 
-    @staticmethod
-    def _split(batch: Tensors) -> list[Examples]:
-        return [Examples(*(batch[f"{role}.{name}"] for name in Examples._fields)) for role in ("query", "support")]
+def _read(parameters: EvidenceNetwork, batch: Tensors) -> tuple[Network, Reading, Examples]:
+    network = parameters.on(batch["columns"].cpu().numpy())
+    return network, read(Lesson(network, [_examples(batch, "support")])), _examples(batch, "query")
+
+
+def _examples(batch: Tensors, role: str) -> Examples:
+    return Examples(*(batch[f"{role}.{name}"] for name in Examples._fields))

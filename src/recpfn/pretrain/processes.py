@@ -9,7 +9,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 
-from recpfn.devices import choose_device
+from recpfn._native.devices import choose_device
 
 
 @dataclass(frozen=True)

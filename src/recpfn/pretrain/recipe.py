@@ -9,7 +9,8 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 
 from recpfn.data.encoder import encode
 from recpfn.errors import DataError
-from recpfn.networks.config import EvidenceConfig, TransformerConfig
+from recpfn.models.evidence.config import EvidenceConfig
+from recpfn.models.transformer.config import TransformerConfig
 from recpfn.prior.mixture import Mixture
 from recpfn.settings import Settings
 
@@ -82,8 +83,9 @@ def recipe_from(values: dict[str, Any], source: str) -> Recipe:
     """`extends` names a recipe that comes with recpfn, which the other keys change. An encoder brings its width."""
     if "extends" in values:
         values = _merged(_read(str(values["extends"])), {key: v for key, v in values.items() if key != "extends"})
-    network = values.get("network")
-    if isinstance(network, dict) and "encoder" in network and "embedding_width" not in network:
+    network: Any = values.get("network")
+    is_transformer = isinstance(network, dict) and network.get("kind") != "evidence"
+    if is_transformer and "encoder" in network and "embedding_width" not in network:
         values = _merged(values, {"network": {"embedding_width": encode(["width"], str(network["encoder"])).shape[1]}})
     return Recipe.parse(values, source)
 

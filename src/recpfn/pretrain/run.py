@@ -7,14 +7,14 @@ from pathlib import Path
 import torch
 
 from recpfn.errors import DataError
-from recpfn.files import atomic_path
-from recpfn.networks.checkpoint import Network, build_network, save_checkpoint
-from recpfn.networks.config import TransformerConfig
-from recpfn.networks.transformer import Transformer
+from recpfn.io.files import atomic_path
+from recpfn.models.transformer.config import TransformerConfig
+from recpfn.models.transformer.network import Transformer
+from recpfn.persistence.checkpoint import Network, build_network, save_checkpoint
 from recpfn.pretrain.processes import join_processes
 from recpfn.pretrain.recipe import Recipe
 from recpfn.pretrain.stage import StageTrainer
-from recpfn.pretrain.state import Position, State, load_state, moments_of, save_state
+from recpfn.pretrain.state import Position, State, load_state, moments_of, recipe_to_continue, save_state
 from recpfn.pretrain.tied import tied_copying_circuit, untie
 from recpfn.prior.bank import Bank
 
@@ -39,6 +39,7 @@ def pretrain(
     """Run `recipe` in `folder`, or continue it there. After each epoch the folder is a usable checkpoint."""
     folder.mkdir(parents=True, exist_ok=True)
     state_path = folder / "state.safetensors"
+    recipe = recipe_to_continue(state_path, recipe)
     with join_processes(device) as processes:
         resumed = load_state(state_path, recipe, processes.count) if state_path.exists() else None
         position, best = (resumed.position, resumed.best_weights) if resumed else (Position(), {})

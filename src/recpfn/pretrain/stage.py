@@ -9,16 +9,16 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from recpfn.devices import has_bfloat16
-from recpfn.networks.checkpoint import Network
-from recpfn.networks.config import TransformerConfig
+from recpfn._native.devices import has_bfloat16
+from recpfn.io.progress import progress
+from recpfn.models.transformer.config import TransformerConfig
+from recpfn.persistence.checkpoint import Network
 from recpfn.pretrain.evidence_task import EvidenceTask
 from recpfn.pretrain.processes import Processes
 from recpfn.pretrain.recipe import Recipe, Stage
 from recpfn.pretrain.task import Pool, Task, Tensors
 from recpfn.pretrain.transformer_task import TransformerTask
 from recpfn.prior.bank import Bank
-from recpfn.progress import progress
 
 TRAINING_WORLDS, VALIDATION_WORLDS, BATCHES, VALIDATION_BATCHES, DROPOUT = range(1, 6)  # separate random streams
 
@@ -44,14 +44,18 @@ class StageTrainer:
         config = recipe.network
         is_transformer = isinstance(config, TransformerConfig)
         self.task: Task = (
-            TransformerTask(config, stage, bank) if isinstance(config, TransformerConfig) else EvidenceTask(stage, bank)
+            TransformerTask(config, stage, bank)
+            if isinstance(config, TransformerConfig)
+            else EvidenceTask(config, stage, bank)
         )
         self.mixed_precision = is_transformer and has_bfloat16(processes.device)
         # Stages that would prepare the same worlds share them.
         made_from = (
             recipe.seed,
             recipe.bank,
-            is_transformer and config,
+            config
+            if isinstance(config, TransformerConfig)
+            else (config.generation, config.features, config.query_features, config.retrievers),
             stage.prior,
             stage.examples,
             stage.supports,

@@ -1,6 +1,8 @@
 """A run's state on disk: one file, replaced atomically, from which the run continues exactly."""
 
 import json
+import warnings
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,12 +12,12 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import nn
 
-from recpfn.errors import DataError
-from recpfn.files import atomic_path
+from recpfn.errors import DataError, DataWarning
+from recpfn.io.files import atomic_path
 from recpfn.pretrain.recipe import Recipe
 from recpfn.pretrain.task import Tensors
 
-VERSION = 1
+VERSION = 2
 
 
 @dataclass
@@ -72,6 +74,18 @@ def load_state(path: Path, recipe: Recipe, processes: int) -> State:
     if _run(Recipe.parse(stored["recipe"], str(path)), stored["processes"]) != _run(recipe, processes):
         raise DataError(f"{path.parent} holds a run with another recipe or number of processes. Choose a new folder.")
     return State(Position(**record["position"]), **groups)
+
+
+def recipe_to_continue(path: Path, asked: Recipe) -> Recipe:
+    """When a run of version 1 began, the name "evidence" stood for the recipe that is now "evidence-1"."""
+    if not path.exists() or getattr(asked.network, "generation", 1) == 1:
+        return asked
+    with suppress(SafetensorError), safe_open(path, "pt") as file:
+        record = json.loads(file.metadata()["recpfn"])
+        if record["version"] == 1 and record["run"]["recipe"]["network"]["kind"] == "evidence":
+            warnings.warn(f"{path.parent} goes on with the recipe that it began with.", DataWarning, stacklevel=3)
+            return Recipe.parse(record["run"]["recipe"], str(path))
+    return asked
 
 
 def _run(recipe: Recipe, processes: int) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import numpy as np
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from recpfn.files import atomic_path
+from recpfn.io.files import atomic_path
 
 Tensors = dict[str, Tensor]
 

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils import parametrize
 
-from recpfn.networks.attention import TypeA, TypeB
-from recpfn.networks.config import TransformerConfig
-from recpfn.networks.transformer import Transformer
+from recpfn.models.transformer.attention import TypeA, TypeB
+from recpfn.models.transformer.config import TransformerConfig
+from recpfn.models.transformer.network import Transformer
 
 
 class SlotLinear(nn.Module):

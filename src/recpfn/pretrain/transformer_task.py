@@ -4,13 +4,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from recpfn.context.selector import WINDOW, SupportSelector
-from recpfn.networks.config import TransformerConfig
-from recpfn.networks.transformer import Transformer
+from recpfn.data.vectors import unit
+from recpfn.models.transformer.config import TransformerConfig
+from recpfn.models.transformer.network import Transformer
+from recpfn.models.transformer.selector import WINDOW, SupportSelector
 from recpfn.pretrain.recipe import Stage
 from recpfn.pretrain.task import Tensors, mrr_at_10
 from recpfn.prior.bank import Bank
-from recpfn.vectors import unit
 
 
 def sampled_softmax_loss(predicted: Tensor, right: Tensor, embeddings: Tensor, negatives: Tensor) -> Tensor:

@@ -1,7 +1,7 @@
 """Synthetic worlds to pretrain on."""
 
+from recpfn.data.sequences import Sequences
 from recpfn.prior.bank import Bank
 from recpfn.prior.world import World
-from recpfn.sequences import Sequences
 
 __all__ = ["Bank", "Sequences", "World"]  # what a prior of one's own needs

@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 
 from recpfn.data.encoder import encode
+from recpfn.data.vectors import unit
 from recpfn.prior.titles import compose_titles
-from recpfn.vectors import unit
 
 
 @dataclass(frozen=True)

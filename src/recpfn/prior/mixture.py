@@ -8,14 +8,15 @@ from pydantic import AfterValidator, Field, PositiveFloat
 from recpfn.prior.bank import Bank
 from recpfn.prior.own import own_world
 from recpfn.prior.paper import LONGEST, SHORTEST, paper_world
+from recpfn.prior.shop.worlds import shop_world
 from recpfn.prior.wide.worlds import wide_world
 from recpfn.prior.world import World, log_uniform
 from recpfn.settings import Settings
 
 
 def _check_name(name: str) -> str:
-    if name not in ("graph", "latent", "wide") and not all(name.rpartition(":")):
-        raise ValueError('a prior is graph, latent, wide, or your own as "file.py:function"')
+    if name not in ("graph", "latent", "wide", "shop") and not all(name.rpartition(":")):
+        raise ValueError('a prior is graph, latent, wide, shop, or your own as "file.py:function"')
     return name
 
 
@@ -35,8 +36,8 @@ class Mixture(Settings):
         shares = np.array(list(self.shares.values()))
         name = list(self.shares)[rng.choice(len(shares), p=shares / shares.sum())]
         n_items = round(log_uniform(rng, *sorted(self.items)))
-        if name == "wide":
-            return wide_world(n_items, self.events, bank, rng)
+        if name in ("wide", "shop"):
+            return (wide_world if name == "wide" else shop_world)(n_items, self.events, bank, rng)
         if name != "graph" and name != "latent":
             return own_world(name, n_items, self.events, bank, rng)
         n_items = min(n_items, LARGEST_DENSE)

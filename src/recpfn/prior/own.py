@@ -8,10 +8,10 @@ from typing import Protocol
 
 import numpy as np
 
+from recpfn.data.sequences import Sequences
 from recpfn.errors import DataError
 from recpfn.prior.bank import Bank
 from recpfn.prior.world import World
-from recpfn.sequences import Sequences
 
 
 class Prior(Protocol):

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numba import njit
 
+from recpfn.data.sequences import Sequences, offsets_of
+from recpfn.data.vectors import unit
 from recpfn.prior.bank import Bank
 from recpfn.prior.world import World
-from recpfn.sequences import Sequences, offsets_of
-from recpfn.vectors import unit
 
 POPULARITY_SIGMA = 4.0
 SHORTEST, LONGEST = 5, 29

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from recpfn._native.kernels import allocating_kernel
 from recpfn.prior.wide.catalogue import ERA, EVERYTHING, FAMILY, GROUP, GROUPINGS, LINE, TOPIC, Catalogue
 from recpfn.prior.world import log_uniform
 
@@ -48,7 +48,7 @@ def sample_habits(rng: np.random.Generator) -> Habits:
     )
 
 
-@njit(cache=True, nogil=True)
+@allocating_kernel
 def choose_items(
     catalogue: Catalogue, habits: Habits, offsets: np.ndarray, times: np.ndarray, opens: np.ndarray, seed: int
 ) -> np.ndarray:

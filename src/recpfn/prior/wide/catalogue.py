@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recpfn.context.neighbours import nearest
+from recpfn.data.sequences import offsets_of
+from recpfn.data.vectors import unit
 from recpfn.prior.world import log_uniform
-from recpfn.sequences import offsets_of
-from recpfn.vectors import unit
+from recpfn.tables.neighbours import nearest
 
 # The ways in which items are grouped. The first three nest; so do the next two (think of brands).
 EVERYTHING, TOPIC, GROUP, FAMILY, MAKER, LINE, ERA = range(7)
@@ -31,7 +31,8 @@ class Catalogue(NamedTuple):
     shelf: np.ndarray  # (items,): a fixed order in which tills and exports may list a basket
 
 
-def sample_catalogue(n_items: int, rng: np.random.Generator) -> Catalogue:
+def sample_catalogue(n_items: int, rng: np.random.Generator, news_eras: float | None = None) -> Catalogue:
+    """With `news_eras`, all items arrive during the log in so many waves, a few are hits, and links stay in a wave."""
     segment = np.zeros((GROUPINGS, n_items), np.int64)
     segment[FAMILY] = _split(n_items, log_uniform(rng, 1.5, 10), rng)
     segment[GROUP] = _split(n_items, log_uniform(rng, 15, 120), rng)[segment[FAMILY]]
@@ -49,12 +50,14 @@ def sample_catalogue(n_items: int, rng: np.random.Generator) -> Catalogue:
         return rng.standard_normal((n_items, *shape), np.float32)[segment[grouping]]
 
     arrival = shared(FAMILY) * rng.random() + shared(LINE) * rng.random() + rng.normal(0, 0.4, n_items)
+    arrival = rng.random(n_items) if news_eras else arrival
     order = np.argsort(np.argsort(arrival)) / n_items
-    segment[ERA] = order * min(log_uniform(rng, 8, 200), n_items)
-    new_share = rng.uniform(0.1, 1) if rng.random() < 0.7 else 1e-6
-    birth = np.maximum(1 - (1 - order) / new_share, -1) * 0.95
+    segment[ERA] = order * min(news_eras or log_uniform(rng, 8, 200), n_items)
+    new_share = 0.95 if news_eras else rng.uniform(0.1, 1) if rng.random() < 0.7 else 1e-6
+    birth = np.maximum(1 - (1 - order) / new_share, -1) * (1 if news_eras else 0.95)
 
     tail = rng.standard_normal(n_items) if rng.random() < 0.6 else rng.standard_exponential(n_items).clip(max=6)
+    tail = tail * 1.6 if news_eras else tail
     appeal = np.exp(tail * log_uniform(rng, 0.4, 1.5) + (shared(FAMILY) + shared(GROUP)) * rng.uniform(0, 0.5))
     members = np.argsort(segment, 1, kind="stable")
     bounds = np.stack([offsets_of(np.bincount(row, minlength=n_items)) for row in segment])
@@ -70,7 +73,7 @@ def sample_catalogue(n_items: int, rng: np.random.Generator) -> Catalogue:
             found[here] = members[grouping, np.searchsorted(mass[grouping, 1:-1], drawn[here])]
         return found
 
-    reach = rng.dirichlet([0.15, 0.6, 1, 0.1, 0.3, 0.3, 0.15])
+    reach = rng.dirichlet([0.15, 0.6, 1, 0.1, 0.3, 0.3, 15 if news_eras else 0.15])
     edges = related(rng.choice(GROUPINGS, (n_items, int(log_uniform(rng, 1, 40))), p=reach))
     first_members = np.take_along_axis(members, np.minimum(bounds[:, :-1], n_items - 1), 1)
     partner = related(rng.choice([EVERYTHING, TOPIC], (n_items, 1), p=[0.2, 0.8]))[:, 0]

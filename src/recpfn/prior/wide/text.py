@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from recpfn.data.vectors import unit
 from recpfn.prior.bank import Bank
 from recpfn.prior.wide.catalogue import FAMILY, GROUP, LINE, MAKER, TOPIC, Catalogue
 from recpfn.prior.world import log_uniform
-from recpfn.vectors import unit
 
 
 def sample_text(catalogue: Catalogue, bank: Bank, rng: np.random.Generator) -> np.ndarray:
