@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from recpfn.sequences import Sequences
+from recpfn.data.sequences import Sequences
 
 MODELS = ["evidence", "transformer", "embknn", "itemknn", "markov", "popular", "repeat"]
 START = 1_700_000_000

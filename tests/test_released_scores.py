@@ -11,7 +11,7 @@ RECORDED = pl.read_parquet(Path(__file__).parent / "fixtures" / "scores-1.parque
 
 @pytest.fixture(scope="module")
 def found():
-    return answers("evidence")
+    return answers("evidence-1")
 
 
 @pytest.mark.parametrize("case", RECORDED["case"].unique(maintain_order=True))

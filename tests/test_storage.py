@@ -8,15 +8,17 @@ from pathlib import Path
 import pytest
 from samples import lists, log_of, ring
 
-from recpfn import DataError, RecPFN, saved, storage
-from recpfn.data import encoder
+from recpfn import DataError, RecPFN
+from recpfn.data import neural_encoder
+from recpfn.persistence import saved, storage
 from recpfn.pretrain.recipe import Recipe
 from recpfn.pretrain.run import pretrain
 
 FIXTURES = Path(__file__).parent / "fixtures"
 KILLED_SAVE = """
 import os, sys
-from recpfn import RecPFN, storage
+from recpfn import RecPFN
+from recpfn.persistence import storage
 storage.flush_to_disk = lambda path: os._exit(9)
 RecPFN.load(sys.argv[1]).remove_users(["ann"]).save(sys.argv[1])
 """
@@ -56,7 +58,7 @@ def test_a_truncated_file_is_named(shop, name):
 
 def test_a_newer_folder_is_neither_read_nor_overwritten(shop):
     recommender, manifest = RecPFN.load(shop), shop / "recpfn.json"
-    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"version": 3}))
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"version": storage.VERSION + 1}))
     for call in (RecPFN.load, recommender.save):
         with pytest.raises(DataError, match="newer"):
             call(shop)
@@ -76,7 +78,7 @@ def test_a_folder_of_other_files_is_not_saved_into(shop):
 
 @pytest.mark.parametrize("version", [1, 2])
 def test_a_recommender_of_each_format_opens_whole_without_the_encoder(monkeypatch, version):
-    monkeypatch.setattr(encoder, "load_encoder", lambda *_: pytest.fail("the encoder was loaded"))
+    monkeypatch.setattr(neural_encoder, "load_encoder", lambda *_: pytest.fail("the encoder was loaded"))
     recommender = RecPFN.load(FIXTURES / f"recommender-{version}")
     expected = json.loads((FIXTURES / "recommender-1.json").read_text())
     assert lists(recommender.recommend(k=2, where={"in_stock": "yes"})) == expected["lists"]
@@ -100,12 +102,12 @@ def test_large_files_are_mapped_and_verify_finds_their_damage(tmp_path, monkeypa
     recommender = RecPFN().fit(ring())
     recommender.save(tmp_path)
     assert RecPFN.load(tmp_path).recommend().equals(recommender.recommend())
-    [path] = tmp_path.rglob("tables.profiles.npy")
+    [path] = tmp_path.rglob("tables.taste-*.vectors.npy")
     path.write_bytes(path.read_bytes()[:-1] + b"x")
-    with pytest.raises(DataError, match="profiles"):
+    with pytest.raises(DataError, match="taste"):
         RecPFN.load(tmp_path, verify=True)
     path.write_bytes(path.read_bytes()[:-1])
-    with pytest.raises(DataError, match="profiles"):
+    with pytest.raises(DataError, match="taste"):
         RecPFN.load(tmp_path)
 
 

@@ -7,8 +7,8 @@ from polars.testing import assert_frame_equal
 from samples import START, lists, ring, vectors
 
 from recpfn import RecPFN, read_events
-from recpfn.context import pairs
-from recpfn.ranking import evidence
+from recpfn.tables import pairs, sketches
+from recpfn.tables.popularity import popularity_of
 
 EVENTS = ring(users=200, length=14)
 LATER = START + 40 * 86_400
@@ -17,13 +17,14 @@ NEW.append(("u3", "i0", EVENTS.filter(user_id="u3")["timestamp"][11]))
 
 
 def counts_of(recommender):
-    tables, ids = recommender._state.ranker.scorer.tables, recommender._state.data.items.text
-    found = {item: popularity for item, popularity in zip(ids, tables.facts["popularity"], strict=True)}
+    tables, ids = recommender.snapshot.fitted.scorer.tables, recommender.snapshot.data.items.text
+    found, table = dict(zip(ids, popularity_of(tables), strict=True)), tables[pairs.PAIRS].fields
     for n, item in enumerate(ids):
-        rows = tables.patch if len(tables.patch.others) and np.diff(tables.patch.offsets)[n] else tables.pairs
-        for pair in range(*rows.offsets[n : n + 2]):
-            counts = rows.counts[pair, : pairs.LIFT]
-            found |= {(item, ids[int(rows.others[pair])], channel): count for channel, count in enumerate(counts)}
+        prefix = "patch_" if len(table["patch_others"]) and np.diff(table["patch_offsets"])[n] else ""
+        offsets, others, all_counts = (table[prefix + name] for name in ("offsets", "others", "counts"))
+        for pair in range(*offsets[n : n + 2]):
+            counts = all_counts[pair, : pairs.LIFT]
+            found |= {(item, ids[int(others[pair])], channel): count for channel, count in enumerate(counts)}
     return found
 
 
@@ -36,7 +37,7 @@ def test_patched_counts_and_histories_equal_rebuilt_ones(form, monkeypatch, tmp_
     RecPFN().fit(read_events(old, **options), embeddings=vectors()).save(tmp_path)
     rebuilt = RecPFN().fit(read_events(pl.concat([old, new]), **options), embeddings=vectors())
     with monkeypatch.context() as patch:
-        patch.setattr(evidence, "build_tables", lambda *_: pytest.fail("the tables were built"))
+        patch.setattr(sketches, "right_factors", lambda *_: pytest.fail("the tables were built"))
         patched = RecPFN.load(tmp_path).update(new[:3]).update(new[3:])
         patched.save(tmp_path)
         loaded = RecPFN.load(tmp_path)
@@ -59,7 +60,7 @@ def test_a_new_id_that_is_no_number_turns_the_ids_into_text():
 def test_past_the_budget_of_pairs_the_strongest_partners_stay(monkeypatch):
     monkeypatch.setattr(pairs, "BUDGET", 200)
     recommender = RecPFN().fit(EVENTS)
-    assert 100 < len(recommender._state.ranker.scorer.tables.pairs.others) <= 200
+    assert 100 < len(recommender.snapshot.fitted.scorer.tables[pairs.PAIRS].others) <= 200
     assert lists(recommender.recommend_next({n: [f"i{n}"] for n in range(39)}, k=1)) == {
         n: [f"i{n + 1}"] for n in range(39)
     }

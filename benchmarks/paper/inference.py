@@ -11,7 +11,7 @@ from benchmarks.paper.lab import OTHER_ENCODER, SMALLEST, Lab, Outcome, mean_rat
 from benchmarks.paper.rivals import rival_run
 from benchmarks.tables import Row
 from recpfn import RecPFN
-from recpfn.sequences import Sequences
+from recpfn.data.sequences import Sequences
 
 CHANGES: dict[str, dict[str, Any]] = {
     **{f"{n} queries share their supports": {"shared": n} for n in (2, 4, 8)},
@@ -90,7 +90,7 @@ def _outcome(lab: Lab, log: str, model: str, options: dict[str, Any]) -> Outcome
 
 def _sharing(fitted: RecPFN, size: int) -> RecPFN:
     """As in the paper's batches, each run of `size` queries reads all their supports together."""
-    scorer: Any = fitted._state.ranker.scorer
+    scorer: Any = fitted.snapshot.fitted.scorer
     own = scorer.windows_of
 
     def windows_of(histories: Sequences) -> np.ndarray:

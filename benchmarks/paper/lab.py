@@ -16,7 +16,7 @@ from benchmarks.logs import MULTILINGUAL, geometric_mean
 from benchmarks.studies.trial import Trial
 from recpfn import RecPFN
 from recpfn.evaluation.metrics import per_query
-from recpfn.files import atomic_path
+from recpfn.io.files import atomic_path
 
 SMALLEST = ("amazon18_software", "amazon18_movies", "amazon18_scientific")
 WITH_TEXT = (*SMALLEST, "amazon18_arts", "amazon18_games", "yelp", "bili_movie")

@@ -14,9 +14,9 @@ from benchmarks.paper.real_prior import LOGS_SETTING
 from benchmarks.tables import Row
 from recpfn import RecPFN
 from recpfn.data.encoder import encode
+from recpfn.data.vectors import whiten
 from recpfn.pretrain.recipe import Recipe, recipe_from
 from recpfn.pretrain.run import pretrain
-from recpfn.vectors import whiten
 
 WIDTH = 96
 PRIOR = {"shares": {"graph": 1, "latent": 1}, "items": [500, 1000]}

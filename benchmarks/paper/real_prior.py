@@ -11,8 +11,8 @@ from benchmarks.logs import load_log
 from recpfn import read_events, read_items
 from recpfn.data.dataset import Dataset
 from recpfn.data.encoder import encode
+from recpfn.data.vectors import whiten
 from recpfn.prior import Bank, Sequences, World
-from recpfn.vectors import whiten
 
 LOGS_SETTING = "RECPFN_REAL_LOGS"  # their folders, separated as in PATH
 USERS = 1000
@@ -36,6 +36,9 @@ def neighbourhood(n_items: int, events: int, bank: Bank, rng: np.random.Generato
 @cache
 def _load(folder: Path) -> tuple[Sequences, sp.csr_array, np.ndarray]:
     events, items = load_log(folder.parent, folder.name)
-    data = Dataset.of(read_events(events).frame, read_items(items).frame).with_titles_encoded(encode, None)
+    assert items is not None
+    data = Dataset.of(read_events(events).frame, read_items(items).frame).with_titles_encoded(
+        encode, None, each_alone=True
+    )
     assert data.vectors is not None
     return data.log, sp.csr_array((np.ones(len(data.log.items)), (data.log.items, data.log.owners))), data.vectors

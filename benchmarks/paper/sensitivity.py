@@ -10,9 +10,10 @@ from benchmarks.paper.lab import Lab
 from benchmarks.paper.pretraining import WIDTH, checkpoint
 from benchmarks.plots import new_figure, save_figure
 from benchmarks.tables import Row
+from recpfn.data.source import PlainSide, Source
+from recpfn.models.model import Model, ModelSettings
 from recpfn.prior import Bank
 from recpfn.prior.paper import LONGEST, SHORTEST, sample_environment
-from recpfn.ranking.models import Model, ModelSettings
 from recpfn.ranking.top import Ranker, Request
 
 WORLDS, ITEMS, USERS, QUERIES = 5, 500, 300, 80
@@ -72,7 +73,7 @@ def _world(lab: Lab, kind: str, fixed: dict[str, float], seed: int) -> list[floa
     ranks = [1 + np.nonzero(np.argsort(-chances, 1, kind="stable")[:, :10] == answers[:, None])[1]]
     for model in ("evidence", "transformer", lab.work / "runs" / "base"):
         scorer = _model(model, lab.device).new_scorer()
-        scorer.fit(log, n_items, vectors if isinstance(model, str) else vectors[:, :WIDTH])
+        scorer.fit(Source(log, n_items, PlainSide(vectors if isinstance(model, str) else vectors[:, :WIDTH])))
         ranked = Ranker(scorer, log.popularity(n_items)).rank(Request(histories, 10, False, histories.tails(0)))
         ranks.append(ranked.ranks[ranked.items == answers[ranked.queries]])
     return [float((1 / found).sum() / queries) for found in ranks]

@@ -10,8 +10,7 @@ import polars as pl
 
 from benchmarks.peers.record import peak_mib, run_named, seconds_of
 from benchmarks.speed.shops import START, YEAR, shaped, shop
-from recpfn import RecPFN, read_items
-from recpfn.data.encoder import encode
+from recpfn import RecPFN
 
 
 def _warm_up() -> None:
@@ -24,8 +23,6 @@ def whole_job(race: str) -> dict[str, float]:
     """From the files to a list for every user, for the kind of question that the race asks."""
     folder, course = Path(race), json.loads(Path(race, "course.json").read_bytes())
     items = folder / "items.parquet" if (folder / "items.parquet").exists() else None
-    if items:
-        encode(list(read_items(items).titles.values()))
     options = {"exclude_seen": course["exclude_seen"], "at": course["asked_at"] and max(course["asked_at"].values())}
     _warm_up()
     return {"seconds": seconds_of(lambda: RecPFN().fit(folder / "context.parquet", items).recommend(**options))}

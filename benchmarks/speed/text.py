@@ -14,17 +14,22 @@ from benchmarks.peers.record import seconds_of
 from benchmarks.speed.bench import Bench
 from benchmarks.studies.trial import Trial
 from benchmarks.tables import Row
-from recpfn.context.profiles import SCALE, prepare_text
-from recpfn.context.selector import WINDOW
-from recpfn.data.encoder import DEFAULT_ENCODER, encode, load_encoder
+from recpfn._native.threads import blocks_of
+from recpfn.data.encoder import DEFAULT_ENCODER, MINILM_REVISION, encode
 from recpfn.data.histories import read_keyed
-from recpfn.ranking.transformer import TransformerScorer
-from recpfn.threads import blocks_of
+from recpfn.data.neural_encoder import load_encoder
+from recpfn.data.sequences import Sequences
+from recpfn.data.source import PlainSide, Source
+from recpfn.models.transformer.scorer import TransformerScorer
+from recpfn.models.transformer.selector import WINDOW
+from recpfn.tables.profiles import SCALE
+from recpfn.tables.table import Tables
+from recpfn.tables.text import TEXT
 
 
 def encoder(bench: Bench) -> Iterator[Row]:
     """Titles a second, and NDCG@10 with their vectors: bfloat16, as recpfn encodes where it can / float32."""
-    quick, exact = (load_encoder(DEFAULT_ENCODER, "cpu", exact) for exact in (False, True))
+    quick, exact = (load_encoder(DEFAULT_ENCODER, "cpu", exact, MINILM_REVISION) for exact in (False, True))
     for name in ("amazon18_scientific", "steam", "wikispeedia"):
         trial, rates, scores = Trial.of(bench.data, name), [], []
         assert trial.items is not None
@@ -42,9 +47,8 @@ def neighbours(bench: Bench) -> Iterator[Row]:
     for name, logs in (catalogues | {"groceries": ["groceries"]}).items():
         items: list[Any] = [load_log(bench.data, log)[1] for log in logs]
         vectors = encode([title for part in items for title in part["text"].drop_nulls()])
-        started, text = perf_counter(), prepare_text(vectors)
+        started, text = perf_counter(), Tables(Source(Sequences.from_lists([]), len(vectors), PlainSide(vectors)))[TEXT]
         row: Row = {"log": name, "titles": f"{len(vectors):,}", "seconds": perf_counter() - started}
-        assert text is not None
         rows = np.random.default_rng(0).permutation(len(vectors))[:1000]
         cosines = (text.vectors[rows] * SCALE) @ (text.vectors * SCALE).T
         found, true = np.take_along_axis(cosines, text.neighbours[rows], 1), -np.sort(-cosines, 1)
@@ -60,9 +64,9 @@ def transformer(bench: Bench) -> Iterator[Row]:
     for name in ("amazon18_scientific", "wikispeedia"):
         trial = Trial.of(bench.data, name, "users")
         fitted, count = trial.fit("transformer", device="cpu"), trial.targets.height
-        batch, scorer = seconds_of(trial.lists, fitted) / count, fitted._state.ranker.scorer
+        batch, scorer = seconds_of(trial.lists, fitted) / count, fitted.snapshot.fitted.scorer
         assert isinstance(scorer, TransformerScorer)
-        asked = read_keyed(trial.histories, fitted._state.data.items, "histories").sequences.tails(WINDOW)
+        asked = read_keyed(trial.histories, fitted.snapshot.data.items, "histories").sequences.tails(WINDOW)
         asked = asked.take(np.flatnonzero(asked.lengths)[:256])
         started = perf_counter()
         for part in map(asked.take, blocks_of(len(asked), 16)):

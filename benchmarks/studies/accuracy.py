@@ -6,9 +6,7 @@ from pathlib import Path
 from benchmarks.logs import LAST_LOGS
 from benchmarks.studies.trial import Trial
 from benchmarks.tables import Row
-from recpfn.ranking.evidence import EvidenceOptions
-
-CANDIDATES = EvidenceOptions().candidates
+from recpfn.models.evidence.examples import CANDIDATES
 
 
 def last(data: Path) -> Iterator[Row]:

@@ -2,15 +2,16 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import get_args
 
 from benchmarks.logs import LAST_LOGS, geometric_mean
 from benchmarks.studies.trial import Trial
 from benchmarks.tables import Row
 from recpfn import RecPFN
-from recpfn.ranking.evidence import EvidenceScorer, Group
+from recpfn.features.registry import GROUPS
+from recpfn.models.evidence.scorer import EvidenceScorer
 
 ABLATED = ("amazon14_beauty", "ml100k", "steam", "wikispeedia", "yoochoose")
+OF_OTHER_INPUTS = ("lately", "orders", "types", "dislikes", "segments")  # which these logs and questions lack
 
 
 def supports(data: Path) -> Iterator[Row]:
@@ -30,7 +31,7 @@ def swap(data: Path) -> Iterator[Row]:
     readings = [_scorer(recommender).learned(complete=True) for recommender in fitted]
     for n, (name, trial, recommender) in enumerate(zip(LAST_LOGS, trials, fitted, strict=True)):
         own, other, scorer = owns[n], (n + len(trials) // 2) % len(trials), _scorer(recommender)
-        scorer.restore(scorer.arrays(), readings[other])
+        scorer.fit(scorer.tables.source, readings[other], scorer.arrays())
         ratios.append(trial.judge(trial.lists(recommender)).ndcg / own)
         yield {"log": name, "examples from": LAST_LOGS[other], "change in NDCG@10": f"{ratios[-1] - 1:+.1%}"}
     yield {"log": "geometric mean", "change in NDCG@10": f"{geometric_mean(ratios) - 1:+.1%}"}
@@ -49,7 +50,7 @@ def ablation(data: Path) -> Iterator[Row]:
     """The change in NDCG@10 when one group of evidence is hidden. The log is read anew; the candidates stay."""
     trials = {name: Trial.of(data, name) for name in ABLATED}
     whole = {name: trial.score().ndcg for name, trial in trials.items()}
-    for group in get_args(Group):
+    for group in (group.name for group in GROUPS if group.name not in OF_OTHER_INPUTS):
         ratios = {
             name: trial.score(model_options={"without": [group]}).ndcg / whole[name] for name, trial in trials.items()
         }
@@ -70,6 +71,6 @@ def lag(data: Path) -> Iterator[Row]:
 
 
 def _scorer(recommender: RecPFN) -> EvidenceScorer:
-    scorer = recommender._state.ranker.scorer
+    scorer = recommender.snapshot.fitted.scorer
     assert isinstance(scorer, EvidenceScorer)
     return scorer

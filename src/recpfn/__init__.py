@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from recpfn import _moved
 from recpfn.errors import DataError, DataWarning
 
 if TYPE_CHECKING:
@@ -11,6 +12,7 @@ if TYPE_CHECKING:
     from recpfn.evaluation.run import evaluate
     from recpfn.recommender import RecPFN
 
+__version__ = "0.2.0"
 __all__ = ["DataError", "DataWarning", "RecPFN", "evaluate", "read_events", "read_items"]
 _HOMES = {
     "RecPFN": "recommender",
@@ -18,6 +20,7 @@ _HOMES = {
     "read_events": "data.events",
     "read_items": "data.catalogue",
 }
+_moved.install()
 
 
 def __getattr__(name: str) -> Any:
@@ -28,4 +31,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return [*__all__, "__version__"]

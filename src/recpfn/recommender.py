@@ -1,245 +1,395 @@
 """RecPFN, the public face: it checks arguments, maps ids, and delegates."""
 
-import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
-from recpfn.asking import Asking, OnUnknown, report_unknown
-from recpfn.data.catalogue import read_items
-from recpfn.data.dataset import Dataset
-from recpfn.data.embeddings import read_embeddings
-from recpfn.data.events import EventLog, read_events, read_possibly_empty
-from recpfn.data.histories import Keyed, distinct_keys, read_keyed, read_users
-from recpfn.data.ids import in_type
-from recpfn.data.mismatches import warn_of_unusable_items
-from recpfn.data.options import EventOptions, TableOptions
-from recpfn.data.tables import is_path
+from recpfn._native.forks import refuse_if_forked
+from recpfn._native.threads import Lock
+from recpfn.data.catalogue import ItemsLike
+from recpfn.data.events import EventLog
+from recpfn.data.histories import Keyed, distinct_keys
+from recpfn.data.inputs import (
+    Context,
+    EmbeddingsLike,
+    EventTypes,
+    Horizon,
+    Id,
+    Ids,
+    ItemLists,
+    Lists,
+    Moments,
+    OnUnknown,
+    PathLike,
+    TableLike,
+    Where,
+)
 from recpfn.errors import DataError
-from recpfn.explanation import Explanation, explain
-from recpfn.fitted import Fitted, Origin
-from recpfn.plotting import plot_explanation
-from recpfn.ranking.models import Model, ModelSettings
-from recpfn.saved import read_saved, write_saved
-from recpfn.sequences import Sequences, offsets_of
-
-SOURCES = pl.Series(["fallback", "model"])
+from recpfn.models.model import Model, ModelSettings
+from recpfn.ranking.explanation import Explanation
+from recpfn.ranking.options import ListOptions, report_unknown
+from recpfn.snapshot import Snapshot
 
 
 class RecPFN:
-    """Recommends next items from an event log, with no training.
+    """Recommends from an event log, with no training.
 
-    `model` is "evidence", "transformer", a checkpoint folder, or a baseline: "embknn", "itemknn", "markov",
-    "popular" or "repeat". `encoder` names the sentence-transformers model that reads titles. `calibrate` fits the
-    evidence network's linear read-out to the log. `model_options` are the chosen model's own.
+    Threads may share one. A question reads one snapshot from start to end, writers take turns, and a call that fails
+    changes nothing.
+
+    Args:
+        model: "evidence", "transformer", a checkpoint folder, or a baseline: "embknn", "itemknn", "markov", "popular"
+            or "repeat".
+        encoder: What reads titles: "lexical", or a sentence-transformers model or folder. By default the model's own.
+        calibrate: Whether to fit the evidence network's linear read-out to the log until it settles.
+        device: Where the transformer and a neural encoder run.
+        seed: Of every random choice.
+        model_options: The chosen model's own.
+
+    Example:
+        >>> rec = RecPFN().fit("events.csv", "items.csv")
+        >>> rec.recommend_next(["BA1", "BA2"], k=1)["item_id"].item()
+        'BA3'
     """
 
     def __init__(
         self,
-        model: str | os.PathLike = "evidence",
+        model: PathLike = "evidence",
         *,
-        encoder: str | os.PathLike | None = None,
+        encoder: PathLike | None = None,
         calibrate: bool = True,
         device: str = "auto",
         seed: int = 0,
-        model_options: Mapping[str, Any] | None = None,
+        model_options: Mapping[str, object] | None = None,
     ) -> None:
         names = {"model": str(model), "encoder": encoder and str(encoder)}
         options = {"calibrate": calibrate, "seed": seed, "model_options": model_options or {}}
         self._model = Model.open(ModelSettings.parse(names | options, "RecPFN"), device)
-        self._fitted: Fitted | None = None
+        self._snapshot: Snapshot | None = None
+        self._writing = Lock()
 
     def __repr__(self) -> str:
         return f"RecPFN(model={self.model!r})"
 
+    def __copy__(self) -> Self:
+        twin = type(self).__new__(type(self))
+        vars(twin).update(vars(self), _writing=Lock())
+        return twin
+
+    def __deepcopy__(self, _: dict[int, object]) -> Self:
+        return self.__copy__()  # a snapshot never changes
+
     @property
     def model(self) -> str:
+        """The model's name, or its checkpoint's folder."""
         return self._model.settings.model
 
-    def fit(self, events: Any, items: Any = None, embeddings: Any = None) -> Self:
-        """Index a log, replacing an earlier one. `embeddings` take the place of the items' titles."""
-        log, catalogue = read_events(events), None if items is None else read_items(items)
-        given = None if embeddings is None else read_embeddings(embeddings, catalogue)
-        data = Dataset.of(
-            log.frame,
-            None if catalogue is None else catalogue.frame,
-            given,
-            user_type=log.user_type,
-            item_type=log.item_type,
-            session_gap=log.options.session_gap,
-        )
-        if self._model.new_scorer().uses_vectors:
-            warn_of_unusable_items(log, catalogue, given)
-        origin = Origin(log.options, TableOptions() if catalogue is None else catalogue.options, log.from_pandas)
-        del log  # its ids as text take more memory than all the tables
-        self._fitted = Fitted.of(self._model, data, origin)
+    def fit(
+        self,
+        events: TableLike | EventLog,
+        items: ItemsLike | None = None,
+        embeddings: EmbeddingsLike | None = None,
+        *,
+        users: TableLike | None = None,
+    ) -> Self:
+        """Index a log, replacing an earlier one.
+
+        Args:
+            events: A path, a glob, a frame, or what `read_events` gave.
+            items: The catalogue. Its titles and its other columns are evidence, and filters use them.
+            embeddings: Your own item vectors, which take the place of the titles.
+            users: A table with a row for each user, whose columns are evidence.
+
+        Returns:
+            This recommender.
+
+        Example:
+            >>> RecPFN().fit("events.csv", "items.csv").titles["CO3"]
+            'Moka pot'
+        """
+        refuse_if_forked()
+        with self._writing:
+            self._snapshot = Snapshot.fit(self._model, events, items, embeddings, users)
         return self
 
     def recommend(
         self,
-        users: Any = None,
+        users: Ids | None = None,
         *,
         k: int = 10,
-        exclude_seen: bool = True,
-        allow: Any = None,
-        deny: Any = None,
-        where: Any = None,
+        exclude_seen: bool | EventTypes = True,
+        allow: ItemLists | None = None,
+        deny: ItemLists | None = None,
+        where: Where | None = None,
         cap: Mapping[str, int] | None = None,
         on_unknown: OnUnknown = "warn",
-        at: Any = None,
-    ) -> Any:
-        """The next items of the log's users, or of those named: user_id, item_id, score, rank, source.
+        at: Moments | None = None,
+        horizon: Horizon = "auto",
+        target: EventTypes | None = None,
+        context: Context | None = None,
+    ) -> Lists:
+        """Lists for the log's users.
 
-        `allow` and `deny` are a list of items, or {user: list}. `where` is {catalogue column: value or values}.
-        `cap` is {catalogue column: most in a list}. `at` is the time of asking; by default, each history's end.
+        Args:
+            users: By default all. One who is not in the log gets what sells now.
+            k: The length of each list.
+            exclude_seen: Whether to leave out the history's items, or the event types whose items to leave out.
+            allow: The only items to offer: a list, or {user: list}.
+            deny: Items never to offer, in the same forms.
+            where: {catalogue column: value or values}, or a Polars expression on the columns, which are text.
+            cap: {catalogue column: the most of one kind in a list}.
+            on_unknown: What to do about unknown users and items: "warn", "ignore" or "raise".
+            at: The time of asking: a moment, "now", or {user: moment}. By default the log's end.
+            horizon: The next "step" of this visit, or the next "visit". "auto" is the step while a session is open.
+            target: The event types to predict. By default all.
+            context: Values of the users' columns, as {"device": "phone"}, or {user: such values}.
+
+        Returns:
+            A frame of user_id, item_id, score, rank and source.
+
+        Example:
+            >>> rec.recommend(["17"], k=3, where={"in_stock": "yes"})["rank"].to_list()
+            [1, 2, 3]
         """
-        asking, data = Asking(k, exclude_seen, allow, deny, where, cap, on_unknown, at), self._state.data
-        keys, typed, rows = read_users(data.users, users)
-        unknown = [keys[int(n)] for n in np.flatnonzero(rows < 0)]
-        report_unknown(unknown, "users", "They get best-sellers.", on_unknown, stacklevel=3)
-        return self._answer("user_id", Keyed(keys, typed, data.histories_of(rows), []), asking)
+        options = ListOptions(k, exclude_seen, allow, deny, where, cap, on_unknown, at, horizon, target, context)
+        snapshot = self.snapshot
+        asked = snapshot.of_users(users)
+        report_unknown(asked.unknown, "users", "They get best-sellers.", on_unknown, stacklevel=3)
+        return snapshot.lists("user_id", asked, options)
 
     def recommend_next(
         self,
-        histories: Any,
+        histories: ItemLists,
         *,
         k: int = 10,
-        exclude_seen: bool = True,
-        allow: Any = None,
-        deny: Any = None,
-        where: Any = None,
+        exclude_seen: bool | EventTypes = True,
+        allow: ItemLists | None = None,
+        deny: ItemLists | None = None,
+        where: Where | None = None,
         cap: Mapping[str, int] | None = None,
         on_unknown: OnUnknown = "warn",
-        at: Any = None,
-    ) -> Any:
-        """The next items of any histories: query_id, item_id, score, rank, source. The options are `recommend`'s.
+        at: Moments | None = None,
+        target: EventTypes | None = None,
+        context: Context | None = None,
+    ) -> Lists:
+        """The next step of any histories. The options are those of `recommend`.
 
-        `histories` is one list of items, oldest first; {query id: list}; or a frame of query_id, item_id and, if
-        known, timestamp.
+        Args:
+            histories: One list of items, oldest first; {query id: list}; or a frame of query_id, item_id and any other
+                columns of a log, such as timestamp, event_type and order_id.
+            at: By default each history's end.
+
+        Returns:
+            A frame of query_id, item_id, score, rank and source.
+
+        Example:
+            >>> rec.recommend_next({"a": ["CO1", "CO2"], "b": ["GA1"]}, k=1)["query_id"].to_list()
+            ['a', 'b']
         """
-        asking = Asking(k, exclude_seen, allow, deny, where, cap, on_unknown, at)
-        return self._answer("query_id", read_keyed(histories, self._state.data.items, "histories"), asking)
+        options = ListOptions(k, exclude_seen, allow, deny, where, cap, on_unknown, at, None, target, context)
+        snapshot = self.snapshot
+        return _answer(snapshot, "query_id", snapshot.of_histories(histories), options)
 
     def recommend_to_items(
         self,
-        items: Any,
+        items: Ids,
         *,
         k: int = 10,
-        allow: Any = None,
-        deny: Any = None,
-        where: Any = None,
+        allow: ItemLists | None = None,
+        deny: ItemLists | None = None,
+        where: Where | None = None,
         cap: Mapping[str, int] | None = None,
         on_unknown: OnUnknown = "warn",
-        at: Any = None,
-    ) -> Any:
-        """What follows each item, itself apart: target_item_id, item_id, score, rank, source."""
-        asking, known = Asking(k, True, allow, deny, where, cap, on_unknown, at), self._state.data.items
-        keys = distinct_keys(items, "the items")[0]
-        numbers = known.numbers(keys)
-        histories = Sequences(offsets_of(numbers >= 0), numbers[numbers >= 0])
-        targets = Keyed(keys, in_type(keys, known.type_name), histories, keys.filter(numbers < 0).to_list())
-        return self._answer("target_item_id", targets, asking)
+        at: Moments | None = None,
+    ) -> Lists:
+        """What follows each item, itself apart. The options are those of `recommend`.
+
+        Args:
+            items: The items to ask about.
+
+        Returns:
+            A frame of target_item_id, item_id, score, rank and source.
+
+        Example:
+            >>> rec.recommend_to_items(["CA1"], k=3).height
+            3
+        """
+        options, snapshot = ListOptions(k, True, allow, deny, where, cap, on_unknown, at), self.snapshot
+        return _answer(snapshot, "target_item_id", snapshot.of_items(items), options)
 
     def explain(
-        self, history: Any, item: Any, *, on_unknown: OnUnknown = "warn", plot: str | os.PathLike | None = None
+        self, history: ItemLists, item: Id, *, on_unknown: OnUnknown = "warn", plot: PathLike | None = None
     ) -> Explanation:
-        """The counts and real sequences that speak for `item` after `history`. Print it for plain words.
+        """The counts and real sequences that speak for an item.
 
-        `plot` names a .png, .svg or .pdf file for a map of them. That needs the extra `plot`.
+        Args:
+            history: One history, in any form that `recommend_next` takes.
+            item: The suggestion to explain.
+            on_unknown: What to do about unknown items of the history.
+            plot: A .png, .svg or .pdf file for a map of them. It needs the extra `plot`.
+
+        Returns:
+            An explanation, which prints in plain words.
+
+        Example:
+            >>> print(rec.explain(["BA1", "BA2"], "BA3"))  # doctest: +ELLIPSIS
+            Why ...
         """
-        data = self._state.data
-        asked, target = read_keyed(history, data.items, "histories"), read_keyed([item], data.items, "item")
+        snapshot = self.snapshot
+        asked, target = snapshot.of_histories(history), snapshot.of_items([item])
         if len(asked.keys) != 1:
             raise DataError(f"explain takes one history, not {len(asked.keys)}.")
         report_unknown(target.unknown, "item", "", "raise")
         report_unknown(asked.unknown, "items", "They are left out of the history.", on_unknown, stacklevel=3)
-        if plot is not None:
-            plot_explanation(self._state, asked.sequences.items, int(target.sequences.items[0]), Path(plot))
-        return explain(data, self._state.ranker.scorer, asked.sequences.items, int(target.sequences.items[0]))
+        return snapshot.explain(
+            asked.sequences.items, int(target.sequences.items[0]), None if plot is None else Path(plot)
+        )
 
-    def history(self, user: Any) -> list[Any]:
-        """A user's items, oldest first."""
-        data, keys = self._state.data, distinct_keys([user], "the users")[0]
-        rows = data.users.numbers(keys)
-        report_unknown([keys[0]] if rows[0] < 0 else [], "user", "", "raise")
-        return data.items.typed.gather(data.histories_of(rows).items).to_list()
+    def history(self, user: Id) -> list[str | int]:
+        """A user's items, oldest first.
+
+        Args:
+            user: One of the log's. Any other is a `DataError`.
+
+        Example:
+            >>> len(rec.history("17")) > 1
+            True
+        """
+        snapshot = self.snapshot
+        asked = snapshot.of_users([user])
+        report_unknown(asked.unknown, "user", "", "raise")
+        return snapshot.data.items.typed.gather(asked.sequences.items).to_list()
 
     @property
     def users(self) -> pl.Series:
         """The log's users, sorted."""
-        return self._state.data.users.typed.sort().alias("user_id")
+        return self.snapshot.data.users.typed.sort().alias("user_id")
 
     @property
-    def titles(self) -> dict[Any, str]:
+    def titles(self) -> dict[str | int, str]:
         """{item id: title}, for the items that have one."""
-        data = self._state.data
+        data = self.snapshot.data
         return {item: title for item, title in zip(data.items.typed, data.titles, strict=True) if title}
 
     @property
     def reading_options(self) -> dict[str, dict[str, Any]]:
         """Those that the "events" and the "items" were read with, and that `update` reads files with."""
-        return {"events": dict(self._state.origin.events), "items": dict(self._state.origin.items)}
-
-    def update(self, events: Any = None, items: Any = None, embeddings: Any = None) -> Self:
-        """Add events, and add or change items. What the network read from the log stays until `refresh`.
-
-        Files are read with the options that `fit`'s were read with; frames are taken as they are.
-        """
-        state, log, catalogue = self._state, events, None
-        if events is not None and not isinstance(events, EventLog):
-            log = read_possibly_empty(events, state.origin.events if is_path(events) else EventOptions())
-        if items is not None:
-            catalogue = read_items(items, **(dict(state.origin.items) if is_path(items) else {}))
-        given = None if embeddings is None else read_embeddings(embeddings, catalogue)
-        new_events, new_items = (None if part is None else part.frame for part in (log, catalogue))
-        self._fitted = state.updated(state.data.extended(new_events, new_items, given))
-        return self
-
-    def refresh(self) -> Self:
-        """Read the log anew. The result equals a fresh `fit` on all events so far."""
-        self._fitted = self._state.refreshed()
-        return self
-
-    def remove_users(self, users: Any, *, on_unknown: OnUnknown = "warn") -> Self:
-        """Forget users, and refresh. A folder saved earlier holds them until it is saved over."""
-        state, keys = self._state, distinct_keys(users, "the users")[0]
-        unknown = keys.filter(state.data.users.numbers(keys) < 0).to_list()
-        report_unknown(unknown, "users", "There is nothing of theirs to remove.", on_unknown, stacklevel=3)
-        self._fitted = state.refreshed(without_users=keys)
-        return self
-
-    def save(self, folder: str | os.PathLike) -> None:
-        """Write a self-contained folder. If the save fails, an earlier one there stays whole."""
-        write_saved(Path(folder), self._state)
-
-    @classmethod
-    def load(cls, folder: str | os.PathLike, *, device: str = "auto", verify: bool = False) -> Self:
-        """Large files are mapped into memory. Only their size is checked, unless `verify` asks for checksums."""
-        recommender = cls.__new__(cls)
-        recommender._fitted = read_saved(Path(folder), device, verify)
-        recommender._model = recommender._fitted.model
-        return recommender
+        origin = self.snapshot.fitted.origin
+        return {"events": dict(origin.events), "items": dict(origin.items)}
 
     @property
-    def _state(self) -> Fitted:
-        if self._fitted is None:
+    def snapshot(self) -> Snapshot:
+        """The present state, which no later call changes."""
+        refuse_if_forked()
+        if (snapshot := self._snapshot) is None:
             raise DataError("This recommender has no log yet. Call fit(events) first.")
-        return self._fitted
+        return snapshot
 
-    def _answer(self, key: str, queries: Keyed, asking: Asking) -> Any:
-        state = self._state
-        report_unknown(queries.unknown, "items", "They are left out of their histories.", asking.on_unknown)
-        ranked = state.ranker.rank(asking.request(state.data, queries.keys, queries.sequences))
-        frame = pl.DataFrame(  # indexing is quicker than gather, which plans a query
-            {
-                key: queries.typed_keys[ranked.queries],
-                "item_id": state.data.items.typed[ranked.items],
-                "score": ranked.scores,
-                "rank": ranked.ranks,
-                "source": SOURCES[ranked.from_model.astype(np.uint32)],
-            }
-        )
-        return frame.to_pandas() if state.origin.from_pandas or queries.from_pandas else frame
+    def update(
+        self,
+        events: TableLike | EventLog | None = None,
+        items: ItemsLike | None = None,
+        embeddings: EmbeddingsLike | None = None,
+        *,
+        users: TableLike | None = None,
+    ) -> Self:
+        """Add events, and add or change items and users' columns. What the network read from the log stays.
+
+        Args:
+            events: Files are read with the options that `fit`'s were read with. Frames are not cleaned by them, but
+                their event types, orders and dislikes mean the same.
+            items: The columns that it has replace those of its items.
+            embeddings: Vectors for new or changed items.
+            users: The columns that it has replace those of its users.
+
+        Returns:
+            This recommender.
+
+        Example:
+            >>> rec.update("new.csv")
+            RecPFN(model='evidence')
+        """
+        return self._change(lambda snapshot: snapshot.updated(events, items, embeddings, users))
+
+    def refresh(self, *, model: PathLike | None = None) -> Self:
+        """Read the log anew. The result equals a fresh `fit` on all events so far.
+
+        Args:
+            model: Move to this model, as "evidence" for this release's network. An encoder that was named stays, and
+                so do the model's options, if the new one is of the same kind.
+
+        Returns:
+            This recommender.
+
+        Example:
+            >>> rec.refresh(model="evidence")
+            RecPFN(model='evidence')
+        """
+        return self._change(lambda snapshot: snapshot.refreshed(model=None if model is None else str(model)))
+
+    def remove_users(self, users: Ids, *, on_unknown: OnUnknown = "warn") -> Self:
+        """Forget users, and refresh. A folder saved earlier holds them until it is saved over.
+
+        Args:
+            users: Their events and their columns go.
+            on_unknown: What to do about those who are not in the log.
+
+        Returns:
+            This recommender.
+
+        Example:
+            >>> "17" in rec.remove_users(["17"]).users
+            False
+        """
+        known, keys = self.snapshot.data.users, distinct_keys(users, "the users")[0]
+        unknown = [keys[int(n)] for n in np.flatnonzero(known.numbers(keys) < 0)]
+        report_unknown(unknown, "users", "There is nothing of theirs to remove.", on_unknown, stacklevel=3)
+        return self._change(lambda snapshot: snapshot.refreshed(without_users=keys))
+
+    def save(self, folder: PathLike) -> None:
+        """Write a self-contained folder. If the save fails, an earlier one there stays whole.
+
+        Args:
+            folder: A new or empty one, or one that holds an earlier save.
+
+        Example:
+            >>> rec.save("shop")
+        """
+        self.snapshot.save(Path(folder))
+
+    @classmethod
+    def load(cls, folder: PathLike, *, device: str = "auto", verify: bool = False) -> Self:
+        """Open a folder that this or any earlier release saved. Large files are mapped into memory.
+
+        Args:
+            folder: What `save` wrote.
+            device: As for the constructor.
+            verify: Whether to check large files by their checksums, and not only by their size.
+
+        Returns:
+            The recommender.
+
+        Example:
+            >>> rec.save("shop")
+            >>> RecPFN.load("shop")
+            RecPFN(model='evidence')
+        """
+        refuse_if_forked()
+        recommender, snapshot = cls.__new__(cls), Snapshot.load(Path(folder), device, verify)
+        recommender._model, recommender._snapshot, recommender._writing = snapshot.fitted.model, snapshot, Lock()
+        return recommender
+
+    def _change(self, change: Callable[[Snapshot], Snapshot]) -> Self:
+        refuse_if_forked()
+        with self._writing:
+            self._snapshot = snapshot = change(self.snapshot)
+            self._model = snapshot.fitted.model
+        return self
+
+
+def _answer(snapshot: Snapshot, key: str, asked: Keyed, options: ListOptions) -> Lists:
+    report_unknown(asked.unknown, "items", "They are left out of their histories.", options.on_unknown)
+    return snapshot.lists(key, asked, options)

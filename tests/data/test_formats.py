@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from recpfn import DataError, read_events, read_items
-from recpfn.data import limits
+from recpfn.io import limits
 
 ODD_IDS = ["007", "7", "NA", "1E5", "9223372036854775807", "9223372036854775806", "Tee-2", "é ü", "a,b;c", '5" nail']
 HEADERS = [

@@ -1,7 +1,7 @@
 import polars as pl
 import pytest
 
-from recpfn.data.output import write_table
+from recpfn.io.output import write_table
 
 FRAME = pl.DataFrame({"item_id": ["-5", "=1+1", "007"], "title": ["=SUM(A1)", "@home, -20%", "Mug"]})
 

@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 
 from recpfn import DataError, read_items
-from recpfn.data import encoder
+from recpfn.data import encoder, neural_encoder
 from recpfn.data.embeddings import read_embeddings
 
 ITEMS = read_items({"a": "Mug", "b": "Pot"})
@@ -13,14 +13,14 @@ def test_titles_are_encoded_once_and_then_read_from_disk(monkeypatch):
     titles = ["Green tea bags", "Cordless drill", "Loose leaf green tea"]
     first = encoder.encode(titles)
     assert first.shape == (3, 384) and first[0] @ first[2] > first[0] @ first[1] + 0.3
-    monkeypatch.setattr(encoder, "load_encoder", lambda *_: pytest.fail("encoded again"))
+    monkeypatch.setattr(neural_encoder, "load_encoder", lambda *_: pytest.fail("encoded again"))
     assert np.array_equal(encoder.encode(titles[::-1]), first[::-1])
 
 
 def test_exact_vectors_serve_a_quick_call_but_not_the_reverse(monkeypatch):
     exact = encoder.encode(["Walnut desk"], exact=True)
     encoder.encode(["Oak shelf"])
-    monkeypatch.setattr(encoder, "load_encoder", lambda *_: 1 / 0)
+    monkeypatch.setattr(neural_encoder, "load_encoder", lambda *_: 1 / 0)
     assert np.array_equal(encoder.encode(["Walnut desk"]), exact)
     with pytest.raises(ZeroDivisionError):
         encoder.encode(["Oak shelf"], exact=True)

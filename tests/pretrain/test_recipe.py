@@ -5,18 +5,18 @@ import pytest
 import torch
 
 from recpfn import DataError
-from recpfn.networks.checkpoint import SHIPPED
+from recpfn.persistence.checkpoint import SHIPPED
 from recpfn.pretrain.recipe import RECIPES, Recipe, load_recipe
 from recpfn.pretrain.stage import learning_rate
 from recpfn.pretrain.tied import tied_copying_circuit
 
 
-@pytest.mark.parametrize("name", ["evidence", "transformer"])
+@pytest.mark.parametrize("name", ["evidence", "evidence-1", "transformer"])
 def test_shipped_weights_are_small_and_come_from_a_whole_run_of_their_recipe(name):
-    record, recipe = json.loads((SHIPPED / name / "config.json").read_bytes())["pretraining"], load_recipe(name)
+    record, recipe = json.loads((SHIPPED[name] / "config.json").read_bytes())["pretraining"], load_recipe(name)
     assert Recipe.parse(record["recipe"], name) == recipe
     assert record["steps"] == sum(stage.epochs * stage.steps for stage in recipe.stages)
-    assert (SHIPPED / name / "model.safetensors").stat().st_size < 16_000_000
+    assert (SHIPPED[name] / "model.safetensors").stat().st_size < 16_000_000
 
 
 def test_the_papers_rate_warms_up_for_six_epochs_and_then_decays():

@@ -8,9 +8,24 @@ from safetensors.torch import load_file
 from samples import ring, vectors
 
 from recpfn import DataError, RecPFN
-from recpfn.pretrain.recipe import Recipe, load_recipe
+from recpfn.pretrain.recipe import Recipe, load_recipe, recipe_from
 from recpfn.pretrain.run import pretrain
 from recpfn.pretrain.stage import StageTrainer
+
+SMALL_SHOPS = {
+    "extends": "evidence",
+    "network": {"hidden": 8, "learned": 4, "mood": 2},
+    "stages": [
+        {
+            "prior": {"items": [100, 200], "events": 6000},
+            "worlds": 12,
+            "examples": 48,
+            "epochs": 2,
+            "steps": 12,
+            "validation_steps": 2,
+        }
+    ],
+}
 
 
 def log(folder):
@@ -38,8 +53,9 @@ def copying_recipe():
         (load_recipe("tiny"), [(1, 1), (1, 2), (2, 1)]),
         (copying_recipe(), [(1, 1), (1, 2), (2, 1)]),
         (load_recipe("tiny-evidence"), [(1, 2)]),
+        (recipe_from(SMALL_SHOPS, "a test"), [(1, 1)]),
     ],
-    ids=["transformer", "copying", "evidence"],
+    ids=["transformer", "copying", "evidence", "shops"],
 )
 def test_a_resumed_run_ends_exactly_where_an_unbroken_one_does(tmp_path, recipe, stops):
     whole, broken = tmp_path / "whole", tmp_path / "broken"
@@ -54,9 +70,13 @@ def test_a_resumed_run_ends_exactly_where_an_unbroken_one_does(tmp_path, recipe,
     assert RecPFN(broken).fit(ring(), embeddings=vectors(width=width)).recommend(["u0"]).height == 10
 
 
-def test_the_loss_falls_on_worlds_that_were_not_trained_on(tmp_path):
-    values = load_recipe("tiny-evidence").model_dump()
-    values["stages"][0] |= {"worlds": 24, "epochs": 30, "steps": 2, "validation_steps": 12, "learning_rate": 3e-3}
+@pytest.mark.parametrize("seed", range(3))
+def test_the_loss_falls_on_worlds_that_were_not_trained_on(tmp_path, seed):
+    """The first stage learns nothing, and so measures the random start. Reading alone already does much there."""
+    values = load_recipe("tiny-evidence").model_dump() | {"seed": seed}
+    stage = values["stages"][0] | {"worlds": 60, "examples": 128, "validation_steps": 20, "epochs": 1}
+    stage["prior"] |= {"items": (100, 200), "events": 6000}
+    values["stages"] = [stage | {"steps": 1, "learning_rate": 1e-12}, stage | {"steps": 200}]
     pretrain(Recipe.parse(values, "a test"), tmp_path)
     assert log(tmp_path)[-1]["validation_loss"] < log(tmp_path)[0]["validation_loss"] - 0.1
 

@@ -2,9 +2,11 @@
 
 import sys
 import warnings
+from typing import Annotated
 
 import typer
 
+from recpfn import __version__
 from recpfn.cli import bank, demo, evaluate, explain, fit, inspect, pretrain, recommend, serve, simulate, update
 from recpfn.cli.terminal import note
 from recpfn.errors import DataError, DataWarning
@@ -20,6 +22,19 @@ app = typer.Typer(
 )
 for module in (demo, inspect, recommend, explain, fit, update, evaluate, serve, pretrain, simulate, bank):
     app.command(module.__name__.rpartition(".")[2])(module.command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"recpfn {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    pass
 
 
 def main(arguments: list[str] | None = None) -> None:

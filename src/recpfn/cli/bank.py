@@ -4,7 +4,7 @@ from typing import Annotated
 from recpfn.cli.flags import flag
 from recpfn.cli.pretrain import RecipeName
 from recpfn.cli.terminal import note
-from recpfn.errors import DataError
+from recpfn.errors import DataError, needing_full_package
 
 
 def command(
@@ -18,11 +18,13 @@ def command(
     """
     import polars as pl
 
-    from recpfn.data.output import check_destination, write_table
-    from recpfn.devices import choose_device
+    from recpfn._native.devices import choose_device
+    from recpfn.io.output import check_destination, write_table
     from recpfn.pretrain.recipe import load_recipe
-    from recpfn.pretrain.run import build_bank
     from recpfn.prior.titles import compose_titles
+
+    with needing_full_package("The bank"):
+        from recpfn.pretrain.run import build_bank
 
     if output and check_destination(output) not in ("parquet", "jsonl"):
         raise DataError(f"{output} cannot hold vectors. Name a .parquet or .jsonl file.")

@@ -20,7 +20,6 @@ def command(
 
     events, items = load_groceries(households)
     note(f"Reading {events.height:,} purchases of {items.height:,} products (84.51°, The Complete Journey).")
-    note("The first run also fetches a text encoder and compiles the kernels, which takes a minute or two.")
     names = dict(items.select("item_id", pl.concat_str("title", "size", separator=", ", ignore_nulls=True)).iter_rows())
     last_visit = pl.col("timestamp") == pl.col("timestamp").max().over("user_id")
     earlier, visits = events.filter(~last_visit), events.filter(last_visit)

@@ -39,10 +39,10 @@ def command(
 
     Example: recpfn evaluate events.csv --items items.csv --html report.html
     """
-    from recpfn.data.output import check_place
+    from recpfn.io.output import check_place
 
     for path in filter(None, (json, html)):
-        check_place(path, inputs=[*events, items.items, division.test])
+        check_place(path, inputs=[*events, items.items, items.users, division.test])
     if division.test and division.split:
         raise DataError("Give either --test or --split.")
     read, catalogue = log.read(events), items.read()
@@ -70,6 +70,7 @@ def command(
         extra=dict(pairs(recommendations, "--recommendations")) or None,
         exclude_seen=not include_seen,
         embeddings=items.embeddings,
+        users=items.users,
         k=k or (5, 10, 20),
         context_curve=html is not None,
         **options,

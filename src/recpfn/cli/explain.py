@@ -26,13 +26,13 @@ def command(
     if bool(for_user) == bool(after):
         raise DataError("Give the history with either --for-user ID or --after ID.")
     if plot:
-        from recpfn.plotting import check_plot
+        from recpfn.ranking.plotting import check_plot
 
         check_plot(plot)
     recommender = open_recommender(source, log, items, model)
     if suggestion is None:
-        best = recommender.recommend_next(after, k=1) if after else recommender.recommend([for_user], k=1)
+        best = recommender.recommend_next(after, k=1) if after else recommender.recommend([str(for_user)], k=1)
         if not len(best):
             raise DataError("This history holds every item, so nothing is suggested. Name one with --suggestion.")
         suggestion = best["item_id"][0]
-    say(recommender.explain(after or recommender.history(for_user), suggestion, plot=plot))
+    say(recommender.explain(after or recommender.history(str(for_user)), suggestion, plot=plot))

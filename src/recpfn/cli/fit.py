@@ -19,7 +19,7 @@ def command(
 
     Example: recpfn fit events.csv --items items.csv -o shop
     """
-    from recpfn.storage import check_folder
+    from recpfn.persistence.storage import check_folder
 
     check_folder(output)
     open_recommender(events, log, items, model).save(output)

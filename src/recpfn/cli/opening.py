@@ -20,7 +20,7 @@ Source = Annotated[list[str], typer.Argument(help="The event log, or a saved fol
 @dataclass
 class ModelFlags:
     model: Annotated[Text, flag(text="evidence (the default), transformer, a checkpoint folder, or a baseline.")] = None
-    encoder: Annotated[Text, flag(text="The sentence-transformers model that reads titles.")] = None
+    encoder: Annotated[Text, flag(text="What reads titles: lexical, or a sentence-transformers model.")] = None
     calibrate: Annotated[bool | None, flag("--calibrate/--no-calibrate", text="Fit the read-out to this log.")] = None
     model_option: Annotated[Texts, flag(text="The model's own, as supports=16.", metavar="NAME=VALUE")] = None
     seed: Annotated[int | None, flag(text="Of every random choice; 0 by default.")] = None
@@ -37,12 +37,14 @@ def open_recommender(source: list[str], log: LogFlags, items: ItemFlags, model: 
         events, catalogue = log.read(source), items.read()  # first, so that a faulty file is refused at once
         from recpfn.recommender import RecPFN
 
-        return RecPFN(**model.options()).fit(events, catalogue, items.embeddings)
+        return RecPFN(**model.options()).fit(events, catalogue, items.embeddings, users=items.users)
     if settled := sorted((log.options() | model.options()).keys() - {"device"}):
         raise DataError(f"{source[0]} was saved with its own {', '.join(settled)}. To change that, run recpfn fit.")
     from recpfn.recommender import RecPFN
 
     recommender = RecPFN.load(source[0], device=model.device or "auto")
+    if items.users:
+        raise DataError(f"To change the users of {source[0]}, run recpfn update --users FILE --refresh.")
     if items.items or items.embeddings:
         recommender.update(items=items.read(**recommender.reading_options["items"]), embeddings=items.embeddings)
     return recommender

@@ -5,8 +5,9 @@ import typer
 
 from recpfn.cli.flags import flag
 from recpfn.cli.terminal import note
+from recpfn.errors import needing_full_package
 
-RecipeName = Annotated[str, typer.Argument(help="A TOML file, or evidence, transformer, paper, tiny, tiny-evidence.")]
+RecipeName = Annotated[str, typer.Argument(help="A TOML file, or a name: evidence, transformer, paper, tiny ...")]
 
 
 def command(
@@ -20,8 +21,9 @@ def command(
 
     On several processes: torchrun --nproc-per-node 4 -m recpfn pretrain paper
     """
-    from recpfn.pretrain.recipe import load_recipe
-    from recpfn.pretrain.run import pretrain
+    with needing_full_package("Pretraining"):
+        from recpfn.pretrain.recipe import load_recipe
+        from recpfn.pretrain.run import pretrain
 
     def report(record: dict[str, float]) -> None:
         note("  ".join(f"{name} {value:.4g}" for name, value in record.items()))

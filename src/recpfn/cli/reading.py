@@ -21,6 +21,15 @@ class LogFlags:
     time: Annotated[Texts, flag(text="The time column; twice for date and time; '' for none.", metavar="COLUMN")] = None
     text: Annotated[Texts, flag(text="A column of the log with item text; '' for none.", metavar="COLUMN")] = None
     event: Annotated[Text, flag(text="The event type column.", metavar="COLUMN")] = None
+    order: Annotated[Text, flag(text="The order or invoice column; '' for none.", metavar="COLUMN")] = None
+    quantity: Annotated[Text, flag(text="The quantity column.", metavar="COLUMN")] = None
+    price: Annotated[Text, flag(text="The price column.", metavar="COLUMN")] = None
+    rating: Annotated[Text, flag(text="The rating column.", metavar="COLUMN")] = None
+    dislikes: Annotated[
+        Texts, flag("--dislike", text="An event type that speaks against its item.", metavar="TYPE")
+    ] = None
+    liked_from: Annotated[float | None, flag(text="A rating under it speaks against its item.", metavar="N")] = None
+    returns: Annotated[bool | None, flag("--returns", text="A negative quantity speaks against its item.")] = None
     day_first: Annotated[bool | None, flag("--day-first/--month-first", text="How to read 03/04/2024.")] = None
     keep_events: Annotated[Texts, flag("--keep-event", text="Keep only these event types.", metavar="TYPE")] = None
     event_weights: Annotated[Texts, flag("--event-weight", text="As purchase=3.", metavar="TYPE=N")] = None
@@ -61,6 +70,7 @@ class ItemFlags:
     items_separator: Annotated[Text, flag(text="Its separator, if it is an unusual one.")] = None
     items_sheet: Annotated[Text, flag(text="Its sheet in a workbook.")] = None
     embeddings: Annotated[Text, flag(text="Your own item vectors, in place of titles.", metavar="FILE")] = None
+    users: Annotated[Text, flag(text="A table of users, whose columns are evidence.", metavar="FILE")] = None
 
     def read(self, **earlier: Any) -> "Catalogue | None":
         from recpfn.data.catalogue import read_items

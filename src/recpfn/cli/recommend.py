@@ -18,6 +18,12 @@ TERMINAL_ROWS = 100
 class ListFlags:
     k: Annotated[int, flag("-k", "--k", text="The length of each list; 10 by default.")] = 10
     include_seen: Annotated[bool, flag("--include-seen", text="Also suggest what the user already has.")] = False
+    exclude_seen: Annotated[
+        Texts, flag(text="Leave out only what the user has events of this type with.", metavar="TYPE")
+    ] = None
+    target: Annotated[Texts, flag(text="The event type to predict; repeat for several.", metavar="TYPE")] = None
+    horizon: Annotated[Text, flag(text="For the log's users: auto (the default), step or visit.")] = None
+    context: Annotated[Texts, flag(text="What is known of the user, as device=phone.", metavar="COLUMN=VALUE")] = None
     allow: Annotated[Text, flag(text="Only these items; per user with a user column.", metavar="FILE")] = None
     deny: Annotated[Text, flag(text="Never these items; per user with a user column.", metavar="FILE")] = None
     where: Annotated[Texts, flag(text="A filter on the catalogue, as in_stock=1.", metavar="COLUMN=VALUE")] = None
@@ -36,6 +42,16 @@ class ListFlags:
         return lists | given(
             {"k": self.k, "where": where or None, "cap": cap, "at": self.at, "on_unknown": self.on_unknown}
         )
+
+    def of_histories(self, are_users: bool) -> dict[str, Any]:
+        """The options that lists for items do not have."""
+        if self.include_seen and self.exclude_seen:
+            raise DataError("Give either --include-seen or --exclude-seen.")
+        if self.horizon and not are_users:
+            raise DataError("--horizon is for the log's users. A history of your own gets its next step.")
+        context = dict(pairs(self.context, "--context")) or None
+        seen = {"exclude_seen": self.exclude_seen or not self.include_seen}
+        return seen | given({"target": self.target, "horizon": self.horizon, "context": context})
 
 
 @dataclass
@@ -70,27 +86,33 @@ def command(
     """
     import polars as pl
 
-    from recpfn.data.output import check_destination, with_titles, write_stream, write_table
     from recpfn.data.tables import load_table
+    from recpfn.io.output import check_destination, with_titles, write_stream, write_table
 
     if sum(map(bool, (for_user, after, for_item, histories))) > 1:
         raise DataError("Choose one of --for-user, --after, --for-item and --histories.")
     if output and (output.suffix or engine.engine != "ray"):
-        check_destination(output, [*source, *(histories or ()), items.items, items.embeddings, lists.allow, lists.deny])
+        check_destination(
+            output, [*source, *(histories or ()), items.items, items.embeddings, items.users, lists.allow, lists.deny]
+        )
     if engine != EngineFlags():
-        others = for_user or after or for_item or items.items or items.embeddings or log.options()
+        others = for_user or after or for_item or items.items or items.embeddings or items.users or log.options()
         if others or model.options().keys() - {"device"}:
             raise DataError("Ray scores a saved folder as it is, for all its users or for --histories.")
         return _on_ray(source, lists, engine, output, histories or [], titles, model.device or "auto")
-    options, recommender = lists.options(), open_recommender(source, log, items, model)
+    options, own = lists.options(), lists.of_histories(are_users=not (after or for_item or histories))
+    if for_item and (lists.exclude_seen or lists.target or lists.context):
+        raise DataError("--for-item takes no --exclude-seen, --target or --context.")
+    recommender = open_recommender(source, log, items, model)
     if for_item:
         result = recommender.recommend_to_items(for_item, **options)
     elif histories:
         asked = load_table(histories, "histories").frame
-        result = recommender.recommend_next(asked, exclude_seen=not lists.include_seen, **options)
+        result = recommender.recommend_next(asked, **options, **own)
+    elif after:
+        result = recommender.recommend_next(after, **options, **own)
     else:
-        ask = recommender.recommend_next if after else recommender.recommend
-        result = ask(after or for_user or None, exclude_seen=not lists.include_seen, **options)
+        result = recommender.recommend(for_user or None, **options, **own)
     frame = result if isinstance(result, pl.DataFrame) else pl.from_pandas(result)
     on_screen = output is None and sys.stdout.isatty()
     if titles or (on_screen and recommender.titles):
@@ -116,7 +138,7 @@ def _on_ray(
     device: str,
 ) -> None:
     from recpfn.data.times import parse_moment
-    from recpfn.storage import is_saved
+    from recpfn.persistence.storage import is_saved
 
     if engine.engine != "ray":
         raise DataError("--engine is local or ray, and --address and --workers go with ray.")
@@ -127,7 +149,7 @@ def _on_ray(
     with needing_extra("ray"):
         from recpfn.serving.ray_job import Job, run_on_ray
 
-    options = lists.options() | {"exclude_seen": not lists.include_seen}
+    options = lists.options() | lists.of_histories(are_users=not histories)
     if lists.at:  # so that "now" is one moment for all workers
         options["at"] = parse_moment(lists.at)
     job = Job(Path(source[0]), options, histories, titles, device)

@@ -8,7 +8,7 @@ from recpfn.errors import DataError
 
 def command(
     output: Annotated[Path, flag("-o", "--output", text="A folder for the three files.", metavar="FOLDER")],
-    prior: Annotated[str, flag(text="wide (the default), graph, latent, or file.py:function.")] = "wide",
+    prior: Annotated[str, flag(text="wide (the default), shop, graph, latent, or file.py:function.")] = "wide",
     items: Annotated[int, flag(text="The size of the catalogue; 500 by default.")] = 500,
     events: Annotated[int, flag(text="About the most events; 50,000 by default.")] = 50_000,
     width: Annotated[int, flag(text="Of the item vectors; 384 by default.")] = 384,
@@ -20,7 +20,7 @@ def command(
 
     Example: recpfn simulate -o world --prior graph --seed 1
     """
-    from recpfn.data.output import write_table
+    from recpfn.io.output import write_table
     from recpfn.prior.export import Simulation, simulate
 
     settings = {"shares": {prior: 1}, "items": (items, items), "events": events}

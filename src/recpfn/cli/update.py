@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from recpfn.cli.flags import flag, with_groups
-from recpfn.cli.reading import ItemFlags, LogFlags, Texts, reported
+from recpfn.cli.reading import ItemFlags, LogFlags, Text, Texts, reported
 from recpfn.cli.terminal import note
 from recpfn.errors import DataError
 
@@ -17,6 +17,7 @@ def command(
     events: Annotated[Texts, typer.Argument(help="New events: files or globs.", show_default=False)] = None,
     remove_user: Annotated[Texts, flag(text="Forget this user; repeat for more.", metavar="ID")] = None,
     refresh: Annotated[bool, flag("--refresh", text="Also read the whole log's ways anew, as a fit does.")] = False,
+    model: Annotated[Text, flag(text="Move to this model, as evidence for this release's, and refresh.")] = None,
     device: Annotated[str, flag(text="auto (the default), cpu, cuda ...")] = "auto",
 ) -> None:
     """Add events and items to a saved recommender, or remove users.
@@ -27,20 +28,20 @@ def command(
     """
     from recpfn.data.events import read_possibly_empty
     from recpfn.data.options import EventOptions
+    from recpfn.persistence.storage import locked
     from recpfn.recommender import RecPFN
-    from recpfn.storage import locked
 
-    if not (events or items.items or items.embeddings or remove_user or refresh):
-        raise DataError("There is nothing to do. Give new events, --items, --embeddings, --remove-user or --refresh.")
+    if not (events or items.items or items.embeddings or items.users or remove_user or refresh or model):
+        raise DataError("There is nothing to do. Give new events, or one of the flags that recpfn update --help lists.")
     with locked(folder):  # two updates at once would each save without the other's events
         recommender = RecPFN.load(folder, device=device, verify=True)
         earlier = recommender.reading_options
         options = EventOptions.parse(earlier["events"] | log.options(), "read_events")
         new = reported(read_possibly_empty(events, options)) if events else None
-        recommender.update(new, items.read(**earlier["items"]), items.embeddings)
+        recommender.update(new, items.read(**earlier["items"]), items.embeddings, users=items.users)
         if remove_user:
             recommender.remove_users(remove_user)
-        elif refresh:
-            recommender.refresh()
+        if model or (refresh and not remove_user):
+            recommender.refresh(model=model)
         recommender.save(folder)
     note(f"Saved to {folder}.")

@@ -2,16 +2,19 @@
 
 import warnings
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias, Unpack
 
 import polars as pl
 
-from recpfn.data import limits
 from recpfn.data.ids import id_text
-from recpfn.data.names import find_column, listing, named_column, option, plain, require_column
-from recpfn.data.options import TableOptions
-from recpfn.data.tables import as_text, load_table
+from recpfn.data.inputs import TableLike
+from recpfn.data.names import find_column, named_column, require_column
+from recpfn.data.options import TableKeywords, TableOptions
+from recpfn.data.tables import load_table
 from recpfn.errors import DataError, DataWarning
+from recpfn.io import limits
+from recpfn.io.names import listing, option, plain
+from recpfn.io.tables import as_text
 
 ID, TEXT = "item_id", "item text"  # the second cannot be mistaken for a column of the user's
 
@@ -34,11 +37,23 @@ class Catalogue:
         return dict(self.frame.select(ID, TEXT).drop_nulls().iter_rows()) if self.text_columns else {}
 
 
-def read_items(items: Any, **options: Any) -> Catalogue:
-    """Read a path, a glob, a list of them, a frame, or {item id: title}.
+ItemsLike: TypeAlias = TableLike | Catalogue | dict[Any, str]
 
-    Columns with usual names are recognised; `item` and `text` (one column or several) name others. `encoding`,
-    `separator` and `sheet` describe the file.
+
+def read_items(items: ItemsLike, **options: Unpack[TableKeywords]) -> Catalogue:
+    """Read a catalogue. `RecPFN.fit` does this itself where no option is needed.
+
+    Args:
+        items: A path, a glob, a list of them, a frame, or {item id: title}.
+        **options: Columns with usual names are recognised; `item` and `text` (one column or several) name others.
+            `encoding`, `separator` and `sheet` describe the file.
+
+    Returns:
+        The catalogue, with all its columns as text.
+
+    Example:
+        >>> read_items("items.csv", text=["title", "category"]).titles["CO3"]
+        'Moka pot. coffee'
     """
     if isinstance(items, Catalogue) and not options:
         return items
@@ -72,12 +87,12 @@ def join_text(frame: pl.DataFrame, names: list[str], source: str) -> pl.Series:
     return text.str.replace_all(r"\s+", " ").replace("", None)
 
 
-def merge_catalogues(old: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
+def merge_catalogues(old: pl.DataFrame, new: pl.DataFrame, key: str = ID) -> pl.DataFrame:
     """The columns that `new` has replace those of its items. Everything else stays."""
     spelling = {plain(name): name for name in old.columns if name not in new.columns and name != TEXT}
     new = new.rename({name: spelling.pop(plain(name), name) for name in new.columns if name not in old.columns})
     added = [pl.lit(None, pl.String).alias(name) for name in new.columns if name not in old.columns]
-    return old.with_columns(added).update(new, on=ID, how="full", include_nulls=True)
+    return old.with_columns(added).update(new, on=key, how="full", include_nulls=True)
 
 
 def _one_row_each(frame: pl.DataFrame, item: str, source: str) -> pl.DataFrame:

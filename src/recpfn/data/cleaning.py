@@ -1,21 +1,21 @@
 """From a log's raw rows to its events. Each row that is dropped is counted under one reason."""
 
 import warnings
-from collections.abc import Iterable
 
 import polars as pl
 
 from recpfn.data.catalogue import join_text
 from recpfn.data.columns import Columns
 from recpfn.data.ids import id_text
-from recpfn.data.names import listing
 from recpfn.data.numbers import parse_numbers
 from recpfn.data.options import EventOptions
-from recpfn.data.tables import Table, as_text, empty_rows
 from recpfn.data.times import parse_times
-from recpfn.errors import DataWarning
+from recpfn.errors import DataError, DataWarning
+from recpfn.io.names import listing
+from recpfn.io.tables import Table, as_text, empty_rows
 
 GUEST = "guest:"
+OTHER = "log column: "  # before the name of a column that has no role
 UNASKED = ("no user", "no item", "no time")  # reasons that no option chose, and that lose something
 
 
@@ -27,10 +27,12 @@ class Cleaner:
         self.events = pl.DataFrame({"user_id": self._ids(columns.user), "item_id": self._ids(columns.item)})
 
     def clean(self) -> pl.DataFrame:
-        """user_id, item_id and, where the log has them, timestamp, weight and title; in file order."""
+        """As an EventLog's frame."""
         self._drop_incomplete()
         self._apply_choices()
         self._read_times()
+        if self.columns.order:
+            self.events = self.events.with_columns(order_id=self._labels(self.columns.order))
         if self.options.drop_duplicates:
             keys = self.events if "timestamp" in self.events.columns else self.raw
             self._drop("duplicate", ~keys.select(pl.struct(pl.all()).is_first_distinct()).to_series())
@@ -38,7 +40,38 @@ class Cleaner:
             self._drop("user with too many events", pl.len().over("user_id") > self.options.max_user_events)
         if self.columns.text:
             self.events = self.events.with_columns(title=join_text(self.raw, self.columns.text, self.source))
-        return self.events.drop("event", strict=False)
+        self._read_values()
+        used = {
+            name for role, names in self.columns.roles.items() for name in names if role not in ("guests", "minimum")
+        }
+        others = [
+            as_text(column).alias(OTHER + column.name.removeprefix(OTHER))
+            for column in self.raw
+            if column.name not in used | ({"disliked"} & set(self.events.columns))
+        ]
+        return self.events.with_columns({column.name: column for column in others}.values())
+
+    def _read_values(self) -> None:
+        """Quantity, price and rating, and which events speak against their item."""
+        options, against = self.options, []
+        needed = {"quantity": options.returns, "price": False, "rating": options.liked_from is not None}
+        for role, name in list(self.columns.values.items()):
+            try:
+                self.events = self.events.with_columns(parse_numbers(self.raw[name], self.source).alias(role))
+            except DataError:
+                if needed[role] or getattr(options, role):
+                    raise
+                del self.columns.values[role]  # it only has the name, and is kept as text
+        if options.dislikes:
+            against.append(pl.col("event_type").is_in([kind.lower() for kind in options.dislikes]))
+        if options.liked_from is not None:
+            against.append(pl.col("rating") < options.liked_from)
+        if options.returns:
+            against.append(pl.col("quantity") < 0)
+        if self.raw.schema.get("disliked") == pl.Boolean:  # as an EventLog's own frame has it
+            against.append(pl.lit(self.raw["disliked"]))
+        if against:
+            self.events = self.events.with_columns(disliked=pl.any_horizontal(against).fill_null(False))
 
     def _drop_incomplete(self) -> None:
         user, item, columns = pl.col("user_id"), pl.col("item_id"), self.columns
@@ -53,15 +86,15 @@ class Cleaner:
     def _apply_choices(self) -> None:
         options = self.options
         if self.columns.event:
-            kinds = id_text(self.raw[self.columns.event], self.source).str.to_lowercase()
-            self._warn_of_absent([*options.keep_events, *options.event_weights], kinds)
-            self.events = self.events.with_columns(event=kinds)
+            kinds = self._labels(self.columns.event).str.to_lowercase()
+            warn_of_absent([*options.keep_events, *options.event_weights], kinds, self.source)
+            self.events = self.events.with_columns(event_type=kinds)
             if options.keep_events:
-                kept = pl.col("event").is_in([kind.lower() for kind in options.keep_events])
+                kept = pl.col("event_type").is_in([kind.lower() for kind in (*options.keep_events, *options.dislikes)])
                 self._drop("other event type", ~kept.fill_null(False))
             if options.event_weights:
                 weights = {kind.lower(): weight for kind, weight in options.event_weights.items()}
-                weight = pl.col("event").replace_strict(weights, default=1, return_dtype=pl.Float32)
+                weight = pl.col("event_type").replace_strict(weights, default=1, return_dtype=pl.Float32)
                 self.events = self.events.with_columns(weight=weight)
         for name, least in self.columns.minimum.items():
             self._drop(f"{name} below {least:g}", parse_numbers(self.raw[name], self.source) < least)
@@ -88,6 +121,11 @@ class Cleaner:
     def _ids(self, name: str) -> pl.Series:
         return self._without_missing(id_text(self.raw[name], self.source))
 
+    def _labels(self, name: str) -> pl.Series:
+        """Like ids, but a rounded one does no harm."""
+        text = as_text(self.raw[name]).str.replace(r"^(-?\d+)\.0$", "${1}")
+        return self._without_missing(text)
+
     def _without_missing(self, values: pl.Series) -> pl.Series:
         spellings = self.options.missing if values.dtype == pl.String else ()
         return values.replace(dict.fromkeys(spellings)) if spellings else values
@@ -98,8 +136,10 @@ class Cleaner:
             self.dropped[reason] = count
             self.raw, self.events = self.raw.filter(~marked), self.events.filter(~marked)
 
-    def _warn_of_absent(self, named: Iterable[str], kinds: pl.Series) -> None:
-        present = kinds.drop_nulls().unique().sort().to_list()
-        if absent := [kind for kind in named if kind.lower() not in present]:
-            message = f"{self.source} has no event of the type {listing(absent)}. Its types are {listing(present)}."
-            warnings.warn(message, DataWarning, 4)
+
+def warn_of_absent(named: list[str], kinds: pl.Series, source: str) -> None:
+    present = kinds.drop_nulls().unique().sort().to_list() if named else []
+    if absent := [kind for kind in named if kind.lower() not in present]:
+        warnings.warn(
+            f"{source} has no event of the type {listing(absent)}. Its types are {listing(present)}.", DataWarning, 4
+        )

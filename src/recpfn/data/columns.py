@@ -1,14 +1,17 @@
 """Which column of a log plays which role."""
 
 import re
+import warnings
 from dataclasses import dataclass
 
 import polars as pl
 
 from recpfn.data.ids import id_text
-from recpfn.data.names import USUAL, find_column, named_column, plain, require_column
+from recpfn.data.names import USUAL, find_column, named_column, require_column
 from recpfn.data.options import EventOptions
-from recpfn.data.tables import Table, as_text
+from recpfn.errors import DataError, DataWarning
+from recpfn.io.names import plain
+from recpfn.io.tables import Table, as_text
 
 AGREEMENT = 0.9  # of an item's rows must carry the same text for a column to be taken, unasked, as its title
 
@@ -22,15 +25,28 @@ class Columns:
     guest: str | None
     text: list[str]
     minimum: dict[str, float]
+    order: str | None
+    values: dict[str, str]  # quantity, price and rating: the column
+
+    @property
+    def roles(self) -> dict[str, list[str]]:
+        single = {"event": self.event, "order": self.order, **self.values, "guests": self.guest}
+        roles = {"user": [self.user], "item": [self.item], "time": self.time, "text": self.text}
+        roles |= {role: [name] for role, name in single.items() if name} | {"minimum": list(self.minimum)}
+        return {role: names for role, names in roles.items() if names}
 
 
 def choose_columns(table: Table, options: EventOptions) -> Columns:
     names, source = table.frame.columns, table.source
     item = require_column(names, "item", options.item, source)
     user = require_column(names, "user", options.user, source)
-    event = guest = None
-    if options.event or options.keep_events or options.event_weights:
-        event = require_column(names, "event", options.event, source)
+    guest, others = None, [name for name in names if name not in (user, item)]
+    event = _optional(
+        table, others, "event", options.event, options.keep_events or options.event_weights or options.dislikes
+    )
+    order = _optional(table, [name for name in names if name != item], "order", options.order, False)
+    needed = {"quantity": options.returns, "price": False, "rating": options.liked_from is not None}
+    found = {role: _optional(table, others, role, getattr(options, role), needs) for role, needs in needed.items()}
     if options.guests:
         named = options.guests if isinstance(options.guests, str) else None
         guest = require_column([name for name in names if name != user], "session", named, source, "guests")
@@ -42,7 +58,23 @@ def choose_columns(table: Table, options: EventOptions) -> Columns:
     text = (
         _title_column(table, item) if options.text is None else [named_column(names, n, source) for n in options.text]
     )
-    return Columns(user, item, time, event, guest, text, minimum)
+    return Columns(
+        user, item, time, event, guest, text, minimum, order, {role: name for role, name in found.items() if name}
+    )
+
+
+def _optional(table: Table, names: list[str], role: str, given: str | None, needed: object) -> str | None:
+    """Doubt about a role that no option needs leaves it unset."""
+    if given or needed:
+        return require_column(table.frame.columns, role, given or None, table.source)
+    if given == "":
+        return None
+    try:
+        found = find_column(names, role, None, table.source)
+    except DataError as error:
+        warnings.warn(f"{error} Until then none is used.", DataWarning, stacklevel=6)
+        return None
+    return None if found is None or table.frame[found].dtype.is_nested() else found
 
 
 def _time_columns(table: Table) -> list[str]:

@@ -3,7 +3,7 @@
 Once settled, it depends on their content alone, not on how it arrived.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -11,12 +11,15 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from recpfn.data.arrivals import Arrivals, merged
+from recpfn.data.arrivals import Arrivals, event_columns, merged, with_types_of
 from recpfn.data.catalogue import ID, TEXT, merge_catalogues
+from recpfn.data.details import details_of, rows_or_nulls, stacked
 from recpfn.data.embeddings import Embeddings, joined
 from recpfn.data.events import check_clocks
+from recpfn.data.item_columns import item_columns, title_words
 from recpfn.data.numbering import IdMap
-from recpfn.sequences import Sequences
+from recpfn.data.sequences import Sequences
+from recpfn.data.users import USER, segment_codes, segment_columns
 
 MENTIONS = {"user_id": pl.String, "item_id": pl.String, "title": pl.String}
 
@@ -35,6 +38,11 @@ class Dataset:
     user_type: str = "String"
     item_type: str = "String"
     session_gap: float | None = None
+    details: pl.DataFrame | None = None  # types, orders, values and other columns: a row for each settled event
+    recent_details: pl.DataFrame | None = None  # and for each recent one
+    event_types: tuple[str, ...] = ()  # type n + 1 is event_types[n]
+    user_table: pl.DataFrame | None = None
+    segment_columns: dict[str, bool] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -43,6 +51,7 @@ class Dataset:
         catalogue: pl.DataFrame | None = None,
         embeddings: Embeddings | None = None,
         *,
+        user_table: pl.DataFrame | None = None,
         encoded: bool = False,
         user_type: str = "String",
         item_type: str = "String",
@@ -53,9 +62,11 @@ class Dataset:
         users = IdMap.of(events["user_id"], user_type)
         items = IdMap.of(pl.concat([events["item_id"].unique(), described]), item_type)
         numbers = users.numbers(events["user_id"]), items.numbers(events["item_id"])
-        histories = Arrivals.from_frame(events, *numbers).sequences(len(users))
+        types = with_types_of(events)
+        histories, order = Arrivals.from_frame(events, *numbers, types).sorted(len(users))
         data = cls(users, items, histories, histories.popularity(len(items)), mentions=_mentions(events))
-        data = replace(data, user_type=user_type, item_type=item_type, session_gap=session_gap)
+        data = replace(data, user_type=user_type, item_type=item_type, session_gap=session_gap, user_table=user_table)
+        data = data._with_details(details_of(events), order, types)
         return replace(data.extended(None, catalogue, embeddings), encoded=encoded)
 
     @property
@@ -73,14 +84,55 @@ class Dataset:
 
     @cached_property
     def log(self) -> Sequences:
-        """What the models read: one sequence for each session."""
+        """One sequence for each session."""
         return self.histories.sessions(self.session_gap)
+
+    @cached_property
+    def as_settled(self) -> Self:
+        """Without what has come since: tables are built on this, and then patched."""
+        if self.recent is None and not self.items.added:
+            return self
+        return replace(self, users=self.users.settled, items=self.items.settled, recent=None, recent_details=None)
+
+    @property
+    def item_columns(self) -> list[Sequences]:
+        return item_columns(self.attributes) if self.catalogue.width > 1 else []
+
+    @property
+    def words(self) -> Sequences | None:
+        return title_words(self.titles) if TEXT in self.catalogue.columns or self.mentions.height else None
+
+    @cached_property
+    def segments(self) -> np.ndarray | None:
+        """For each sequence of `log`."""
+        if (codes := self.segments_of(np.arange(len(self.users)))) is None:
+            return None
+        return codes[np.searchsorted(self.histories.offsets, self.log.offsets[:-1], side="right") - 1]
+
+    def segments_of(self, users: np.ndarray, ids: pl.Series | Sequence[str | None] | None = None) -> np.ndarray | None:
+        """From each user's row of the users' table, and their latest event. `ids` name those whose number is -1."""
+        if not self.segment_columns:
+            return None
+        given = settled = recent = None
+        if self.user_table is not None:
+            keys = (self.users.text.gather(users) if ids is None else pl.Series(ids, dtype=pl.String)).to_frame(USER)
+            given = keys.join(self.user_table, USER, "left", maintain_order="left")
+        if self.details is not None:
+            known = np.where(users < len(self.settled_histories), users, -1)
+            settled = rows_or_nulls(
+                self.details, np.where(known >= 0, self.settled_histories.offsets[known + 1] - 1, -1)
+            )
+        if self.recent is not None and self.recent_details is not None:
+            latest = np.full(len(self.users) + 1, -1)
+            latest[self.recent.owners] = np.arange(len(self.recent.owners))
+            recent = rows_or_nulls(self.recent_details, latest[users])
+        return segment_codes(self.segment_columns, given, settled, recent, count=len(users))
 
     @property
     def popularity(self) -> np.ndarray:
         if self.recent is None:
             return self.settled_popularity
-        counts = np.bincount(self.recent.items, self.recent.weights, len(self.items)).astype(np.float32)
+        counts = np.bincount(self.recent.items, self.recent.columns.get("weights"), len(self.items)).astype(np.float32)
         counts[: len(self.settled_popularity)] += self.settled_popularity
         return counts
 
@@ -120,7 +172,7 @@ class Dataset:
         """For each item number; zeros where it has none."""
         if self.embeddings is None:
             return None
-        vectors = np.zeros((len(self.items), self.embeddings.vectors.shape[1]), np.float32)
+        vectors = np.zeros((len(self.items), self.embeddings.vectors.shape[1]), self.embeddings.vectors.dtype)
         vectors[self.items.numbers(self.embeddings.ids)] = self.embeddings.vectors
         return vectors if vectors.any() else None
 
@@ -130,16 +182,31 @@ class Dataset:
             return ours is theirs
         return ours.ids.equals(theirs.ids) and np.array_equal(ours.vectors, theirs.vectors)
 
-    def extended(self, events: pl.DataFrame | None, catalogue: pl.DataFrame | None, given: Embeddings | None) -> Self:
+    def extended(
+        self,
+        events: pl.DataFrame | None,
+        catalogue: pl.DataFrame | None = None,
+        given: Embeddings | None = None,
+        user_table: pl.DataFrame | None = None,
+    ) -> Self:
         """All numbers stay as they are, so the cost does not grow with the log."""
         result = replace(self, items=self.items.extended(_described(catalogue, given)))
         if events is not None and events.height:
             check_clocks(self.has_clock, "timestamp" in events.columns)
             users, items = self.users.extended(events["user_id"]), result.items.extended(events["item_id"])
-            new = Arrivals.from_frame(events, users.numbers(events["user_id"]), items.numbers(events["item_id"]))
+            types = with_types_of(events, self.event_types)
+            new = Arrivals.from_frame(events, users.numbers(events["user_id"]), items.numbers(events["item_id"]), types)
+            details = stacked(
+                (self.recent_details, 0 if self.recent is None else len(self.recent.items)),
+                (details_of(events), events.height),
+            )
             recent, mentions = new if self.recent is None else self.recent.then(new), _mentions(events)
             mentions = pl.concat([self.mentions, mentions]) if mentions.height else self.mentions
             result = replace(result, users=users, items=items, recent=recent, mentions=mentions)
+            result = replace(result, recent_details=details, event_types=types)
+        if user_table is not None:
+            known = user_table if self.user_table is None else merge_catalogues(self.user_table, user_table, USER)
+            result = replace(result, user_table=known)
         if catalogue is not None:
             result = replace(result, catalogue=merge_catalogues(self.catalogue, catalogue))
         return (
@@ -151,29 +218,56 @@ class Dataset:
     def settled(self, without_users: pl.Series | None = None) -> Self:
         """Numbered as if all had come at once."""
         if self.recent is None and not self.items.added and without_users is None:
-            return self
-        events, mentions = self._arrivals(), self.mentions
+            return (
+                replace(self, segment_columns=segment_columns(self.user_table, self.details, self.histories))
+                if self.user_table is not None
+                else self
+            )
+        events, mentions, table, settled = (
+            self._arrivals(),
+            self.mentions,
+            self.user_table,
+            len(self.settled_histories.items),
+        )
+        details = stacked((self.details, settled), (self.recent_details, len(events.items) - settled))
         if without_users is not None:
-            events = events.take(~np.isin(events.owners, self.users.numbers(without_users)))
-            mentions = mentions.filter(~pl.col("user_id").is_in(without_users.to_list()))
+            stay, leaving = (
+                ~np.isin(events.owners, self.users.numbers(without_users)),
+                pl.col(USER).is_in(without_users.to_list()),
+            )
+            events, details = events.take(stay), None if details is None else details.filter(stay)
+            mentions, table = mentions.filter(~leaving), None if table is None else table.filter(~leaving)
         described = _described(self.catalogue, None if self.encoded else self.embeddings)
         users = IdMap.of(self.users.text.filter(np.bincount(events.owners, None, len(self.users)) > 0), self.user_type)
         logged = self.items.text.filter(np.bincount(events.items, None, len(self.items)) > 0)
         items = IdMap.of(pl.concat([logged, described]), self.item_type)
         numbers = users.numbers(self.users.text)[events.owners], items.numbers(self.items.text)[events.items]
-        histories = Arrivals(*numbers, events.times, events.weights).sequences(len(users))
-        result = replace(self, users=users, items=items, recent=None, mentions=mentions)
-        return replace(result, settled_histories=histories, settled_popularity=histories.popularity(len(items)))
+        types = with_types_of(details)
+        columns = events.columns | ({} if details is None else event_columns(details, types))
+        histories, order = Arrivals(*numbers, columns).sorted(len(users))
+        result = replace(self, users=users, items=items, recent=None, mentions=mentions, user_table=table)
+        result = replace(result, settled_histories=histories, settled_popularity=histories.popularity(len(items)))
+        return result._with_details(details, order, types)
 
-    def with_titles_encoded(self, encode: Callable[[list[str]], np.ndarray], earlier: Self | None) -> Self:
-        """Titles that `earlier` holds a vector for are not encoded again. Given embeddings take the titles' place."""
+    def with_titles_encoded(
+        self, encode: Callable[[list[str]], np.ndarray], earlier: Self | None, each_alone: bool
+    ) -> Self:
+        """Given embeddings take the titles' place.
+
+        If `each_alone`, a title's vector does not depend on the others, and those that `earlier` holds are kept.
+        """
         if self.embeddings is not None and not self.encoded:
             return self
         if earlier is not None and self.catalogue is earlier.catalogue and self.mentions is earlier.mentions:
             return self
         titled = pl.DataFrame({"id": self.items.text, "title": self.titles}).drop_nulls().sort("id")
         known: dict[str, np.ndarray] = {}
-        if earlier is not None and earlier.encoded and earlier.vectors is not None:
+        if (
+            earlier is not None
+            and earlier.encoded
+            and earlier.vectors is not None
+            and (each_alone or _titles(earlier) == set(titled["title"]))
+        ):
             known = dict(zip(earlier.titles, earlier.vectors, strict=True))
         if new := [title for title in titled["title"].unique(maintain_order=True) if title not in known]:
             known |= zip(new, encode(new), strict=True)
@@ -181,6 +275,11 @@ class Dataset:
             return replace(self, embeddings=None, encoded=False)
         embeddings = Embeddings(titled["id"], np.stack([known[title] for title in titled["title"]]))
         return replace(self, embeddings=embeddings, encoded=True)
+
+    def _with_details(self, details: pl.DataFrame | None, order: np.ndarray, types: tuple[str, ...]) -> Self:
+        details = None if details is None else details[order]
+        columns = segment_columns(self.user_table, details, self.settled_histories)
+        return replace(self, details=details, recent_details=None, event_types=types, segment_columns=columns)
 
     def _arrivals(self) -> Arrivals:
         settled = Arrivals.from_sequences(self.settled_histories)
@@ -203,6 +302,10 @@ class Dataset:
 def _described(catalogue: pl.DataFrame | None, given: Embeddings | None) -> pl.Series:
     none = pl.Series(dtype=pl.String)
     return pl.concat([none if catalogue is None else catalogue[ID], none if given is None else given.ids])
+
+
+def _titles(data: Dataset) -> set[str]:
+    return set(data.titles.drop_nulls())
 
 
 def _mentions(events: pl.DataFrame) -> pl.DataFrame:

@@ -11,8 +11,9 @@ from recpfn.data.catalogue import Catalogue
 from recpfn.data.ids import as_series, id_text
 from recpfn.data.names import require_column
 from recpfn.data.numbers import parse_numbers
-from recpfn.data.tables import is_frame, is_path, load_table
+from recpfn.data.tables import load_table
 from recpfn.errors import DataError
+from recpfn.io.tables import is_frame, is_path
 
 
 class Embeddings(NamedTuple):

@@ -2,17 +2,20 @@
 
 import warnings
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Unpack
 
 import polars as pl
 
-from recpfn.data.cleaning import UNASKED, Cleaner
+from recpfn.data.cleaning import UNASKED, Cleaner, warn_of_absent
 from recpfn.data.columns import choose_columns
 from recpfn.data.ids import id_type, in_type
-from recpfn.data.names import option
-from recpfn.data.options import EventOptions
-from recpfn.data.tables import Table, load_table
+from recpfn.data.inputs import TableLike
+from recpfn.data.names import USUAL
+from recpfn.data.options import EventKeywords, EventOptions
+from recpfn.data.tables import load_table
 from recpfn.errors import DataError, DataWarning
+from recpfn.io.names import option, plain
+from recpfn.io.tables import Table, is_path
 
 
 @dataclass(frozen=True)
@@ -41,7 +44,10 @@ class ReadingReport:
 
 @dataclass(frozen=True)
 class EventLog:
-    """`frame` is in file order: user_id and item_id as text and, if known, timestamp (seconds), weight and title."""
+    """`frame` is in file order. It has user_id and item_id as text and, where they are known, timestamp (seconds),
+    weight, title, event_type, order_id, quantity, price, rating and disliked. All other columns follow as text, with
+    "log column: " before their names.
+    """
 
     frame: pl.DataFrame = field(repr=False)
     report: ReadingReport
@@ -74,12 +80,23 @@ def check_clocks(earlier: bool, new: bool) -> None:
         raise DataError(f"The {has} events have a time column and the {lacks} ones have none. Give both alike.")
 
 
-def read_events(events: Any, **options: Any) -> EventLog:
-    """Read a path, a glob, a list of them, or a pandas, Polars or Arrow frame.
+def read_events(events: "TableLike | EventLog", **options: Unpack[EventKeywords]) -> EventLog:
+    """Read and clean an event log. `RecPFN.fit` does this itself where no option is needed.
 
-    Columns with usual names are recognised; `user`, `item`, `time`, `event` and `text` name others. `keep_events`,
-    `event_weights`, `minimum`, `drop_duplicates`, `max_user_events`, `drop_items`, `guests`, `missing` and
-    `session_gap` clean the log. `encoding`, `separator`, `sheet` and `day_first` describe the file.
+    Args:
+        events: A path, a glob, a list of them, or a pandas, Polars or Arrow frame.
+        **options: Columns with usual names are recognised; `user`, `item`, `time`, `text`, `event`, `order`,
+            `quantity`, `price` and `rating` name others. `dislikes`, `liked_from` and `returns` say which events speak
+            against their item. `keep_events`, `event_weights`, `minimum`, `drop_duplicates`, `max_user_events`,
+            `drop_items`, `guests`, `missing` and `session_gap` clean the log. `encoding`, `separator`, `sheet` and
+            `day_first` describe the file.
+
+    Returns:
+        The log, whose `report` counts the rows that were dropped.
+
+    Example:
+        >>> len(read_events("events.csv", drop_items="POSTAGE", guests=True)) > 300
+        True
     """
     if isinstance(events, EventLog) and not options:
         return events
@@ -87,12 +104,23 @@ def read_events(events: Any, **options: Any) -> EventLog:
     log = read_possibly_empty(events, settings)
     if not len(log):
         raise DataError(f"There are no events to read. {log.report}")
+    if settings.dislikes:
+        warn_of_absent(list(settings.dislikes), log.frame["event_type"], log.report.source)
     return log
 
 
 def read_possibly_empty(events: Any, options: EventOptions) -> EventLog:
-    table = load_table(events, "events", options.for_files(options.user, options.event, *(options.time or ())))
+    table = load_table(
+        events, "events", options.for_files(options.user, options.event, options.order, *(options.time or ()))
+    )
     return events_of(table, options)
+
+
+def read_later(events: Any, fitted: EventOptions) -> EventLog:
+    """Files are read as the fitted log's were, and frames as they are."""
+    if is_path(events):
+        return read_possibly_empty(events, fitted)
+    return events_of(table := load_table(events, "events"), meanings_for(table, fitted))
 
 
 def events_of(table: Table, options: EventOptions) -> EventLog:
@@ -105,11 +133,10 @@ def events_of(table: Table, options: EventOptions) -> EventLog:
     frame = cleaner.clean()
     if options.session_gap and frame.height and "timestamp" not in frame.columns:
         raise DataError(f"{table.source} has no time column, which {option('session_gap')} needs.")
-    roles = {"user": [columns.user], "item": [columns.item], "time": columns.time, "text": columns.text}
-    roles |= {"event": [columns.event or ""], "guests": [columns.guest or ""], "minimum": list(columns.minimum)}
+    roles = columns.roles
     report = ReadingReport(
         table.source,
-        columns={role: " + ".join(names) for role, names in roles.items() if any(names)},
+        columns={role: " + ".join(names) for role, names in roles.items()},
         unused_columns=[name for name in table.frame.columns if not any(name in names for names in roles.values())],
         rows=table.frame.height,
         dropped=cleaner.dropped,
@@ -120,3 +147,15 @@ def events_of(table: Table, options: EventOptions) -> EventLog:
     return EventLog(
         frame, report, options.model_copy(update={"day_first": cleaner.day_first}), *types, table.from_pandas
     )
+
+
+def meanings_for(table: Table, fitted: EventOptions) -> EventOptions:
+    """The fitted log's options on what an event means, for a later frame, as far as it has their columns."""
+    names, kept = {plain(name) for name in table.frame.columns}, dict[str, Any]()
+    for role, meaning in (("event", "dislikes"), ("rating", "liked_from"), ("quantity", "returns"), ("order", "")):
+        named = getattr(fitted, role)
+        if named == "" or (named and plain(named) in names):
+            kept[role] = named
+        if meaning and (kept.get(role) or any(names & tier for tier in USUAL[role])):
+            kept[meaning] = getattr(fitted, meaning)
+    return EventOptions(**kept)

@@ -7,18 +7,31 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from recpfn.data import limits
 from recpfn.data.arrivals import Arrivals
-from recpfn.data.events import events_of
+from recpfn.data.cleaning import OTHER
+from recpfn.data.details import last_events, rows_or_nulls
+from recpfn.data.events import events_of, meanings_for
 from recpfn.data.ids import ID_TYPES, as_series, id_text, id_type, in_type
 from recpfn.data.names import find_column, require_column
 from recpfn.data.numbering import IdMap
 from recpfn.data.options import EventOptions
-from recpfn.data.tables import Table, as_text, empty_rows, is_frame, load_table
+from recpfn.data.sequences import Sequences, offsets_of
+from recpfn.data.tables import load_table
 from recpfn.errors import DataError
-from recpfn.sequences import Sequences, offsets_of
+from recpfn.io import limits
+from recpfn.io.tables import Table, as_text, empty_rows, is_frame
 
 ONLY_KEY = pl.Series(["0"]), pl.Series([0])
+
+
+class Reading(NamedTuple):
+    """What a frame of histories shares with the fitted log."""
+
+    types: tuple[str, ...] = ()
+    options: EventOptions = EventOptions()
+
+
+PLAINLY = Reading()
 
 
 class Keyed(NamedTuple):
@@ -29,14 +42,16 @@ class Keyed(NamedTuple):
     sequences: Sequences
     unknown: list[str]  # the items that were left out
     from_pandas: bool = False
+    latest: pl.DataFrame | None = None  # for each key, the columns with no role of its last row
+    segments: np.ndarray | None = None
 
 
-def read_keyed(data: Any, items: IdMap, what: str) -> Keyed:
-    """A bare list of items (its key is 0), {key: list of items}, or a frame of query_id, item_id and timestamp."""
+def read_keyed(data: Any, items: IdMap, what: str, reading: Reading = PLAINLY) -> Keyed:
+    """A bare list of items (its key is 0), {key: list of items}, or a frame of query_id and a log's columns."""
     if (numbers := items.plainly_known(data)) is not None:
         return Keyed(*ONLY_KEY, Sequences(np.array([0, len(numbers)]), numbers), [])
     if is_frame(data):
-        return _from_frame(data, items, what)
+        return _from_frame(data, items, what, reading)
     lists = data if isinstance(data, Mapping) else {0: data}
     values = [_bounded(value, what) for value in lists.values()]
     names = id_text(as_series([item for value in values for item in value], what), what)
@@ -78,10 +93,12 @@ def read_item_list(path: str, what: str) -> pl.Series | pl.DataFrame:
 
 
 def is_per_query(data: Any) -> bool:
+    if data is None or type(data) is list:  # asking whether it is a frame takes a tenth of a query's time
+        return False
     return isinstance(data, Mapping) or (is_frame(data) and key_column(load_table(data, "list")) is not None)
 
 
-def _from_frame(data: Any, items: IdMap, what: str) -> Keyed:
+def _from_frame(data: Any, items: IdMap, what: str, reading: Reading) -> Keyed:
     table = load_table(data, what)
     key = key_column(table)
     if key is not None and as_text(table.frame[key]).has_nulls():
@@ -89,12 +106,16 @@ def _from_frame(data: Any, items: IdMap, what: str) -> Keyed:
     if key is None:
         table, key = replace(table, frame=table.frame.with_columns(query_id=pl.lit(0, pl.Int64))), "query_id"
     keys, typed = distinct_keys(table.frame[key], f"the query ids of {what}")
-    events = events_of(table, EventOptions(user=key, text=())).frame
+    events = events_of(table, meanings_for(table, reading.options).model_copy(update={"user": key, "text": ()})).frame
     owners = events["user_id"].replace_strict(keys, np.arange(len(keys)), return_dtype=pl.Int32)
     numbers = owners.cast(pl.Int32).to_numpy(writable=True), items.numbers(events["item_id"])
-    sequences = Arrivals.from_frame(events, *numbers).sequences(len(keys))
+    sequences, order = Arrivals.from_frame(events, *numbers, reading.types).sorted(len(keys))
+    others = events.select(name for name in events.columns if name.startswith(OTHER))
+    latest = rows_or_nulls(others, np.append(order, -1)[last_events(sequences)]) if others.width else None
     _check_length(sequences.lengths.max(initial=0), what)
-    return _known(keys, typed, sequences, events["item_id"], items)._replace(from_pandas=table.from_pandas)
+    return _known(keys, typed, sequences, events["item_id"], items)._replace(
+        from_pandas=table.from_pandas, latest=latest
+    )
 
 
 def key_column(table: Table) -> str | None:

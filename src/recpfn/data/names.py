@@ -1,9 +1,9 @@
 """Recognising columns by their usual names, in any case and with any punctuation."""
 
 import re
-from collections.abc import Iterable
 
 from recpfn.errors import DataError
+from recpfn.io.names import listing, option, plain
 
 # For each role, tiers of names. A later tier counts only where no column has a name of an earlier one.
 _TIERS = {
@@ -30,26 +30,15 @@ _TIERS = {
         "title text name productname itemname itemtitle producttitle movietitle booktitle trackname lineitemname",
         "description productdescription itemdescription",
     ),
+    "order": ("orderid ordernumber orderno invoiceno invoiceid invoice basketid transactionid",),
+    "quantity": ("quantity qty lineitemquantity",),
+    "price": ("price unitprice itemprice lineitemprice",),
+    "rating": ("rating overall stars",),
     "query": ("queryid query", "userid user"),
 }
 USUAL = {role: [set(tier.split()) for tier in tiers] for role, tiers in _TIERS.items()}
 USUAL["catalogue_item"] = [*USUAL["item"], {"id"}]
-_ALL = set().union(*(tier for tiers in USUAL.values() for tier in tiers))
-
-
-def plain(name: str) -> str:
-    """`Customer ID`, `customer_id` and RecBole's `customer_id:token` all give `customerid`."""
-    return re.sub(r"[\W_]+", "", re.sub(r":(token|float)(_seq)?$", "", name.strip())).casefold()
-
-
-def known_names(cells: Iterable[str], named: Iterable[str]) -> int:
-    """How many of a row's cells are usual column names, or ones that the caller named."""
-    return len({plain(cell) for cell in cells} & (_ALL | {plain(name) for name in named}))
-
-
-def option(name: str) -> str:
-    """An option as both kinds of user write it."""
-    return f"{name}= (--{name.replace('_', '-')})"
+ALL_USUAL = tuple(sorted(set().union(*(tier for tiers in USUAL.values() for tier in tiers))))
 
 
 def named_column(columns: list[str], name: str, source: str) -> str:
@@ -83,9 +72,3 @@ def require_column(columns: list[str], role: str, given: str | None, source: str
     if found is None:
         raise DataError(f"{source} has no {setting} column among {listing(columns)}. Name it with {option(setting)}.")
     return found
-
-
-def listing(values: Iterable[object], joint: str = ", ", most: int = 20) -> str:
-    values = list(values)
-    shown = joint.join(repr(value[:60] if isinstance(value, str) else value) for value in values[:most])
-    return shown + (f" and {len(values) - most} more" if len(values) > most else "") if values else "none"

@@ -1,50 +1,70 @@
-"""Titles to vectors. Each title is encoded once, then read from a cache on disk."""
+"""Titles to vectors by a sentence-transformers model. Each title is encoded once, then read from a cache on disk."""
 
 import hashlib
 import sqlite3
+import sys
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from recpfn.devices import choose_device, has_bfloat16
-from recpfn.errors import DataError
-from recpfn.files import cache_folder
-from recpfn.progress import progress
+from recpfn._native.devices import choose_device, has_bfloat16
+from recpfn.errors import DataError, needing_full_package
+from recpfn.io.files import cache_folder
+from recpfn.io.progress import progress
 
-DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 TEXTS_PER_COMMIT = 512
+SCHEMA = "CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB)"
 
 
 @lru_cache(maxsize=1)
-def load_encoder(name: str, device: str, exact: bool) -> Any:
-    from sentence_transformers import SentenceTransformer
-    from transformers.utils.logging import disable_progress_bar
+def load_encoder(name: str, device: str, exact: bool, revision: str | None = None) -> Any:
+    """A cached model is loaded without asking the hub, which takes minutes to give up when there is no network."""
+    with needing_full_package(f"The text encoder {name!r}"):
+        from sentence_transformers import SentenceTransformer
+        from transformers.utils.logging import disable_progress_bar
 
     disable_progress_bar()
-    chosen = choose_device(device)
+    chosen, model = choose_device(device), None
+    with suppress(OSError, ValueError):
+        if Path(name).is_dir() or cached_revision(name, revision):
+            model = SentenceTransformer(name, device=str(chosen), revision=revision, local_files_only=True)
     try:
-        model = SentenceTransformer(name, device=str(chosen))
+        if model is None:
+            print(f"recpfn: fetching the text encoder {name}, once.", file=sys.stderr)
+            model = SentenceTransformer(name, device=str(chosen), revision=revision)
     except (OSError, ValueError) as error:
         raise DataError(
             f"The text encoder {name!r} could not be loaded: {error}\n"
             "Name a sentence-transformers model or folder as the encoder, pass embeddings, or leave the titles out."
         ) from error
-    # Twice as fast. Only the default encoder has been measured to keep its accuracy in it.
-    return model.bfloat16() if not exact and name == DEFAULT_ENCODER and has_bfloat16(chosen) else model
+    # Twice as fast. Only MiniLM has been measured to keep its accuracy in it.
+    return model.bfloat16() if not exact and name == MINILM and has_bfloat16(chosen) else model
 
 
-def encode(
-    texts: Sequence[str], encoder: str = DEFAULT_ENCODER, device: str = "cpu", *, exact: bool = False
-) -> np.ndarray:
-    """One float32 row for each text. Unless `exact`, it may have been computed in bfloat16."""
-    name = _identity(encoder)
-    usable = [name] if exact or encoder != DEFAULT_ENCODER else [f"{name}, quick", name]
-    with closing(sqlite3.connect(cache_folder() / "vectors-1.sqlite", timeout=60)) as cache:
-        cache.execute("CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB)")
+def cached_revision(name: str, revision: str | None = None) -> str | None:
+    """The commit of a hub model that is on this machine, if one is."""
+    with suppress(ImportError, ValueError):
+        from huggingface_hub import try_to_load_from_cache
+
+        for repository in (name, f"sentence-transformers/{name}"):
+            if isinstance(path := try_to_load_from_cache(repository, "config.json", revision=revision), str):
+                return Path(path).parent.name
+    return None
+
+
+def encode_neurally(texts: Sequence[str], encoder: str, revision: str | None, device: str, exact: bool) -> np.ndarray:
+    """One float32 row for each text."""
+    if revision is None and not Path(encoder).is_dir():  # the cache's key needs it, so it is fetched first
+        load_encoder(encoder, device, exact, None)
+        revision = cached_revision(encoder)
+    name = f"{_identity(encoder)}@{revision}"
+    usable = [name] if exact or encoder != MINILM else [f"{name}, quick", name]
+    with closing(_open_cache()) as cache:
         found: dict[str, bytes] = {}
         for prefix in usable:
             for text in set(texts) - found.keys():
@@ -53,11 +73,22 @@ def encode(
         missing = sorted(set(texts) - found.keys(), key=lambda text: (len(text), text))  # like lengths pad least
         for start in progress(range(0, len(missing), TEXTS_PER_COMMIT), "Encoding titles"):
             batch = missing[start : start + TEXTS_PER_COMMIT]
-            vectors = load_encoder(encoder, device, exact).encode(batch, batch_size=64, show_progress_bar=False)
+            vectors = load_encoder(encoder, device, exact, revision).encode(
+                batch, batch_size=64, show_progress_bar=False
+            )
             found.update(zip(batch, (vector.astype("<f4").tobytes() for vector in vectors), strict=True))
-            with cache:
+            with suppress(sqlite3.OperationalError), cache:  # it may be read-only
                 cache.executemany("REPLACE INTO vectors VALUES (?, ?)", [(_key(usable[0], t), found[t]) for t in batch])
     return np.stack([np.frombuffer(found[text], "<f4") for text in texts])
+
+
+def _open_cache() -> sqlite3.Connection:
+    """In memory, if there is nowhere to write."""
+    try:
+        (cache := sqlite3.connect(cache_folder() / "vectors-1.sqlite", timeout=60)).execute(SCHEMA)
+    except (OSError, sqlite3.OperationalError):
+        (cache := sqlite3.connect(":memory:")).execute(SCHEMA)
+    return cache
 
 
 def _key(prefix: str, text: str) -> bytes:

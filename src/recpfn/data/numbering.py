@@ -45,6 +45,11 @@ class IdMap:
     def typed(self) -> pl.Series:
         return self.text.cast(ID_TYPES[self.type_name])
 
+    @property
+    def settled(self) -> Self:
+        """Without the added ids."""
+        return type(self)(self.ordered, self.type_name, self.shuffle) if self.added else self
+
     def extended(self, text: pl.Series) -> Self:
         text = text.unique(maintain_order=True)
         if not len(new := text.filter(self.numbers(text) < 0)):

@@ -1,16 +1,23 @@
 """The options of read_events and read_items. docs/input.md describes each."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import timedelta
-from typing import Annotated, Any
+from typing import Annotated, Any, TypedDict
 
-from pydantic import BeforeValidator, PositiveFloat, PositiveInt
+from pydantic import AfterValidator, BeforeValidator, PositiveFloat, PositiveInt
 
-from recpfn.data.formats import FileOptions
+from recpfn.io.formats import FileOptions
 from recpfn.settings import Settings
 
 SECONDS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
+WEIGHTS = (1e-6, 1e6)  # of an event. Sums of them must fit single precision
+
+
+def _weight(value: float) -> float:
+    if not WEIGHTS[0] <= value <= WEIGHTS[1]:
+        raise ValueError(f"{value:g} is out of range. A weight lies between 0.000001 and 1,000,000")
+    return value
 
 
 def _words(value: Any) -> list[str]:
@@ -45,8 +52,15 @@ class EventOptions(TableOptions):
     time: Words | None = None  # two columns are a date and a time of day; empty: file order
     day_first: bool | None = None
     event: str | None = None
+    order: str | None = None  # for these four, "" takes none
+    quantity: str | None = None
+    price: str | None = None
+    rating: str | None = None
+    dislikes: Words = ()
+    liked_from: float | None = None
+    returns: bool = False
     keep_events: Words = ()
-    event_weights: dict[Annotated[str, BeforeValidator(str)], PositiveFloat] = {}  # noqa: RUF012 (pydantic copies it)
+    event_weights: dict[Annotated[str, BeforeValidator(str)], Annotated[float, AfterValidator(_weight)]] = {}  # noqa: RUF012 (pydantic copies it)
     minimum: dict[str, float] | float | None = None
     drop_duplicates: bool = False
     max_user_events: PositiveInt | None = None
@@ -54,3 +68,36 @@ class EventOptions(TableOptions):
     guests: bool | str = False
     missing: Words = ()
     session_gap: Annotated[PositiveFloat, BeforeValidator(_seconds)] | None = None
+
+
+class TableKeywords(TypedDict, total=False):
+    """TableOptions as callers write them."""
+
+    item: str | None
+    text: str | Iterable[str] | None
+    encoding: str
+    separator: str | None
+    sheet: str | None
+
+
+class EventKeywords(TableKeywords, total=False):
+    user: str | None
+    time: str | Iterable[str] | None
+    day_first: bool | None
+    event: str | None
+    order: str | None
+    quantity: str | None
+    price: str | None
+    rating: str | None
+    dislikes: str | Iterable[str]
+    liked_from: float | None
+    returns: bool
+    keep_events: str | Iterable[str]
+    event_weights: Mapping[Any, float]
+    minimum: Mapping[str, float] | float | None
+    drop_duplicates: bool
+    max_user_events: int | None
+    drop_items: str | int | Iterable[str | int]
+    guests: bool | str
+    missing: str | Iterable[str]
+    session_gap: float | str | timedelta | None

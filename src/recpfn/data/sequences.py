@@ -2,9 +2,18 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+
+# What an event may have beside its item, and the value of one that has none of it.
+EVENT_COLUMNS: dict[str, Any] = {
+    "times": np.float64(0),
+    "weights": np.float32(1),
+    "types": np.uint8(0),
+    "orders": np.int64(0),
+    "disliked": np.False_,
+}
 
 
 def offsets_of(lengths: np.ndarray) -> np.ndarray:
@@ -21,6 +30,9 @@ class Sequences:
     items: np.ndarray  # int32
     times: np.ndarray | None = None  # float64 seconds; None without a clock
     weights: np.ndarray | None = None  # float32; None when every event counts once
+    types: np.ndarray | None = None  # uint8; 0 is the unnamed type
+    orders: np.ndarray | None = None  # int64, equal within an order; 0 outside any
+    disliked: np.ndarray | None = None  # bool
 
     @classmethod
     def from_lists(cls, lists: Iterable[Sequence[int]]) -> Self:
@@ -44,8 +56,17 @@ class Sequences:
         return np.repeat(np.arange(len(self), dtype=np.int32), self.lengths)
 
     @property
+    def columns(self) -> dict[str, np.ndarray]:
+        return {name: values for name in EVENT_COLUMNS if (values := getattr(self, name)) is not None}
+
+    def column(self, name: str) -> np.ndarray:
+        """One of EVENT_COLUMNS, filled in if it is lacking."""
+        values = getattr(self, name)
+        return np.full(len(self.items), EVENT_COLUMNS[name]) if values is None else values
+
+    @property
     def event_weights(self) -> np.ndarray:
-        return np.ones(len(self.items), np.float32) if self.weights is None else self.weights
+        return self.column("weights")
 
     def popularity(self, n_items: int) -> np.ndarray:
         return np.bincount(self.items, self.weights, minlength=n_items).astype(np.float32)
@@ -101,6 +122,8 @@ class Sequences:
         table[np.arange(length) < self.lengths[:, None]] = self.items
         return table
 
+    def reordered(self, events: np.ndarray) -> Self:
+        return self._pick(self.offsets, events)
+
     def _pick(self, offsets: np.ndarray, events: np.ndarray) -> Self:
-        times, weights = (None if column is None else column[events] for column in (self.times, self.weights))
-        return type(self)(offsets, self.items[events], times, weights)
+        return type(self)(offsets, self.items[events], **{name: x[events] for name, x in self.columns.items()})

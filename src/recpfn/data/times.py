@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import polars as pl
 
-from recpfn.data.names import option
 from recpfn.data.numbers import parse_numbers
 from recpfn.errors import DataError
+from recpfn.io.names import option
 
 MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _MONTH_NUMBERS = {name[:length]: str(n) for n, name in enumerate(MONTHS, 1) for length in (3, 4, 9)}

@@ -5,6 +5,7 @@ import numpy as np
 
 def unit(vectors: np.ndarray, floor: float = 1e-12) -> np.ndarray:
     """Rows of length 1. Rows shorter than `floor` stay short, so that rounding noise gets no direction."""
+    vectors = vectors.astype(np.float32) if vectors.dtype == np.float16 else vectors
     lengths = np.sqrt(np.einsum("...d,...d->...", vectors, vectors))[..., None]
     return (vectors / np.maximum(lengths, floor)).astype(np.float32)
 

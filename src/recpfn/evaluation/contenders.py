@@ -3,21 +3,27 @@
 import copy
 import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Protocol, TypeAlias, runtime_checkable
 
 import numpy as np
 import polars as pl
 
 from recpfn.data.catalogue import TEXT, Catalogue
+from recpfn.data.cleaning import OTHER
 from recpfn.data.ids import id_text
-from recpfn.data.names import plain, require_column
+from recpfn.data.inputs import Frame, PathLike
+from recpfn.data.names import require_column
 from recpfn.data.numbers import parse_numbers
-from recpfn.data.tables import is_frame, load_table
+from recpfn.data.tables import load_table
+from recpfn.data.users import USER
 from recpfn.errors import DataError, DataWarning
 from recpfn.evaluation.splits import Split
+from recpfn.io.names import plain
+from recpfn.io.tables import is_frame
+from recpfn.models.baselines.scorers import BASELINES
 from recpfn.recommender import RecPFN
 
 
@@ -31,6 +37,10 @@ class OutsideModel(Protocol):
         """query_id, item_id, and a score or a rank."""
 
 
+Contender: TypeAlias = PathLike | RecPFN | OutsideModel | Frame
+Contenders: TypeAlias = Contender | Sequence[Contender] | Mapping[str, Contender]
+
+
 @dataclass(frozen=True)
 class Contest:
     split: Split
@@ -39,14 +49,24 @@ class Contest:
     k: int
     exclude_seen: bool
     seed: int
+    users: Any = None
 
     def lists(self, model: Any, name: str) -> pl.DataFrame:
         """query_id, item_id, rank."""
         split = self.split
         if isinstance(model, RecPFN):  # a copy, so that the caller's keeps the log that it has
-            fitted = copy.copy(model).fit(split.context, self.catalogue, self.embeddings)
+            users = None if model.model in BASELINES else self.users
+            fitted = copy.copy(model).fit(split.context, self.catalogue, self.embeddings, users=users)
+            histories, known = split.histories, fitted.snapshot.data.user_table
+            if known is not None:  # a query's id is its user's
+                histories = histories.join(
+                    known.rename(lambda name: "query_id" if name == USER else f"{OTHER}{name} "),
+                    "query_id",
+                    "left",
+                    maintain_order="left",
+                )
             found = fitted.recommend_next(
-                split.histories, k=self.k, exclude_seen=self.exclude_seen, on_unknown="ignore", at=split.asked_at
+                histories, k=self.k, exclude_seen=self.exclude_seen, on_unknown="ignore", at=split.asked_at
             )
             return found.select("query_id", "item_id", "rank")
         if isinstance(model, OutsideModel):

@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from recpfn.files import atomic_path
+from recpfn.io.files import atomic_path
 
 FORMAT, VERSION = "recpfn-report", 1
 

@@ -8,20 +8,21 @@ import numpy as np
 import polars as pl
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from recpfn.data import limits
-from recpfn.data.catalogue import ID, Catalogue, read_items
+from recpfn.data.catalogue import ID, Catalogue, ItemsLike, read_items
 from recpfn.data.dataset import Dataset
 from recpfn.data.embeddings import read_embeddings
 from recpfn.data.events import EventLog, read_events
+from recpfn.data.inputs import EmbeddingsLike, Moment, TableLike
 from recpfn.evaluation.comparison import compare, measure
-from recpfn.evaluation.contenders import Contest, name_models
+from recpfn.evaluation.contenders import Contenders, Contest, name_models
 from recpfn.evaluation.metrics import per_query
 from recpfn.evaluation.notes import notes_on, sample_lists
 from recpfn.evaluation.report import Report
 from recpfn.evaluation.slices import describe_targets, slice_table
 from recpfn.evaluation.splits import make_split
-from recpfn.progress import progress
-from recpfn.ranking.baselines import BASELINES
+from recpfn.io import limits
+from recpfn.io.progress import progress
+from recpfn.models.baselines.scorers import BASELINES
 from recpfn.recommender import RecPFN
 from recpfn.settings import Settings
 
@@ -35,17 +36,18 @@ class Sizes(Settings):
 
 
 def evaluate(
-    events: Any,
-    items: Any = None,
+    events: TableLike | EventLog,
+    items: ItemsLike | None = None,
     *,
     split: str = "last",
-    models: Any = None,
+    models: Contenders | None = None,
     exclude_seen: bool = True,
-    test: Any = None,
-    embeddings: Any = None,
-    extra: Any = None,
+    test: TableLike | EventLog | None = None,
+    embeddings: EmbeddingsLike | None = None,
+    users: TableLike | None = None,
+    extra: Contenders | None = None,
     baskets: bool | None = None,
-    cut: Any = 0.9,
+    cut: Moment = 0.9,
     k: int | tuple[int, ...] | list[int] = (5, 10, 20),
     queries: int = 10_000,
     seed: int = 0,
@@ -53,11 +55,27 @@ def evaluate(
 ) -> Report:
     """Score models on held-out events, over the whole catalogue.
 
-    `split` is "last", "users" or "time" (at `cut`, a share of the events or a moment); or give a `test` log.
-    `models` are by default the evidence network and the baselines, and `extra` adds to them. Both take a list or
-    {name: model}, where a model is a name, a RecPFN, an object with `fit` and `recommend_next`, or a file of lists.
-    With `baskets`, the default for "time" alone, events that share a time are one target. At most `queries` are
-    asked. `context_curve` also measures the first model with a part of the users in the log.
+    Args:
+        events: The log, as for `RecPFN.fit`. So are `items`, `embeddings` and `users`.
+        split: "last", "users" or "time".
+        models: A list, or {name: model}, where a model is a name, a RecPFN, an object with `fit` and `recommend_next`,
+            or a file of lists. By default the evidence network and the baselines.
+        exclude_seen: Whether lists leave out the history's items.
+        test: A test log of your own, in place of a split.
+        extra: More models, beside the default ones.
+        baskets: Whether events that share a time are one target. By default for "time" alone.
+        cut: For "time": a share of the events, or a moment.
+        k: The lengths of list to measure.
+        queries: The most to ask.
+        seed: Of the split, and of the intervals.
+        context_curve: Whether to measure the first model with a part of the users in the log as well.
+
+    Returns:
+        A report, which prints as a table with a verdict.
+
+    Example:
+        >>> evaluate("events.csv", models=["evidence", "popular"]).table["model"].unique().sort().to_list()
+        ['evidence', 'popular']
     """
     sizes = Sizes.parse({"k": k if isinstance(k, list | tuple) else [k], "queries": queries, "seed": seed}, "evaluate")
     ks = sorted(set(sizes.k))
@@ -70,7 +88,7 @@ def evaluate(
 
     models = ["evidence", *usable_baselines(log, catalogue, embeddings)] if models is None else models
     named = name_models(models, seed) | ({} if extra is None else name_models(extra, seed))
-    contest, lists, seconds = Contest(divided, catalogue, embeddings, ks[-1], exclude_seen, seed), {}, {}
+    contest, lists, seconds = Contest(divided, catalogue, embeddings, ks[-1], exclude_seen, seed, users), {}, {}
     for name in progress(list(named), "Evaluating"):
         started = time.perf_counter()
         lists[name] = contest.lists(named[name], name)

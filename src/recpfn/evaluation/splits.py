@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 
 from recpfn.data.events import EventLog, check_clocks, in_time_order
-from recpfn.data.output import write_table
 from recpfn.data.times import describe_moment, parse_moment
 from recpfn.errors import DataError
+from recpfn.io.output import write_table
 
 SPLITS = ("last", "users", "time")
 USER, STEP, STEPS = pl.col("user_id"), pl.col("step"), pl.col("steps")
@@ -22,7 +22,7 @@ class Split:
 
     description: str
     context: EventLog
-    histories: pl.DataFrame  # query_id, item_id and, with a clock, timestamp; oldest first
+    histories: pl.DataFrame  # query_id, item_id and the log's other columns; oldest first
     targets: pl.DataFrame  # query_id, item_id: one row a query, or the items of a basket
     asked_at: dict[str, float] | None  # with baskets: when each query's basket was bought
     possible: int  # queries before sampling
@@ -91,10 +91,15 @@ def make_split(
     sample = askers.gather(rng.permutation(len(askers))[:queries])
     asked = events.filter(USER.is_in(sample.to_list())).rename({"user_id": "query_id"})
     answers = asked.filter(pl.col("target") == STEP, ~pl.col("read"))
+    if "disliked" in answers.columns:  # no list is right for that
+        answers = answers.filter(~pl.col("disliked").fill_null(False))
+        asked = asked.join(answers, "query_id", "semi", maintain_order="left")
     return Split(
         description,
         replace(log, frame=context, user_type="String", item_type="String", from_pandas=False),
-        asked.filter(pl.col("target") > STEP).select(pl.col("^(query_id|item_id|timestamp)$")),
+        asked.filter(pl.col("target") > STEP).select(
+            "query_id", *(name for name in log.frame.columns if name not in ("user_id", "weight", "title"))
+        ),
         answers.select("query_id", "item_id").unique(maintain_order=True),
         dict(answers.select("query_id", "timestamp").iter_rows()) if baskets else None,
         len(askers),

@@ -5,13 +5,16 @@ from typing import Self
 
 import polars as pl
 
-from recpfn.context.pairs import REACH
+from recpfn._native.threads import Memo
 from recpfn.data.dataset import Dataset
 from recpfn.data.options import EventOptions, TableOptions
+from recpfn.data.sequences import Sequences
+from recpfn.data.source import Source
 from recpfn.errors import DataError
-from recpfn.ranking.models import Model
-from recpfn.ranking.scorer import Indexed, Learned
+from recpfn.models.model import Model
+from recpfn.models.scorer import Arrays, Indexed, Learned, Scorer
 from recpfn.ranking.top import Ranker
+from recpfn.tables.pairs import REACH
 
 PATCHED_SHARE, MOST_PATCHED = 0.01, 50_000  # of new events. Past either, the tables are built again
 
@@ -33,41 +36,82 @@ class Fitted:
     model: Model
     data: Dataset
     origin: Origin
-    ranker: Ranker
+    scorer: Scorer
+    _rankers: Memo = field(default_factory=Memo)
 
     @classmethod
     def of(cls, model: Model, data: Dataset, origin: Origin, earlier: Dataset | None = None) -> Self:
         return cls.indexed(model, _with_vectors(model, data, earlier), origin, None)
 
     @classmethod
-    def indexed(cls, model: Model, data: Dataset, origin: Origin, learned: Learned | None) -> Self:
-        """`data` is settled, and has its vectors."""
-        scorer = model.new_scorer()
-        scorer.fit(data.log, len(data.items), data.vectors, learned)
-        return cls(model, data, origin, Ranker(scorer, data.popularity))
+    def indexed(
+        cls, model: Model, data: Dataset, origin: Origin, learned: Learned | None, saved: Arrays | None = None
+    ) -> Self:
+        """`data` has its vectors. It is settled, unless the scorer can be patched."""
+        scorer, settled = model.new_scorer(), data.as_settled
+        source = Source(shown_to(scorer, settled.log), len(settled.items), settled)
+        scorer.fit(source, learned, saved) if isinstance(scorer, Indexed) else scorer.fit(source, learned)
+        fitted = cls(model, data, origin, scorer if settled is data else _patched(scorer, data))
+        fitted.ranker()
+        return fitted
+
+    def ranker(self, target: tuple[int, ...] = ()) -> Ranker:
+        def make() -> Ranker:
+            scorer, data = self.scorer, self.data
+            if scorer.reads_everything and isinstance(scorer, Indexed):
+                return Ranker(scorer, scorer.demand(target))
+            has_dislikes = any(
+                part is not None and "disliked" in part.columns for part in (data.details, data.recent_details)
+            )
+            return Ranker(
+                scorer,
+                shown_to(scorer, data.histories).popularity(len(data.items)) if has_dislikes else data.popularity,
+            )
+
+        return self._rankers.made(target, make)
 
     def updated(self, data: Dataset) -> Self:
         """`data` extends ours. What the scorer has concluded about the log stays."""
-        data, scorer = _with_vectors(self.model, data, self.data), self.ranker.scorer
-        if data.has_vectors_of(self.data):
+        data, scorer = _with_vectors(self.model, data, self.data), self.scorer
+        described = (
+            data.items is self.data.items or data.catalogue is self.data.catalogue or not scorer.reads_everything
+        )
+        if data.has_vectors_of(self.data) and described:
             if data.recent is self.data.recent and data.items is self.data.items:  # only stock or the like has changed
                 return replace(self, data=data)
             room = min(PATCHED_SHARE * len(data.settled_histories.items), MOST_PATCHED)
             if isinstance(scorer, Indexed) and data.recent is not None and len(data.recent.items) <= room:
-                patched = scorer.patched(*data.changes(REACH), len(data.items))
-                return replace(self, data=data, ranker=Ranker(patched, data.popularity))
+                return type(self)(self.model, data, self.origin, _patched(scorer, data))
         data = data.settled()
-        learned = scorer.learned() if (data.vectors is None) == (self.data.vectors is None) else None
+        learned = scorer.learned() if _kinds_of_input(data) == _kinds_of_input(self.data) else None
         return self.indexed(self.model, data, self.origin, learned)
 
-    def refreshed(self, without_users: pl.Series | None = None) -> Self:
-        data = self.data.settled(without_users)
+    def refreshed(self, without_users: pl.Series | None = None, model: Model | None = None) -> Self:
+        data, earlier = self.data.settled(without_users), self.data
         if not len(data.users):
             raise DataError("Without those users there would be no events. Delete the recommender instead.")
-        return self.of(self.model, data, self.origin, self.data)
+        if model is None or (model.encoder == self.model.encoder and self.scorer.uses_vectors):
+            return self.of(model or self.model, data, self.origin, earlier)
+        return self.of(model, replace(data, embeddings=None, encoded=False) if data.encoded else data, self.origin)
+
+
+def shown_to(scorer: Scorer, log: Sequences) -> Sequences:
+    """A model that cannot weigh a dislike does the nearest thing, and leaves it out."""
+    return log if scorer.reads_everything or log.disliked is None else log.keep(~log.disliked)
+
+
+def _patched(scorer: Scorer, data: Dataset) -> Scorer:
+    assert isinstance(scorer, Indexed)
+    before, after = (shown_to(scorer, part) for part in data.changes(REACH))
+    return scorer.patched(before, after, len(data.items))
+
+
+def _kinds_of_input(data: Dataset) -> set[str]:
+    """A reading does not hold for a log that has gained one."""
+    return {*data.settled_histories.columns.keys() - {"weights"}, *["vectors"] * (data.vectors is not None)}
 
 
 def _with_vectors(model: Model, data: Dataset, earlier: Dataset | None) -> Dataset:
     if not model.new_scorer().uses_vectors:
         return data
-    return data.with_titles_encoded(model.encode, earlier)
+    return data.with_titles_encoded(model.encode, earlier, model.encoder.encodes_each_alone)

@@ -1,6 +1,6 @@
 """From a model's name, or a checkpoint folder, to its scorer."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -8,18 +8,16 @@ from typing import Any, Self
 import numpy as np
 from pydantic import NonNegativeInt
 
-from recpfn.data.encoder import DEFAULT_ENCODER, encode
-from recpfn.devices import choose_device
+from recpfn._native.devices import choose_device
+from recpfn.data.encoder import DEFAULT_ENCODER, Encoder
 from recpfn.errors import DataError
-from recpfn.networks.checkpoint import SHIPPED, Checkpoint
-from recpfn.networks.compiled import CompiledNetwork
-from recpfn.networks.config import EvidenceConfig, TransformerConfig
-from recpfn.ranking.baselines import BASELINES
-from recpfn.ranking.evidence import EvidenceOptions, EvidenceScorer
-from recpfn.ranking.scorer import Scorer
+from recpfn.models.baselines.scorers import BASELINES
+from recpfn.models.evidence.config import EvidenceConfig
+from recpfn.models.evidence.scorer import EvidenceOptions, EvidenceScorer
+from recpfn.models.scorer import Scorer
+from recpfn.models.transformer.config import TransformerConfig
+from recpfn.persistence.checkpoint import SHIPPED, Checkpoint
 from recpfn.settings import Settings
-
-NETWORKS = ("evidence", "transformer")
 
 
 class ModelSettings(Settings):
@@ -34,29 +32,40 @@ class ModelSettings(Settings):
 class Model:
     settings: ModelSettings
     device: str
-    checkpoint: Checkpoint | None = None
+    checkpoint: Checkpoint | None
+    encoder: Encoder
 
     @classmethod
-    def open(cls, settings: ModelSettings, device: str, folder: Path | None = None) -> Self:
+    def open(
+        cls, settings: ModelSettings, device: str, folder: Path | None = None, encoder: Encoder | None = None
+    ) -> Self:
         name, device = settings.model, device if device in ("auto", "cpu") else str(choose_device(device))
         if folder is None and name not in BASELINES:
-            folder = SHIPPED / name if name in NETWORKS else Path(name)
+            folder = SHIPPED.get(name, Path(name))
             if not folder.is_dir():
-                names = ", ".join([*NETWORKS, *BASELINES])
+                names = ", ".join([*SHIPPED, *BASELINES])
                 raise DataError(f"There is no model {name!r}. Name a checkpoint folder or one of {names}.")
-        model = cls(settings, device, None if folder is None else Checkpoint.read(folder))
+        checkpoint = None if folder is None else Checkpoint.read(folder)
+        encoder = encoder or Encoder.named(
+            settings.encoder or (checkpoint.config.encoder if checkpoint else DEFAULT_ENCODER)
+        )
+        model = cls(settings, device, checkpoint, encoder)
         model.new_scorer()  # faulty options are refused now, not after the log has been read
         return model
 
-    @property
-    def encoder(self) -> str:
-        config = self.checkpoint and self.checkpoint.config
-        return self.settings.encoder or (config.encoder if isinstance(config, TransformerConfig) else DEFAULT_ENCODER)
+    def moved_to(self, name: str) -> "Model":
+        """With the same settings, but for options that belong to another kind of model."""
+        settings, named = (
+            self.settings.model_copy(update={"model": name}),
+            self.encoder if self.settings.encoder else None,
+        )
+        plain = Model.open(settings.model_copy(update={"model_options": {}}), self.device, encoder=named)
+        return replace(plain, settings=settings) if type(plain.new_scorer()) is type(self.new_scorer()) else plain
 
     def encode(self, titles: list[str]) -> np.ndarray:
         """The transformer's whitening draws on the faintest axes, which bfloat16 would reshuffle."""
         exact = self.checkpoint is not None and isinstance(self.checkpoint.config, TransformerConfig)
-        return encode(titles, self.encoder, self.device, exact=exact)
+        return self.encoder.encode(titles, self.device, exact=exact)
 
     def new_scorer(self) -> Scorer:
         settings = self.settings
@@ -64,15 +73,16 @@ class Model:
         if self.checkpoint is None:
             baseline = BASELINES[settings.model]
             return baseline(baseline.Options.parse(*given))
-        if isinstance(self._network, CompiledNetwork):
-            return EvidenceScorer(self._network, EvidenceOptions.parse(*given), settings.seed, settings.calibrate)
-        from recpfn.ranking.transformer import TransformerOptions, TransformerScorer  # this alone needs PyTorch
+        if isinstance(config := self.checkpoint.config, EvidenceConfig):
+            weights = self.checkpoint.weights
+            return EvidenceScorer(config, weights, EvidenceOptions.parse(*given), settings.seed, settings.calibrate)
+        network = self._network  # first, since it says so if PyTorch is lacking
+        from recpfn.models.transformer.scorer import TransformerOptions, TransformerScorer
 
         options = TransformerOptions.parse(*given)
-        return TransformerScorer(self._network, options, choose_device(self.device), settings.seed)
+        return TransformerScorer(network, options, choose_device(self.device), settings.seed)
 
     @cached_property
     def _network(self) -> Any:
         assert self.checkpoint is not None
-        config, weights = self.checkpoint.config, self.checkpoint.weights
-        return CompiledNetwork(config, weights) if isinstance(config, EvidenceConfig) else self.checkpoint.network()
+        return self.checkpoint.network()

@@ -4,8 +4,10 @@ from typing import NamedTuple, Protocol, Self, runtime_checkable
 
 import numpy as np
 
-from recpfn.context.candidates import Eligible
-from recpfn.sequences import Sequences, offsets_of
+from recpfn.data.inputs import Horizon
+from recpfn.data.sequences import Sequences, offsets_of
+from recpfn.data.source import Source
+from recpfn.retrieval.eligible import Eligible
 
 Arrays = dict[str, np.ndarray]
 Learned = Arrays
@@ -17,6 +19,10 @@ class Queries(NamedTuple):
     depth: int  # how many of each query's best eligible items the ranking may look at
     exclude_seen: bool
     asked_at: np.ndarray | None = None
+    # The rest is for a scorer that reads everything.
+    horizon: Horizon | None = None  # None is the next event, whenever it comes
+    target: tuple[int, ...] = ()  # the event types to predict; with none, all
+    segments: np.ndarray | None = None  # (queries, columns)
 
 
 class Scored(NamedTuple):
@@ -33,8 +39,9 @@ class Scored(NamedTuple):
 
 class Scorer(Protocol):
     uses_vectors: bool
+    reads_everything: bool  # horizons, event types, orders, dislikes and attributes. If not, it is shown no dislikes
 
-    def fit(self, log: Sequences, n_items: int, vectors: np.ndarray | None, learned: Learned | None = None) -> None:
+    def fit(self, source: Source, learned: Learned | None = None) -> None:
         """Index the log. With `learned`, keep what was concluded from an earlier state of it."""
 
     def score(self, queries: Queries) -> Scored: ...
@@ -49,8 +56,14 @@ class Indexed(Protocol):
 
     def arrays(self) -> Arrays: ...
 
-    def restore(self, arrays: Arrays, learned: Learned) -> None:
-        """In place of `fit`. `learned` is complete."""
+    def fit(self, source: Source, learned: Learned | None = None, saved: Arrays | None = None) -> None:
+        """Tables among the `saved` arrays are not built, unless they are stale."""
 
     def patched(self, before: Sequences, after: Sequences, n_items: int) -> Scorer:
         """A copy for which the stretches `before`, of the log that `fit` was given, now read `after`."""
+
+    def demand(self, target: tuple[int, ...]) -> np.ndarray:
+        """For each item, how well it sells now."""
+
+    def welcome(self, queries: Queries) -> Scored | None:
+        """What it offers to queries with no history, if that is more than the demand."""

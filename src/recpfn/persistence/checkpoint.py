@@ -1,4 +1,7 @@
-"""A checkpoint is a folder: a versioned config.json beside model.safetensors. Reading one does not import PyTorch."""
+"""A checkpoint is a folder: a versioned config.json beside model.safetensors. Reading one does not import PyTorch.
+
+Version 1 names no features: see EvidenceConfig for what it reads.
+"""
 
 import json
 from dataclasses import dataclass
@@ -9,16 +12,18 @@ import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
-from recpfn.errors import DataError
-from recpfn.files import atomic_path, read_manifest
-from recpfn.networks.config import EvidenceConfig, TransformerConfig
+from recpfn.errors import DataError, needing_full_package
+from recpfn.io.files import atomic_path, read_manifest
+from recpfn.models.evidence.config import EvidenceConfig
+from recpfn.models.evidence.network import weight_shapes
+from recpfn.models.transformer.config import TransformerConfig
 
 if TYPE_CHECKING:
-    from recpfn.networks.evidence import EvidenceNetwork
-    from recpfn.networks.transformer import Transformer
+    from recpfn.models.evidence.parameters import EvidenceNetwork
+    from recpfn.models.transformer.network import Transformer
 
-FORMAT, VERSION = "recpfn-checkpoint", 1
-SHIPPED = Path(__file__).parent / "weights"
+FORMAT, VERSION = "recpfn-checkpoint", 2
+SHIPPED = {path.name: path for path in sorted(Path(__file__).parents[1].glob("models/*/weights/*"))}
 
 Network: TypeAlias = "EvidenceNetwork | Transformer"
 
@@ -36,9 +41,17 @@ class Checkpoint:
         kind = EvidenceConfig if values.get("kind") == "evidence" else TransformerConfig
         config = kind.parse(values, str(folder / "config.json"))
         try:
-            return cls(config, load_file(folder / "model.safetensors"), stored.get("pretraining", {}))
+            weights = load_file(folder / "model.safetensors")
         except (OSError, SafetensorError) as error:
             raise DataError(f"{folder / 'model.safetensors'} is missing or damaged: {error}") from error
+        if isinstance(config, EvidenceConfig):
+            weights = {name: value.astype(np.float32) for name, value in weights.items()}
+            if (
+                differing := {name: value.shape for name, value in weights.items()}.items()
+                ^ weight_shapes(config).items()
+            ):
+                raise DataError(f"{folder / 'model.safetensors'} does not fit its config.json: {min(differing)[0]}.")
+        return cls(config, weights, stored.get("pretraining", {}))
 
     def write(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
@@ -50,7 +63,8 @@ class Checkpoint:
 
     def network(self) -> Network:
         """In PyTorch, frozen and ready to answer."""
-        import torch
+        with needing_full_package("This network"):
+            import torch
 
         with torch.random.fork_rng([]):  # the caller's random stream is not ours to advance
             network = build_network(self.config)
@@ -62,8 +76,8 @@ class Checkpoint:
 
 
 def build_network(config: EvidenceConfig | TransformerConfig) -> Network:
-    from recpfn.networks.evidence import EvidenceNetwork
-    from recpfn.networks.transformer import Transformer
+    from recpfn.models.evidence.parameters import EvidenceNetwork
+    from recpfn.models.transformer.network import Transformer
 
     return EvidenceNetwork(config) if isinstance(config, EvidenceConfig) else Transformer(config)
 

@@ -8,38 +8,46 @@ import polars as pl
 from pydantic_core import to_jsonable_python
 from safetensors.numpy import load_file, save
 
-from recpfn.data.arrivals import Arrivals
+from recpfn._native.simd import aligned_zeros
+from recpfn.data.arrivals import Arrivals, event_columns
 from recpfn.data.dataset import Dataset
 from recpfn.data.embeddings import Embeddings
+from recpfn.data.encoder import Encoder
 from recpfn.data.numbering import IdMap
 from recpfn.data.options import EventOptions, TableOptions
+from recpfn.data.sequences import Sequences
 from recpfn.errors import DataError
-from recpfn.fitted import Fitted, Origin
-from recpfn.lanes import aligned_zeros
-from recpfn.ranking.models import Model, ModelSettings
-from recpfn.ranking.scorer import Arrays, Indexed
-from recpfn.ranking.top import Ranker
-from recpfn.sequences import Sequences
-from recpfn.storage import LARGE, MANIFEST, current_generation, new_generation
+from recpfn.models.fitted import Fitted, Origin
+from recpfn.models.model import Model, ModelSettings
+from recpfn.models.scorer import Arrays, Indexed
+from recpfn.persistence.migrations import migrated
+from recpfn.persistence.storage import LARGE, MANIFEST, current_generation, new_generation
 
-DATASET_FIELDS = ("encoded", "user_type", "item_type", "session_gap")
+DATASET_FIELDS = ("encoded", "user_type", "item_type", "session_gap", "event_types", "segment_columns")
+GIVEN_COLUMNS = ("times", "weights")  # of events. The others are derived from their details
+OPTIONAL_FRAMES = ("details", "recent_details", "user_table")
 
 
 def write_saved(folder: Path, fitted: Fitted) -> None:
-    model, data, scorer = fitted.model, fitted.data, fitted.ranker.scorer
+    model, data, scorer = fitted.model, fitted.data, fitted.scorer
     learned, ids = scorer.learned(complete=True), {"user": data.users, "item": data.items}
     record = {
-        "model": model.settings.model_copy(update={"encoder": model.encoder}),
+        "model": model.settings,
+        "encoder": model.encoder.pinned() if data.encoded else model.encoder,
         "dataset": {name: getattr(data, name) for name in DATASET_FIELDS},
         "ids": {kind: known.type_name for kind, known in ids.items()},
         "origin": fitted.origin,
     }
     frames = {"items": data.catalogue, "mentions": data.mentions}
+    frames |= {name: frame for name in OPTIONAL_FRAMES if (frame := getattr(data, name)) is not None}
     for kind, known in ids.items():
         frames[f"{kind}-ids"] = pl.concat([known.ordered, pl.Series(list(known.added), dtype=pl.String)]).to_frame("id")
     groups: dict[str, dict[str, Any]] = {
-        "histories": vars(data.settled_histories),
-        "recent": {} if data.recent is None else data.recent._asdict(),
+        "histories": {name: getattr(data.settled_histories, name) for name in ("offsets", "items", *GIVEN_COLUMNS)},
+        "recent": {}
+        if data.recent is None
+        else {"owners": data.recent.owners, "items": data.recent.items}
+        | {name: data.recent.columns.get(name) for name in GIVEN_COLUMNS},
         "items": {"popularity": data.settled_popularity},
         "shuffle": {kind: known.shuffle for kind, known in ids.items()},
         "tables": scorer.arrays() if isinstance(scorer, Indexed) else {},
@@ -53,7 +61,7 @@ def write_saved(folder: Path, fitted: Fitted) -> None:
             for group, arrays in groups.items():
                 for name, array in arrays.items():
                     if array is not None:
-                        np.save(files / f"{group}.{name}.npy", np.ascontiguousarray(array), allow_pickle=False)
+                        np.save(files / f"{group}.{name}.npy", np.asarray(array, order="C"), allow_pickle=False)
             (files / "learned.safetensors").write_bytes(save(learned))
             if model.checkpoint is not None:  # what was learned fits these weights alone
                 model.checkpoint.write(files / "checkpoint")
@@ -76,17 +84,16 @@ def read_saved(folder: Path, device: str, verify: bool = False) -> Fitted:
 
 
 def _read(files: Path, manifest: dict[str, Any], device: str) -> Fitted:
+    manifest = migrated(manifest)
     source, origin = str(files.parent / MANIFEST), manifest["origin"]
     checkpoint = files / "checkpoint" if "checkpoint/config.json" in manifest["sha256"] else None
-    model = Model.open(ModelSettings.parse(manifest["model"], source), device, checkpoint)
+    settings, encoder = ModelSettings.parse(manifest["model"], source), Encoder.parse(manifest["encoder"], source)
+    model = Model.open(settings, device, checkpoint, encoder)
     options = EventOptions.parse(origin["events"], source), TableOptions.parse(origin["items"], source)
     origin = Origin(*options, origin["from_pandas"], origin.get("journal", {}))
     learned = load_file(files / "learned.safetensors")
-    data, scorer = (_first_dataset if manifest["version"] == 1 else _dataset)(files, manifest), model.new_scorer()
-    if isinstance(scorer, Indexed) and (tables := _arrays(files, manifest, "tables")):
-        scorer.restore(tables, learned)
-        return Fitted(model, data, origin, Ranker(scorer, data.popularity))
-    return Fitted.indexed(model, data, origin, learned)
+    data = (_first_dataset if manifest["version"] == 1 else _dataset)(files, manifest)
+    return Fitted.indexed(model, data, origin, learned, _arrays(files, manifest, "tables"))
 
 
 def _dataset(files: Path, manifest: dict[str, Any]) -> Dataset:
@@ -96,16 +103,20 @@ def _dataset(files: Path, manifest: dict[str, Any]) -> Dataset:
 
     groups = "histories", "recent", "items", "shuffle"
     histories, recent, items, shuffles = (_arrays(files, manifest, group) for group in groups)
+    frames = {name: _frame(files, name) for name in OPTIONAL_FRAMES if f"{name}.parquet" in manifest["sha256"]}
+    fields = manifest["dataset"] | {"event_types": tuple(manifest["dataset"]["event_types"])} | frames
+    for arrays, name in ((histories, "details"), (recent, "recent_details")):
+        arrays |= event_columns(frames[name], fields["event_types"]) if name in frames else {}
     return Dataset(
         numbering("user"),
         numbering("item"),
         Sequences(**histories),
         items["popularity"],
-        Arrivals(**recent) if recent else None,
+        Arrivals(recent.pop("owners"), recent.pop("items"), recent) if recent else None,
         _frame(files, "mentions"),
         _frame(files, "items"),
         Embeddings(_frame(files, "embedded-ids")["id"], items["vectors"]) if "vectors" in items else None,
-        **manifest["dataset"],
+        **fields,
     )
 
 
@@ -115,7 +126,8 @@ def _first_dataset(files: Path, manifest: dict[str, Any]) -> Dataset:
     if "embeddings.parquet" in manifest["sha256"]:
         table = _frame(files, "embeddings")
         embeddings = Embeddings(table["ids"], table["vectors"].to_numpy())
-    return Dataset.of(_frame(files, "events"), _frame(files, "items"), embeddings, **manifest["dataset"])
+    fields = {name: manifest["dataset"][name] for name in DATASET_FIELDS[:4]}
+    return Dataset.of(_frame(files, "events"), _frame(files, "items"), embeddings, **fields)
 
 
 def _frame(files: Path, name: str) -> pl.DataFrame:

@@ -17,9 +17,9 @@ from typing import Any
 from filelock import BaseFileLock, FileLock
 
 from recpfn.errors import DataError
-from recpfn.files import atomic_path, flush_to_disk, read_manifest
+from recpfn.io.files import atomic_path, flush_to_disk, read_manifest
 
-FORMAT, VERSION = "recpfn-recommender", 2
+FORMAT, VERSION = "recpfn-recommender", 3
 MANIFEST, LOCK = "recpfn.json", ".lock"
 GENERATION = re.compile(r"data-[0-9a-f]{16}")
 LARGE = 16 << 20  # bytes. A file past it is mapped into memory, not read

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from recpfn.context.pairs import REACH
 from recpfn.data.dataset import Dataset
+from recpfn.data.sequences import Sequences
+from recpfn.models.scorer import Scorer
 from recpfn.ranking.reasons import ALIKE, find_links, find_sequences
-from recpfn.ranking.scorer import Scorer
-from recpfn.sequences import Sequences
+from recpfn.tables.pairs import REACH
 
 
 @dataclass(frozen=True)

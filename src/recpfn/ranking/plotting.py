@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from recpfn.data.output import check_place
+from recpfn.data.sequences import Sequences
+from recpfn.data.vectors import unit
 from recpfn.errors import DataError, needing_extra
-from recpfn.explanation import supporting_sequences
-from recpfn.files import atomic_path
-from recpfn.fitted import Fitted
-from recpfn.sequences import Sequences
-from recpfn.vectors import unit
+from recpfn.io.files import atomic_path
+from recpfn.io.output import check_place
+from recpfn.models.fitted import Fitted
+from recpfn.ranking.explanation import supporting_sequences
+from recpfn.tables.sketches import FLOW, TASTE
 
 FORMATS = (".png", ".svg", ".pdf")
 BACKGROUND = 1500  # items near the suggestion are drawn, and as many from anywhere
@@ -33,7 +34,7 @@ def plot_explanation(fitted: Fitted, history: np.ndarray, item: int, path: Path)
         from matplotlib.figure import Figure
         from umap import UMAP
 
-    data, scorer, vectors = fitted.data, fitted.ranker.scorer, _vectors(fitted)
+    data, scorer, vectors = fitted.data, fitted.scorer, _vectors(fitted)
     supports, history = supporting_sequences(data, scorer, history, item), history[-RECENT:]
     near, anywhere = np.argsort(-vectors @ vectors[item]), np.random.default_rng(0).permutation(len(vectors))
     shown = np.unique(np.concatenate([near[:BACKGROUND], anywhere[:BACKGROUND], history, [item], *supports]))
@@ -80,10 +81,10 @@ def plot_explanation(fitted: Fitted, history: np.ndarray, item: int, path: Path)
 
 def _vectors(fitted: Fitted) -> np.ndarray:
     """The model's own view of the items: their text or, without any, the evidence model's profiles."""
-    scorer, n_items = fitted.ranker.scorer, len(fitted.data.items)
+    scorer, n_items = fitted.scorer, len(fitted.data.items)
     vectors = getattr(scorer, "embeddings", fitted.data.vectors)
     if vectors is None and hasattr(scorer, "tables"):
-        profiles = scorer.tables.profiles
+        profiles = np.hstack([scorer.tables[TASTE].vectors, scorer.tables[FLOW].sinks])
         vectors = profiles[np.minimum(np.arange(n_items), len(profiles) - 1)].astype(np.float32)
     if vectors is None or n_items < 5:
         raise DataError("A plot needs five items or more, and a model that has vectors for them, as the networks do.")

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recpfn.context.pairs import REACH
-from recpfn.sequences import Sequences
-from recpfn.vectors import unit
+from recpfn.data.sequences import Sequences
+from recpfn.data.vectors import unit
+from recpfn.tables.pairs import REACH
 
 LINKED, SHOWN, EXAMINED = 30, 8, 2000  # latest items of the history; sequences; visits to the item that compete
 ALIKE = 0.5  # the cosine from which an explanation mentions it

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from recpfn.data.sequences import Sequences
 from recpfn.ranking.reasons import ALIKE, LINKED, SHOWN, lead_ups, likeness_of
-from recpfn.sequences import Sequences
 
 FEWEST_USERS = 5
 LONGEST_PATTERN = 4

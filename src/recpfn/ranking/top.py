@@ -1,18 +1,21 @@
 """From scores to lists, the same for every model: filters, the tie rule, caps, and best-sellers to fill up."""
 
-import heapq
 from typing import NamedTuple
 
 import numpy as np
 
-from recpfn.context.candidates import Eligible
-from recpfn.kernels import kernel
-from recpfn.progress import progress
-from recpfn.ranking.scorer import Queries, Scored, Scorer
-from recpfn.sequences import Sequences
+from recpfn._native.kernels import kernel, lesser, span, step
+from recpfn._native.simd import aligned_zeros
+from recpfn.data.inputs import Horizon
+from recpfn.data.sequences import Sequences
+from recpfn.io.progress import progress
+from recpfn.models.scorer import Indexed, Queries, Scored, Scorer
+from recpfn.retrieval.eligible import Eligible
 
 BATCH = 2048
 CAPPED_DEPTH = 1000  # how much deeper a scorer looks when a cap may pass over its best items
+KINDS = np.int64, np.int64, np.int32, np.float64, bool  # of Ranked's columns
+CLOSED, LISTED = 1, 2  # marks on an item
 
 
 class Request(NamedTuple):
@@ -25,6 +28,11 @@ class Request(NamedTuple):
     has_only: np.ndarray | None = None
     cap: tuple[np.ndarray, int] | None = None  # each item's category (or -1), and the most of one in a list
     asked_at: np.ndarray | None = None
+    masked: Sequences | None = None  # if any items are denied, the rest of `barred`
+    listed: bool = False  # whether `allowed` comes from a list
+    horizon: Horizon | None = None
+    target: tuple[int, ...] = ()
+    segments: np.ndarray | None = None
 
 
 class Ranked(NamedTuple):
@@ -46,49 +54,61 @@ class Ranker:
         self.standing = np.empty_like(self.best_sellers)
         self.standing[self.best_sellers] = np.arange(len(popularity), dtype=np.int32)
         self.everything = np.ones(len(popularity), bool)
+        self._idle: list[np.ndarray] = []
 
     def rank(self, request: Request) -> Ranked:
         count, allowed = len(request.histories), self.everything if request.allowed is None else request.allowed
         pool = self.best_sellers if request.allowed is None else self.best_sellers[allowed[self.best_sellers]]
-        if (
-            request.only is None and 0 < count <= BATCH and request.histories.lengths.all()
-        ):  # it is one batch as it stands
-            return self._rank_batch(
-                request, request.histories, request.asked_at, Eligible(allowed, pool, request.barred)
-            )
+        whole = Eligible(allowed, pool, request.barred, None, request.masked, request.listed)
+        if request.only is None and 0 < count <= BATCH and request.histories.lengths.all():  # it is one batch already
+            return self._rank_batch(request, whole)
         has_only = np.zeros(count, bool) if request.has_only is None else request.has_only
         only = None if request.only is None else self._in_tie_order(request.only.keep(allowed[request.only.items]))
         kinds = 2 * has_only + (request.histories.lengths > 0)  # a batch holds one kind of query
         groups = [np.flatnonzero(kinds == kind) for kind in np.unique(kinds)]
         batches = [rows[start : start + BATCH] for rows in groups for start in range(0, len(rows), BATCH)]
-        parts = [Ranked(*(np.empty(0, kind) for kind in (np.int64, np.int64, np.int32, np.float64, bool)))]
+        parts = [Ranked(*(np.empty(0, kind) for kind in KINDS))]
         for rows in progress(batches, "Recommending", at_least=4):
-            eligible = Eligible(allowed, pool, request.barred, only if has_only[rows[0]] else None).take(rows)
-            asked_at = None if request.asked_at is None else request.asked_at[rows]
-            part = self._rank_batch(request, request.histories.take(rows), asked_at, eligible)
+            asked_at, segments = (None if x is None else x[rows] for x in (request.asked_at, request.segments))
+            asked = request._replace(histories=request.histories.take(rows), asked_at=asked_at, segments=segments)
+            part = self._rank_batch(asked, whole._replace(only=only if has_only[rows[0]] else None).take(rows))
             parts.append(part._replace(queries=rows[part.queries]))
         ranked = Ranked(*map(np.concatenate, zip(*parts, strict=True)))
         order = np.argsort(ranked.queries, kind="stable")
         return Ranked(*(column[order] for column in ranked))
 
-    def _rank_batch(
-        self, request: Request, histories: Sequences, asked_at: np.ndarray | None, eligible: Eligible
-    ) -> Ranked:
+    def _rank_batch(self, request: Request, eligible: Eligible) -> Ranked:
         k, own = min(request.k, len(self.standing)), eligible.barred if eligible.only is None else eligible.only
+        histories, depth, scored = request.histories, k + CAPPED_DEPTH * (request.cap is not None), None
+        queries = Queries(
+            histories,
+            eligible,
+            depth,
+            request.exclude_seen,
+            request.asked_at,
+            request.horizon,
+            request.target,
+            request.segments,
+        )
         if len(histories.items):
-            depth = k + CAPPED_DEPTH * (request.cap is not None)
-            scored = self.scorer.score(Queries(histories, eligible, depth, request.exclude_seen, asked_at))
-        else:
-            scored = Scored.of(histories.lengths, np.empty(0), np.empty(0))
-        columns = _fill(
-            tuple(scored),
+            scored = self.scorer.score(queries)
+        elif self.scorer.reads_everything and isinstance(self.scorer, Indexed):
+            scored = self.scorer.welcome(queries)
+        scored = scored or Scored.of(histories.lengths, np.empty(0), np.empty(0))
+        ranked = Ranked(*(np.empty(len(histories) * k, kind) for kind in KINDS))
+        try:
+            marks = self._idle.pop()
+        except IndexError:
+            marks = aligned_zeros((2, len(self.standing) + 1), np.int32)
+        size = _fill(
+            (*scored, np.empty(len(scored.items), np.int64), len(histories.items) > 0),
             (eligible.allowed, eligible.best_sellers, eligible.barred.offsets, eligible.barred.items),
             (eligible.only is not None, own.offsets, own.items),
-            self.standing,
-            request.cap or (np.empty(0, np.int32), 0),
-            k,
+            (self.standing, marks, np.empty(k, np.int32), *(request.cap or (np.empty(0, np.int32), 0))),
+            tuple(ranked),
         )
-        return Ranked(*columns)
+        self._idle.append(marks)
+        return Ranked(*(column[:size] for column in ranked))
 
     def _in_tie_order(self, lists: Sequences) -> Sequences:
         n_items = len(self.standing)
@@ -99,38 +119,62 @@ class Ranker:
 
 
 @kernel
-def _fill(scored: tuple, eligible: tuple, own_lists: tuple, standing: np.ndarray, cap: tuple, k: int) -> tuple:
-    """Ranked's columns. Nothing here is as large as the catalogue."""
-    offsets, found, values = scored
+def _fill(scored: tuple, eligible: tuple, own_lists: tuple, rules: tuple, ranked: tuple) -> int:
+    """Returns the number of rows. No query takes a pass over the catalogue, and each leaves the marks clean."""
+    offsets, found, values, heaps, is_model = scored
     allowed, best_sellers, barred_offsets, barred_items = eligible
     has_own, own_offsets, own_items = own_lists
-    categories, most = cap
-    room = (len(offsets) - 1) * k
-    queries, ranks, items = np.empty(room, np.int64), np.empty(room, np.int64), np.empty(room, np.int32)
-    scores, from_model, size = np.empty(room), np.empty(room, np.bool_), 0
+    standing, both, taken, categories, most = rules
+    queries, ranks, items, scores, from_model = ranked
+    marks, counts, size = both[0], both[1], 0
     for n in range(len(offsets) - 1):
-        closed, counts, rank = set(barred_items[barred_offsets[n] : barred_offsets[n + 1]]), {np.int32(-1): 0}, 0
-        pool = own_items[own_offsets[n] : own_offsets[n + 1]] if has_own else best_sellers
-        listed = set(pool if has_own else pool[:0])
-        heap = [(-values[at], standing[found[at]], found[at]) for at in range(offsets[n], offsets[n + 1])]
-        heapq.heapify(heap)
-        place = 0
-        while rank < k and (len(heap) or place < len(pool)):
-            from_model[size] = len(heap) > 0
-            if len(heap):
-                loss, _, item = heapq.heappop(heap)
-                scores[size] = -loss
-            else:  # the score of a fallback row only keeps the order
-                item, scores[size] = pool[place], min(scores[size - 1], 0) - 1 if rank else -1
-                place += 1
-            if not allowed[item] or item in closed or (has_own and item not in listed):
+        barred, heap = (
+            span(barred_items, barred_offsets[n], barred_offsets[n + 1]),
+            span(heaps, offsets[n], offsets[n + 1]),
+        )
+        listed = span(own_items, own_offsets[n], own_offsets[n + 1] if has_own else own_offsets[n])
+        pool, left, place, rank = listed if has_own else best_sellers, len(heap), 0, 0
+        for item in listed:
+            marks[item] = LISTED
+        for item in barred:
+            marks[item] = CLOSED
+        for at in range(left - 1, -1, -1):
+            _sink(heap, at, left, offsets[n] + at, found, values, standing)
+        while rank < len(taken) and (left or place < len(pool)):
+            from_model[size] = is_model and left > 0
+            if left:
+                item, scores[size], left = found[heap[0]], values[heap[0]], left - 1
+                _sink(heap, 0, left, heap[left], found, values, standing)
+            else:
+                item, place = pool[place], place + 1
+            if not from_model[size]:  # the score of a fallback row only keeps the order
+                scores[size] = (scores[size - 1] if rank and scores[size - 1] < 0 else 0) - 1
+            if not allowed[item] or marks[item] != LISTED * has_own:
                 continue
-            closed.add(item)
             if most and categories[item] >= 0:
-                counts[categories[item]] = counts.get(categories[item], 0) + 1
-                if counts[categories[item]] > most:
+                if counts[categories[item]] == most:
                     continue
-            rank += 1
-            queries[size], ranks[size], items[size] = n, rank, item
-            size += 1
-    return queries[:size], ranks[:size], items[:size], scores[:size], from_model[:size]
+                counts[categories[item]] += 1
+            marks[item], taken[rank] = CLOSED, item
+            queries[size], ranks[size], items[size] = n, rank + 1, item
+            rank, size = rank + 1, size + 1
+        for marked in (listed, barred, span(taken, 0, rank)):
+            for item in marked:
+                marks[item] = counts[categories[item] if most else 0] = 0
+    return size
+
+
+@step
+def _sink(
+    heap: np.ndarray, at: int, size: int, entry: int, items: np.ndarray, scores: np.ndarray, standing: np.ndarray
+) -> None:
+    """Put the entry at its place from `at` down, in a heap whose best comes first."""
+    while at < size:
+        best, best_at = entry, size
+        for child in range(2 * at + 1, lesser(2 * at + 3, size)):
+            other = heap[child]
+            if scores[other] > scores[best] or (
+                scores[other] == scores[best] and standing[items[other]] < standing[items[best]]
+            ):
+                best, best_at = other, child
+        heap[at], at = best, best_at

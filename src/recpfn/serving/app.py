@@ -65,16 +65,17 @@ def create_app(
     @app.post("/explain", response_model=Reasons)
     async def explain(why: Why) -> Any:
         """What speaks for a suggestion. It shows only what five or more users share."""
-        return await asyncio.to_thread(answers.explain, live.fitted, live.asked(why), str(why.suggestion))
+        return await asyncio.to_thread(answers.explain, live.snapshot, live.asked(why), str(why.suggestion))
 
     @app.post("/events")
     async def add_events(body: Events) -> Receipt:
         """On disk when this returns, and part of each user's next answer."""
         if live.waiting >= MOST_PENDING:
             raise HTTPException(429, f"{MOST_PENDING:,} events are waiting for a refresh.", {"Retry-After": "60"})
-        now = time.time()
+        now, latest = time.time(), live.snapshot.latest_plausible
         events: list[Any] = [
-            (e.id, e.user_id, e.item_id, now if e.timestamp is None else e.timestamp) for e in body.events
+            (e.id, e.user_id, e.item_id, now if e.timestamp is None or float(e.timestamp) > latest else e.timestamp)
+            for e in body.events
         ]
         accepted = await live.add(events)
         return Receipt(accepted=accepted, repeated=len(events) - accepted)
@@ -94,7 +95,7 @@ def create_app(
     @app.get("/items", response_model=list[Item])
     async def search(q: Annotated[str, Query(max_length=100)] = "", limit: K = 20) -> Any:
         """The items whose title or id holds every word of `q`, best-sellers first."""
-        return await asyncio.to_thread(answers.search, live.fitted, q, limit)
+        return await asyncio.to_thread(live.snapshot.search, q, limit)
 
     @app.get("/health")
     async def health() -> Health:

@@ -22,8 +22,12 @@ class Batcher:
         self._draining: asyncio.Task | None = None
 
     async def answer(self, q: Question) -> dict[str, Any]:
-        filtered = q.allow is not None or q.deny or q.where or q.cap
-        kind = object() if filtered else (q.user_id is None, q.item_id is None, q.k, q.exclude_seen, q.at)
+        filtered = q.allow is not None or q.deny or q.where or q.cap or q.context
+        kind = (
+            object()
+            if filtered
+            else (q.user_id is None, q.item_id is None, q.k, str(q.exclude_seen), q.at, q.horizon, str(q.target))
+        )
         future = asyncio.get_running_loop().create_future()
         if len(self._open.get(kind, ())) in (0, LARGEST):
             self._open[kind] = []
@@ -40,7 +44,7 @@ class Batcher:
             if self._open[kind] is queue:
                 del self._open[kind]
             batch = [live.asked(q) for q, _ in queue]
-            work = asyncio.wrap_future(self._thread.submit(recommend, live.fitted, queue[0][0], batch))
+            work = asyncio.wrap_future(self._thread.submit(recommend, live.snapshot, queue[0][0], batch))
             await asyncio.wait([work])
             self.waiting -= len(queue)
             for n, (_, future) in enumerate(queue):

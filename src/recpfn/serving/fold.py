@@ -6,15 +6,14 @@ The service runs it as a process of its own, which gives back all the memory tha
 import signal
 import sys
 from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
 
 from recpfn.errors import DataError
-from recpfn.saved import read_saved, write_saved
+from recpfn.persistence.storage import locked
 from recpfn.serving.journal import Journal
-from recpfn.storage import locked
+from recpfn.snapshot import Snapshot
 
 COLUMNS = {"number": pl.Int64, "user_id": pl.String, "item_id": pl.String, "timestamp": pl.Float64}
 
@@ -22,17 +21,12 @@ COLUMNS = {"number": pl.Int64, "user_id": pl.String, "item_id": pl.String, "time
 def fold(folder: Path, device: str, reread: bool) -> None:
     """The folder records the last entry that it holds, so no stop at any point can make one count twice."""
     with locked(folder), closing(Journal(folder)) as journal:
-        fitted = read_saved(folder, device)
-        entries = journal.after(fitted.origin.journal.get(journal.name, 0))
-        events, removes = pl.DataFrame(entries, COLUMNS, orient="row"), pl.col("item_id").is_null()
+        snapshot = Snapshot.load(folder, device)
+        entries = journal.after(position := snapshot.position_in(journal.name))
+        rows, removes = pl.DataFrame(entries, COLUMNS, orient="row").drop("number"), pl.col("item_id").is_null()
         # A removal has taken the user's earlier events out of the journal, so removals go first.
-        if (fitted.data.users.numbers(leaving := events.filter(removes)["user_id"]) >= 0).any():
-            fitted = fitted.refreshed(without_users=leaving)
-        events = events.filter(~removes).drop([] if fitted.data.has_clock else ["timestamp"])
-        data = fitted.data.extended(events, None, None)
-        fitted = replace(fitted, data=data).refreshed() if reread else fitted.updated(data)
-        position = {journal.name: entries[-1].number} if entries else fitted.origin.journal
-        write_saved(folder, replace(fitted, origin=replace(fitted.origin, journal=position)))
+        changes = rows.filter(~removes), rows.filter(removes)["user_id"]
+        snapshot.with_journal(journal.name, entries[-1].number if entries else position, *changes, reread).save(folder)
 
 
 if __name__ == "__main__":

@@ -13,12 +13,11 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from recpfn.errors import DataError
-from recpfn.fitted import Fitted
-from recpfn.saved import read_saved
+from recpfn.persistence.storage import MANIFEST, locked
 from recpfn.serving.answers import Asked, warm_up
 from recpfn.serving.journal import Entry, Journal
 from recpfn.serving.messages import Subject
-from recpfn.storage import MANIFEST, locked
+from recpfn.snapshot import Snapshot
 
 
 def run_fold(folder: Path, device: str, reread: bool) -> None:
@@ -31,7 +30,7 @@ class LiveFolder:
     def __init__(self, folder: Path, device: str = "auto") -> None:
         self.folder, self.device = folder, device
         self._loader = ThreadPoolExecutor(1)  # the allocator keeps freed memory for each thread apart
-        self._manifest, self.fitted = self._loader.submit(self._load, True).result()
+        self._manifest, self.snapshot = self._loader.submit(self._load, True).result()
         self._claim = FileLock(folder / ".serving", thread_local=False)
         try:
             self._claim.acquire(blocking=False)
@@ -57,9 +56,8 @@ class LiveFolder:
         return Asked(subject, self.pending.get(str(subject.user_id), ()) if subject.user_id else ())
 
     def is_last_user(self, user: str) -> bool:
-        known = self.fitted.data.users
         leaving = {user, *(key for key, entries in self.pending.items() if entries[0].item is None)}
-        return sum(known.number(key) >= 0 for key in leaving) == len(known)
+        return sum(map(self.snapshot.has_user, leaving)) == self.snapshot.counts[0]
 
     async def fold(self, reread: bool = False) -> None:
         """Take the journal, and any save from outside, into new tables. The old ones answer until then."""
@@ -67,7 +65,7 @@ class LiveFolder:
             if self.pending or reread:
                 await asyncio.to_thread(run_fold, self.folder, self.device, reread)
             if self._manifest != (self.folder / MANIFEST).read_bytes():
-                self._manifest, self.fitted = await asyncio.wrap_future(self._loader.submit(self._load, False))
+                self._manifest, self.snapshot = await asyncio.wrap_future(self._loader.submit(self._load, False))
                 left = [entry for entries in self.pending.values() for entry in entries]
                 self.pending, self.waiting, self.folds = {}, 0, self.folds + 1
                 self._remember(left)
@@ -106,15 +104,15 @@ class LiveFolder:
             self._journal.close()
             self._claim.release()
 
-    def _load(self, verify: bool) -> tuple[bytes, Fitted]:
+    def _load(self, verify: bool) -> tuple[bytes, Snapshot]:
         with locked(self.folder):
-            fitted, manifest = read_saved(self.folder, self.device, verify), (self.folder / MANIFEST).read_bytes()
-        warm_up(fitted)
-        return manifest, fitted
+            snapshot, manifest = Snapshot.load(self.folder, self.device, verify), (self.folder / MANIFEST).read_bytes()
+        warm_up(snapshot)
+        return manifest, snapshot
 
     @property
     def _applied(self) -> int:
-        return self.fitted.origin.journal.get(self._journal.name, 0)
+        return self.snapshot.position_in(self._journal.name)
 
     def _remember(self, entries: list[Entry]) -> None:
         applied, grouped = self._applied, {}

@@ -39,6 +39,7 @@ K = Annotated[int, Field(ge=1, le=MOST_K)]
 History = Annotated[list[Id], Field(max_length=MOST_HISTORY, description="Items, oldest first.")]
 Listed = Annotated[list[Id], Field(max_length=MOST_LISTED)]
 Value = Text | StrictBool | Annotated[float, Field(allow_inf_nan=False)]
+Types = Text | Annotated[list[Text], Field(max_length=20)]
 
 
 class Message(BaseModel):
@@ -63,7 +64,7 @@ class Question(Subject):
     """Give one of user_id, history and item_id. The options are those of `RecPFN.recommend`."""
 
     k: K = 10
-    exclude_seen: StrictBool = True
+    exclude_seen: StrictBool | Types = True
     allow: Listed | None = None
     deny: Listed | None = None
     where: (
@@ -71,6 +72,9 @@ class Question(Subject):
     ) = None
     cap: Annotated[dict[Text, K], Field(max_length=1)] | None = None
     at: Moment | None = None
+    horizon: Literal["auto", "step", "visit"] = "auto"
+    target: Types | None = None
+    context: Annotated[dict[Text, Value], Field(max_length=20)] | None = None
 
 
 class Why(Subject):

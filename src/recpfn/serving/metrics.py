@@ -19,8 +19,8 @@ def registry_of(live: LiveFolder) -> CollectorRegistry:
         ("pending_entries", "Events and removals that the tables do not hold yet.", lambda: live.waiting),
         ("refreshes", "Times that the tables were replaced since the start.", lambda: live.folds),
         ("stale", "1 if the last refresh failed.", lambda: bool(live.fault)),
-        ("users", "In the tables.", lambda: len(live.fitted.data.users)),
-        ("items", "In the tables.", lambda: len(live.fitted.data.items)),
+        ("users", "In the tables.", lambda: live.snapshot.counts[0]),
+        ("items", "In the tables.", lambda: live.snapshot.counts[1]),
     ):
         Gauge(f"recpfn_{name}", meaning, registry=registry).set_function(value)
     return registry

@@ -16,11 +16,12 @@ import ray.data
 
 from recpfn.data.histories import key_column
 from recpfn.data.ids import id_text
-from recpfn.data.output import with_titles, write_table
-from recpfn.data.tables import expand_paths, load_table
+from recpfn.data.tables import load_table
 from recpfn.errors import DataError
+from recpfn.io.output import with_titles, write_table
+from recpfn.io.tables import expand_paths
+from recpfn.persistence.storage import MANIFEST
 from recpfn.recommender import RecPFN
-from recpfn.storage import MANIFEST
 
 USERS_A_BATCH = 20_000
 BYTES_A_GROUP = 16 << 20  # of Parquet

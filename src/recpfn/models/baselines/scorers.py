@@ -6,16 +6,17 @@ import numpy as np
 import scipy.sparse as sp
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
+from recpfn.data.sequences import Sequences
+from recpfn.data.source import Source
+from recpfn.data.vectors import unit
 from recpfn.errors import DataError
-from recpfn.ranking.dense import retrieve
-from recpfn.ranking.scorer import Learned, Queries, Scored, Scorer
-from recpfn.sequences import Sequences
+from recpfn.models.scorer import Learned, Queries, Scored, Scorer
+from recpfn.retrieval.dense import retrieve
 from recpfn.settings import Settings
-from recpfn.vectors import unit
 
 
 class Baseline(Scorer):
-    uses_vectors = False
+    uses_vectors = reads_everything = False
     Options: type[Settings] = Settings
 
     def __init__(self, options: Settings) -> None:
@@ -28,8 +29,8 @@ class Baseline(Scorer):
 class Popular(Baseline):
     """The best-sellers."""
 
-    def fit(self, log: Sequences, n_items: int, vectors: np.ndarray | None, learned: Learned | None = None) -> None:
-        self.popularity = log.popularity(n_items)
+    def fit(self, source: Source, learned: Learned | None = None) -> None:
+        self.popularity = source.log.popularity(source.n_items)
 
     def score(self, queries: Queries) -> Scored:
         eligible, count = queries.eligible, len(queries.histories)
@@ -45,7 +46,8 @@ class Popular(Baseline):
 class Markov(Baseline):
     """How often each item directly followed the history's last."""
 
-    def fit(self, log: Sequences, n_items: int, vectors: np.ndarray | None, learned: Learned | None = None) -> None:
+    def fit(self, source: Source, learned: Learned | None = None) -> None:
+        log, n_items = source.log, source.n_items
         steps = np.flatnonzero(np.diff(log.owners) == 0)
         weights = np.ones(len(steps)) if log.weights is None else log.weights[steps + 1]
         self.counts = sp.csr_array((weights, (log.items[steps], log.items[steps + 1])), (n_items, n_items))
@@ -57,8 +59,8 @@ class Markov(Baseline):
 class Repeat(Baseline):
     """The history's own items: the most frequent first, and among equals the latest."""
 
-    def fit(self, log: Sequences, n_items: int, vectors: np.ndarray | None, learned: Learned | None = None) -> None:
-        self.n_items = n_items
+    def fit(self, source: Source, learned: Learned | None = None) -> None:
+        self.n_items = source.n_items
 
     def score(self, queries: Queries) -> Scored:
         histories = queries.histories
@@ -78,8 +80,8 @@ class EmbKNN(Baseline):
     uses_vectors, Options = True, EmbKNNOptions
     options: EmbKNNOptions
 
-    def fit(self, log: Sequences, n_items: int, vectors: np.ndarray | None, learned: Learned | None = None) -> None:
-        if vectors is None:
+    def fit(self, source: Source, learned: Learned | None = None) -> None:
+        if (vectors := source.side.vectors) is None:
             raise DataError("embknn compares item vectors, so it needs items with titles, or embeddings.")
         self.embeddings = unit(vectors)
 
@@ -102,7 +104,8 @@ class ItemKNN(Baseline):
     Options = ItemKNNOptions
     options: ItemKNNOptions
 
-    def fit(self, log: Sequences, n_items: int, vectors: np.ndarray | None, learned: Learned | None = None) -> None:
+    def fit(self, source: Source, learned: Learned | None = None) -> None:
+        log, n_items = source.log, source.n_items
         options, owners, together = self.options, log.owners, sp.csr_array((n_items, n_items), dtype=np.float32)
         for distance in range(1, options.reach + 1):
             at = np.flatnonzero(owners[distance:] == owners[:-distance])

@@ -1,91 +1,97 @@
 """The evidence network: it weighs each candidate's evidence, having read from examples how much each kind counts.
 
-This is the form that pretraining differentiates. Inference runs compiled.py and reading.py, which a test holds to it.
+Pretraining runs this in PyTorch, and answering in NumPy. Each query has a matrix of its own in every product, so that
+its rounding does not depend on the others of its batch.
 """
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
-import torch
-from torch import Tensor, nn
+import numpy as np
 
-from recpfn.context.evidence import HEAD
-from recpfn.context.examples import ABSENT, Examples
-from recpfn.context.layout import CANDIDATE_WIDTH, QUERY_WIDTH
-from recpfn.networks.config import EvidenceConfig
+from recpfn.models.evidence.arrays import NUMPY, Array, Library
+from recpfn.models.evidence.config import EvidenceConfig
+from recpfn.retrieval.query import HEAD
 
 
 class Reading(NamedTuple):
     """All that the network concludes about a log."""
 
-    mood: Tensor  # (mood,): steers the hidden layers
-    readout: Tensor  # (learned + CANDIDATE_WIDTH,): the score is linear in it
+    context: Array  # steers the hidden layers
+    readout: Array  # the score is linear in it: a weight for each hidden unit, and then for each column
 
 
-class EvidenceNetwork(nn.Module):
-    def __init__(self, config: EvidenceConfig) -> None:
-        super().__init__()
-        self.config = config
-        hidden, basis = config.hidden, config.learned + CANDIDATE_WIDTH
-        self.situation = nn.Sequential(nn.Linear(QUERY_WIDTH + config.mood, hidden), nn.SiLU())
-        self.first_bias = nn.Linear(hidden, hidden)
-        self.first = nn.Linear(CANDIDATE_WIDTH, hidden, bias=False)
-        self.attention = nn.Linear(hidden, 1, bias=False)
-        self.steering = nn.Linear(2 * hidden, 2 * hidden)
-        self.second = nn.Linear(hidden, hidden, bias=False)
-        self.third = nn.Linear(hidden, config.learned)
-        self.readout = nn.Parameter(torch.randn(basis) * 0.02)
+def weight_shapes(config: EvidenceConfig) -> dict[str, tuple[int, ...]]:
+    """In the order in which a run's optimiser numbers them. The layer "mood" makes the context vector."""
+    plan, hidden = config.plan, config.hidden
+    width, of_query = len(plan.features), len(plan.query_features)
+    basis, second = config.basis + width, hidden if config.generation == 1 else config.learned
+    shapes: dict[str, tuple[int, ...]] = {"readout": (basis,)}
+    if config.generation == 1:
+        shapes |= {"mixing": (basis, basis), "step_sizes": (config.rounds, basis), "momentum": (config.rounds,)}
+    else:
+        shapes |= {"step_sizes": (config.rounds,)}
+    shapes["doubt"] = (basis,)
+    for name, outputs, inputs, has_bias in (
+        ("situation.0", hidden, of_query + config.context, True),
+        ("first_bias", hidden, hidden, True),
+        ("first", hidden, width, False),
+        ("attention", config.heads, hidden, False),
+        ("steering", 2 * second, (1 + config.heads) * hidden, True),
+        ("second", second, hidden, False),
+        *[("third", config.learned, hidden, True)] * (config.generation == 1),
+        ("mood.0", config.context, 2 * width + of_query, True),
+    ):
+        shapes |= {f"{name}.weight": (outputs, inputs)} | ({f"{name}.bias": (outputs,)} if has_bias else {})
+    return shapes
 
-        self.mood = nn.Sequential(nn.Linear(2 * CANDIDATE_WIDTH + QUERY_WIDTH, config.mood), nn.Tanh())
-        self.mixing = nn.Parameter(torch.zeros(basis, basis))
-        self.step_sizes = nn.Parameter(torch.zeros(config.rounds, basis))
-        self.momentum = nn.Parameter(torch.zeros(config.rounds))
-        self.doubt = nn.Parameter(torch.zeros(basis))
 
-    def features(self, candidates: Tensor, queries: Tensor, offsets: Tensor, mood: Tensor) -> Tensor:
-        """(queries, candidates, CANDIDATE_WIDTH) -> (queries, candidates, learned)"""
-        situation = self.situation(torch.cat([queries, mood.expand(len(queries), -1)], 1))  # (queries, hidden)
-        h = self.first(candidates).add_(self.first_bias(situation)[:, None]).relu_()
-        head = h[:, :HEAD]  # each candidate is judged against the query's strongest ones
-        rivals = ((self.attention(head)[..., 0] + offsets[:, :HEAD]).softmax(1)[:, None] @ head)[:, 0]
-        shift, gate = self.steering(torch.cat([situation, rivals], 1))[:, None].chunk(2, -1)
-        h = self.second(h).add_(shift).relu_() * (2 * gate.sigmoid())
-        return self.third(h).relu_()
+class Network:
+    """For a log that has only some `columns` of the features. The others would be zeros, and cost nothing."""
 
-    def forward(self, candidates: Tensor, queries: Tensor, offsets: Tensor, reading: Reading) -> Tensor:
-        """Logits: (queries, candidates)."""
-        learned, raw = reading.readout.split([self.config.learned, CANDIDATE_WIDTH])
-        return self.features(candidates, queries, offsets, reading.mood) @ learned + candidates @ raw + offsets
-
-    def basis(self, examples: Examples, mood: Tensor) -> Tensor:
-        """What the read-out weighs: (examples, candidates, learned + CANDIDATE_WIDTH)."""
-        return torch.cat([self.features(*examples[:3], mood), examples.candidates], -1)
+    def __init__(
+        self, config: EvidenceConfig, weights: Mapping[str, Array], columns: np.ndarray, library: Library = NUMPY
+    ) -> None:
+        self.config, self.weights, self.columns, self.library = config, weights, columns, library
+        self.basis = np.r_[: config.basis, config.basis + columns]  # its places in a whole read-out
+        self.layers = {name.removesuffix(".weight"): w.T for name, w in weights.items() if name.endswith(".weight")}
+        self.layers["first"] = self.layers["first"][columns]
+        if library is NUMPY:
+            self.layers = {name: np.ascontiguousarray(layer) for name, layer in self.layers.items()}
 
     def blank(self) -> Reading:
         """What the prior alone believes."""
-        return Reading(self.readout.new_zeros(self.config.mood), self.readout)
+        return Reading(0 * self.weights["mood.0.bias"], self.weights["readout"][self.basis])
 
-    def read(self, examples: Examples) -> Reading:
-        """Infer the log's ways from labelled examples, in one forward pass. Few examples stay near the blank."""
-        count = len(examples.right)
-        if not count:
-            return self.blank()
-        rows = torch.arange(count, device=examples.right.device)
-        answers = examples.candidates[rows, examples.right]
-        usual = ((examples.offsets > ABSENT / 2) * examples.offsets.clamp(min=0).exp())[:, None]
-        usual = (usual @ examples.candidates)[:, 0] / usual.sum(-1)
-        summary = torch.cat([(answers - usual).mean(0), usual.mean(0), examples.queries.mean(0)])
-        mood = self.mood(summary) * count / (count + 20)
+    def hidden(self, candidates: Array, queries: Array, offsets: Array, context: Array) -> list[Array]:
+        """The layers that the read-out weighs, each (queries, candidates, units).
 
-        with torch.no_grad():  # three times cheaper in pretraining, and the queries still train these layers
-            basis = self.basis(examples, mood)
-        answers, readout, step = basis[rows, examples.right], self.readout, torch.zeros_like(self.readout)
-        mixing = torch.eye(len(readout), device=readout.device) + self.mixing
-        for size, momentum in zip(self.step_sizes, self.momentum, strict=True):
-            # Attend over each example's candidates, and see how the answer differs from what was expected.
-            attention = (basis @ readout + examples.offsets).softmax(1)
-            surprise = answers - (attention[:, None] @ basis)[:, 0]
-            spread = (surprise.detach().square().mean(0) + 0.01).sqrt()
-            message = (surprise.sum(0) / (count + 50 * self.doubt.exp()) / spread) @ mixing @ mixing.T
-            step = momentum.sigmoid() * step + 0.05 * size.exp() * (2 * message).tanh() / spread / 2
-            readout = readout + step
-        return Reading(mood, readout)
+        `candidates` is (queries, candidates, columns). `offsets` (queries, candidates) are ABSENT for padding.
+        """
+        ops, w, layers, width = self.library, self.weights, self.layers, queries.shape[1]
+        situation = queries[:, None] @ layers["situation.0"][:width]  # (queries, 1, hidden)
+        situation = situation + (context @ layers["situation.0"][width:] + w["situation.0.bias"])
+        situation = situation * ops.sigmoid(situation)
+        first = candidates @ layers["first"]
+        first += situation @ layers["first_bias"] + w["first_bias.bias"]
+        first = ops.relu(first)
+        head = first[:, :HEAD]  # each candidate is judged against the query's best-retrieved ones
+        attention = ops.softmax((head @ layers["attention"]).swapaxes(1, 2) + offsets[:, None, :HEAD])
+        rivals = (attention @ head).reshape(len(head), 1, -1)  # (queries, 1, heads × hidden)
+        steering = ops.xp.concatenate([situation, rivals], axis=2) @ layers["steering"] + w["steering.bias"]
+        second, units = first @ layers["second"], steering.shape[2] // 2
+        second += steering[..., :units]
+        second = ops.relu(second) * (2 * ops.sigmoid(steering[..., units:]))
+        if self.config.generation == 2:
+            return [first, second]
+        third = second @ layers["third"]
+        third += w["third.bias"]
+        return [ops.relu(third)]
+
+    def logits(self, candidates: Array, queries: Array, offsets: Array, reading: Reading) -> Array:
+        """(queries, candidates)"""
+        logits, start = offsets, 0
+        for part in (*self.hidden(candidates, queries, offsets, reading.context), candidates):
+            logits = logits + part @ reading.readout[start : start + part.shape[2]]
+            start += part.shape[2]
+        return logits

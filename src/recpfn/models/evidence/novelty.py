@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from recpfn.context.tables import Tables
+from recpfn.tables.popularity import popularity_of
+from recpfn.tables.table import Tables
+from recpfn.tables.text import TEXT, has_text
 
 NEAREST = 10
 PLAUSIBLE_SHARE = 0.2  # of a catalogue may be new. If more has no events, the same chance is spread over it all
@@ -12,9 +14,9 @@ class Novelty:
     """An item with no events whose title is the n-th nearest to the last item's gets at least `chance` / n."""
 
     def __init__(self, tables: Tables, chance: float) -> None:
-        self.cold, self.neighbours = tables.facts["popularity"] == 0, tables.text_neighbours[:, :NEAREST]
+        self.cold, self.neighbours = popularity_of(tables) == 0, tables[TEXT].neighbours[:, :NEAREST]
         self.chance = chance * PLAUSIBLE_SHARE / max(self.cold.mean(), PLAUSIBLE_SHARE)
-        self.applies = bool(self.chance and self.neighbours.size and self.cold.any())
+        self.applies = bool(self.chance and has_text(tables) and self.cold.any())
 
     def lift(self, chances: np.ndarray, last_items: np.ndarray, candidates: np.ndarray) -> None:
         """`chances` and `candidates` are (queries, candidates)."""

@@ -1,118 +1,93 @@
-"""The evidence network's reading of labelled examples, as `EvidenceNetwork.read` defines it, without PyTorch."""
-
-from typing import NamedTuple
+"""How the network infers a log's ways from labelled examples, in one forward pass. Few examples stay near the blank."""
 
 import numpy as np
 
-from recpfn.context.examples import ABSENT, Examples
-from recpfn.context.layout import CANDIDATE_WIDTH
-from recpfn.kernels import f4, kernel, step, u8
-from recpfn.lanes import LANES, add_row, load, padded_width, store
-from recpfn.networks.compiled import CompiledNetwork, Reading, dot, softmax
-from recpfn.threads import each_in_parallel
+from recpfn.models.evidence.arrays import Array
+from recpfn.models.evidence.examples import Examples
+from recpfn.models.evidence.network import Network, Reading
 
-
-class Sums(NamedTuple):
-    """Over the examples, under one read-out. A surprise is how the answer's basis differs from the expected one."""
-
-    loss: float
-    surprise: np.ndarray
-    squared_surprise: np.ndarray
-    curvature: np.ndarray  # of the loss
+HALF_TRUSTED = 20  # examples, at which the context vector has half its length
+FIRMEST = 240  # examples' worth of evidence that the prior may have for a weight
+LEAST_SPREAD = 0.02  # of a feature's surprises, so that one which never varies is not moved at will
 
 
 class Lesson:
-    """A log's examples, in blocks that threads share, with the mood and the learned features that follow from them."""
+    """A log's examples in blocks, with the context vector and all that the read-out weighs."""
 
-    def __init__(self, network: CompiledNetwork, blocks: list[Examples]) -> None:
+    def __init__(self, network: Network, blocks: list[Examples]) -> None:
         self.network, self.blocks = network, [block for block in blocks if len(block.right)]
-        self.count, w = sum(len(block.right) for block in blocks), network.weights
-        summary = sum(each_in_parallel(_summed, self.blocks), np.zeros(w["mood.0.weight"].shape[1]))
-        mood = np.tanh(w["mood.0.weight"] @ summary / max(self.count, 1) + w["mood.0.bias"])
-        self.mood = (mood * self.count / (self.count + 20)).astype(np.float32)
-        weigher = network.weigher(Reading(self.mood, w["readout"]))
-        self.features = each_in_parallel(
-            lambda block: weigher.features(block.candidates, block.queries, block.offsets > ABSENT / 2),
-            self.blocks,
+        self.count, self.context = sum(len(block.right) for block in blocks), network.blank().context
+        if self.count:
+            ops, columns, layer = network.library, network.columns, network.layers["mood.0"]
+            width = len(network.weights["readout"]) - network.config.basis
+            summary = sum(ops.each(self._summed, self.blocks)) / self.count
+            context = summary @ layer[np.r_[columns, width + columns, 2 * width : len(layer)]]
+            self.context = (
+                ops.xp.tanh(context + network.weights["mood.0.bias"]) * self.count / (self.count + HALF_TRUSTED)
+            )
+            # With no gradient, which is three times cheaper in pretraining. The queries still train these layers.
+            fixed = {name: ops.constant(value) for name, value in network.weights.items()}
+            self._fixed = Network(network.config, fixed, columns, ops)
+        self.bases = network.library.each(self._basis, self.blocks)  # each (examples, candidates, read-out)
+
+    def chances(self, n: int, readout: Array) -> Array:
+        return self.network.library.softmax(self.bases[n] @ readout + self.blocks[n].offsets)
+
+    def surprises(self, n: int, chances: Array) -> Array:
+        """(examples, read-out): how the answer's basis differs from the one that was expected."""
+        basis, right = self.bases[n], self.blocks[n].right
+        return basis[np.arange(len(right)), right] - (chances[:, None] @ basis)[:, 0]
+
+    def all_surprises(self, readout: Array) -> Array:
+        ops = self.network.library
+        return ops.xp.concatenate(
+            ops.each(lambda n: self.surprises(n, self.chances(n, readout)), range(len(self.blocks)))
         )
 
-    def attend(self, readout: np.ndarray, curved: slice = slice(0)) -> Sums:
-        """The curvature is estimated from the `curved` blocks."""
-        size, chosen = len(readout), range(len(self.blocks))[curved]
-        padded = np.pad(readout.astype(np.float32), (0, padded_width(size) - size))
+    def _summed(self, block: Examples) -> Array:
+        ops = self.network.library
+        usual = (ops.softmax(block.offsets)[:, None] @ block.candidates)[:, 0]
+        answers = block.candidates[np.arange(len(usual)), block.right]
+        return ops.xp.concatenate([answers - usual, usual, block.queries], axis=1).sum(0)
 
-        def of_block(n: int) -> tuple:
-            candidates, _, offsets, right = self.blocks[n]
-            surprise = np.zeros((len(right), len(padded)), np.float32)
-            spreads = np.empty((offsets.size * (n in chosen), len(padded)), np.float32)
-            learned = self.network.config.learned
-            loss, used = _attend(self.features[n], learned, candidates, offsets, right, padded, surprise, spreads)
-            return loss, surprise.sum(0, float), np.square(surprise).sum(0, float), spreads[:used].T @ spreads[:used]
-
-        parts = each_in_parallel(of_block, range(len(self.blocks)))
-        loss, surprise, squared, curvature = (np.sum(column, 0) for column in zip(*parts, strict=True))
-        scale = self.count / max(sum(len(self.blocks[n].right) for n in chosen), 1)
-        return Sums(loss, surprise[:size], squared[:size], scale * curvature[:size, :size].astype(float))
+    def _basis(self, block: Examples) -> Array:
+        ops = self.network.library
+        return ops.xp.concatenate(
+            [*self._fixed.hidden(*block[:3], ops.constant(self.context)), block.candidates], axis=2
+        )
 
 
 def read(lesson: Lesson) -> Reading:
-    w, count = lesson.network.weights, lesson.count
-    if not count:
+    """In each round it attends over every example's candidates, sees how the answer differs, and moves its read-out."""
+    if not lesson.count:
         return lesson.network.blank()
-    readout, move, mixing = w["readout"], 0, np.eye(len(w["readout"])) + w["mixing"]
+    return Reading(lesson.context, (_by_slope if lesson.network.config.generation == 1 else _by_regression)(lesson))
+
+
+def _by_slope(lesson: Lesson) -> Array:
+    """Steps of gradient descent, whose sizes and directions were pretrained."""
+    network, count = lesson.network, lesson.count
+    ops, xp, w, basis = network.library, network.library.xp, network.weights, network.basis
+    readout, move, mixing = network.blank().readout, 0, (xp.diag(0 * w["doubt"] + 1) + w["mixing"])[basis]
     for size, momentum in zip(w["step_sizes"], w["momentum"], strict=True):
-        sums = lesson.attend(readout)
-        spread = np.sqrt(sums.squared_surprise / count + 0.01)
-        message = (sums.surprise / (count + 50 * np.exp(w["doubt"])) / spread) @ mixing @ mixing.T
-        move = move / (1 + np.exp(-momentum)) + 0.05 * np.exp(size) * np.tanh(2 * message) / spread / 2
+        surprises = lesson.all_surprises(readout)
+        spread = ((ops.constant(surprises) ** 2).mean(0) + 0.01) ** 0.5
+        message = (surprises.sum(0) / (count + 50 * xp.exp(w["doubt"][basis])) / spread) @ mixing @ mixing.T
+        move = ops.sigmoid(momentum) * move + 0.05 * xp.exp(size[basis]) * xp.tanh(2 * message) / spread / 2
         readout = readout + move
-    return Reading(lesson.mood, readout.astype(np.float32))
+    return readout
 
 
-def _summed(block: Examples) -> np.ndarray:
-    stands_for = np.exp(block.offsets)
-    usual = (stands_for[:, None] @ block.candidates)[:, 0] / stands_for.sum(1, keepdims=True)
-    answers = block.candidates[np.arange(len(usual)), block.right]
-    return np.hstack([answers - usual, usual, block.queries]).sum(0, float)
-
-
-@kernel
-def _attend(
-    features: np.ndarray,
-    learned: int,
-    candidates: np.ndarray,
-    offsets: np.ndarray,
-    right: np.ndarray,
-    readout: np.ndarray,
-    surprise: np.ndarray,
-    spreads: np.ndarray,
-) -> tuple[float, int]:
-    """The loss, and the rows of `spreads` that were filled: their products with themselves sum to the curvature."""
-    basis, chances = np.zeros((offsets.shape[1], len(readout)), np.float32), np.empty(offsets.shape[1], np.float32)
-    loss, used = 0.0, 0
-    for n, answer in enumerate(right):
-        for place in range(len(basis)):
-            _join(features[n, place, :learned], candidates[n, place], basis[place])
-            chances[place] = dot(readout, basis[place]) + offsets[n, place]
-        loss -= chances[answer]
-        loss += softmax(chances)
-        for place in range(len(basis)):
-            add_row(surprise[n], -chances[place], basis[place])
-        for place in range(len(basis) if len(spreads) else 0):
-            if chances[place] > 1e-4:
-                spreads[used] = 0
-                add_row(spreads[used], np.sqrt(chances[place]), basis[place])
-                add_row(spreads[used], np.sqrt(chances[place]), surprise[n])
-                used += 1
-        add_row(surprise[n], f4(1), basis[answer])
-    return loss, used
-
-
-@step
-def _join(features: np.ndarray, evidence: np.ndarray, out: np.ndarray) -> None:
-    for at in range(u8(0), u8(len(features))):
-        out[at] = features[at]
-    rest = out[len(features) :]
-    for at in range(0, CANDIDATE_WIDTH, LANES):
-        start = min(at, CANDIDATE_WIDTH - LANES)
-        store(rest, start, load(evidence, start))
+def _by_regression(lesson: Lesson) -> Array:
+    """Each step is a ridge regression on the surprises. The sizes, and each weight's ridge, were pretrained."""
+    network = lesson.network
+    ops, xp, w = network.library, network.library.xp, network.weights
+    readout = prior = network.blank().readout
+    firmness = FIRMEST * ops.sigmoid(w["doubt"][network.basis])
+    for size in w["step_sizes"]:
+        surprises = lesson.all_surprises(readout)
+        fixed = ops.constant(surprises)
+        ridge = firmness * ((fixed**2).mean(0) + LEAST_SPREAD)
+        slope = surprises.sum(0) - ridge * (readout - prior)
+        readout = readout + xp.exp(size) * xp.linalg.solve(fixed.T @ fixed + xp.diag(ridge), slope)
+    return readout

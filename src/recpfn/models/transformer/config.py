@@ -1,4 +1,4 @@
-"""The shapes of the two networks, as recipes and checkpoints state them."""
+"""The transformer's shape, as recipes and checkpoints state it."""
 
 from typing import Literal, Self
 
@@ -6,8 +6,8 @@ import numpy as np
 from pydantic import model_validator
 
 from recpfn.data.encoder import DEFAULT_ENCODER
+from recpfn.data.vectors import unit, whiten
 from recpfn.settings import Settings
-from recpfn.vectors import unit, whiten
 
 SIZES: dict[str, dict[str, int]] = {
     "base": {"blocks": 6, "heads": 8},
@@ -61,11 +61,3 @@ class TransformerConfig(Settings):
             rotation = np.linalg.qr(np.random.default_rng(0).standard_normal((self.embedding_width,) * 2))[0]
             vectors = whiten(vectors, self.embedding_width, power=1) @ rotation.astype(np.float32)
         return unit(unit(vectors) + random * np.where(vectors.any(1), self.fingerprint, 1)[:, None].astype(np.float32))
-
-
-class EvidenceConfig(Settings):
-    kind: Literal["evidence"] = "evidence"
-    hidden: int = 64
-    learned: int = 32  # features that the read-out weighs beside the raw evidence
-    mood: int = 16
-    rounds: int = 4

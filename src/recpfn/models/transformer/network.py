@@ -5,8 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from recpfn.networks.attention import TypeA, TypeB, hard_alibi_mask
-from recpfn.networks.config import TransformerConfig
+from recpfn.models.transformer.attention import TypeA, TypeB, hard_alibi_mask
+from recpfn.models.transformer.config import TransformerConfig
 
 
 class Block(nn.Module):

@@ -4,8 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from recpfn.networks.transformer import Transformer
-from recpfn.sequences import Sequences, offsets_of
+from recpfn.data.sequences import Sequences, offsets_of
+from recpfn.models.transformer.network import Transformer
 
 BYTES = 256 << 20
 WINDOWS_AT_ONCE = 64

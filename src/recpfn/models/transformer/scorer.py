@@ -10,16 +10,17 @@ import numpy as np
 import torch
 from pydantic import Field, PositiveInt
 
-from recpfn.context.selector import WINDOW, SupportSelector
+from recpfn._native.threads import blocks_of
+from recpfn.data.sequences import Sequences
+from recpfn.data.source import Source
+from recpfn.data.vectors import unit
 from recpfn.errors import DataError, DataWarning
-from recpfn.networks.transformer import Transformer
-from recpfn.ranking.dense import retrieve
-from recpfn.ranking.offers import OfferCache
-from recpfn.ranking.scorer import Learned, Queries, Scored
-from recpfn.sequences import Sequences
+from recpfn.models.scorer import Learned, Queries, Scored
+from recpfn.models.transformer.network import Transformer
+from recpfn.models.transformer.offers import OfferCache
+from recpfn.models.transformer.selector import WINDOW, SupportSelector
+from recpfn.retrieval.dense import retrieve
 from recpfn.settings import Settings
-from recpfn.threads import blocks_of
-from recpfn.vectors import unit
 
 SUPPORTS_AT_ONCE = 256
 _CACHING = threading.Lock()  # not the scorer's own, which could then not be copied
@@ -33,13 +34,13 @@ class TransformerOptions(Settings):
 
 
 class TransformerScorer:
-    uses_vectors = True
+    uses_vectors, reads_everything = True, False
 
     def __init__(self, network: Transformer, options: TransformerOptions, device: torch.device, seed: int) -> None:
         self.network, self.options, self.device, self.seed = network.to(device), options, device, seed
 
-    def fit(self, log: Sequences, n_items: int, vectors: np.ndarray | None, learned: Learned | None = None) -> None:
-        config = self.network.config
+    def fit(self, source: Source, learned: Learned | None = None) -> None:
+        config, log, n_items, vectors = self.network.config, source.log, source.n_items, source.side.vectors
         if vectors is None:
             vectors = np.zeros((n_items, config.embedding_width), np.float32)
             if learned is None:

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 import scipy.sparse as sp
-from numba import njit
 
-from recpfn.sequences import Sequences, offsets_of
-from recpfn.threads import in_parallel
+from recpfn._native.kernels import allocating_kernel
+from recpfn._native.threads import in_parallel
+from recpfn.data.sequences import Sequences, offsets_of
 
 WINDOW, STRIDE = 15, 7
 
@@ -45,7 +45,7 @@ class SupportSelector:
         return items
 
 
-@njit(cache=True, nogil=True)
+@allocating_kernel
 def _select(
     index_offsets: np.ndarray,
     index: np.ndarray,

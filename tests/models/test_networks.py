@@ -8,7 +8,7 @@ from samples import lists, log_of, random_sequences, ring, vectors
 
 from benchmarks.speed.shops import SHAPES, shaped
 from recpfn import DataWarning, RecPFN, evaluate
-from recpfn.vectors import unit
+from recpfn.data.vectors import unit
 
 STEPS = {n: [f"i{n}"] for n in range(40)}
 
@@ -91,8 +91,8 @@ def test_a_long_history_gets_twice_the_candidates_whatever_its_batch():
 
 @pytest.mark.parametrize("cache_bytes", [1, 1 << 28])
 def test_the_transformers_cache_gives_the_plain_forward_pass(cache_bytes, monkeypatch):
-    monkeypatch.setattr("recpfn.ranking.offers.BYTES", cache_bytes)
-    scorer = RecPFN("transformer").fit(ring(length=12), embeddings=vectors(41))._state.ranker.scorer
+    monkeypatch.setattr("recpfn.models.transformer.offers.BYTES", cache_bytes)
+    scorer = RecPFN("transformer").fit(ring(length=12), embeddings=vectors(41)).snapshot.fitted.scorer
     histories = random_sequences(41, 70, 15)
     tensors = map(torch.from_numpy, (histories.padded(15), scorer.supports_of(histories)))
     expected = unit(scorer.network.predict(scorer.table, *tensors).numpy())
@@ -102,7 +102,7 @@ def test_the_transformers_cache_gives_the_plain_forward_pass(cache_bytes, monkey
 
 @pytest.mark.parametrize("shape", SHAPES)
 def test_awkward_shapes_give_full_lists_through_the_approximate_index(shape, monkeypatch):
-    monkeypatch.setattr("recpfn.context.neighbours.EXACT_UP_TO", 100)
+    monkeypatch.setattr("recpfn.tables.neighbours.EXACT_UP_TO", 100)
     events, embeddings = shaped(shape, 12_000)
     recommender = RecPFN(model_options={"examples": 200}).fit(events, embeddings=embeddings)
     found = recommender.recommend(recommender.users[:1], exclude_seen=False)

@@ -1,0 +1,1 @@
+"""The models: each with its network, scorer and weights."""

@@ -1,0 +1,1 @@
+"""The default model: a network that weighs the evidence for each candidate."""

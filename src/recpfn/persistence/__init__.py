@@ -1,0 +1,1 @@
+"""Saved folders, checkpoints, and the migrations from their earlier versions."""

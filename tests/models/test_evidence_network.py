@@ -1,0 +1,90 @@
+import numpy as np
+import pytest
+import torch
+from scipy.special import log_softmax
+
+from recpfn.models.evidence.calibration import calibrate
+from recpfn.models.evidence.config import EvidenceConfig
+from recpfn.models.evidence.examples import ABSENT, Examples
+from recpfn.models.evidence.network import Network
+from recpfn.models.evidence.parameters import EvidenceNetwork
+from recpfn.models.evidence.reading import Lesson, read
+from recpfn.persistence.checkpoint import SHIPPED, Checkpoint
+
+COLUMNS = np.arange(60)
+
+
+@pytest.fixture(scope="module", params=["evidence", "evidence-1"])
+def network(request):
+    checkpoint = Checkpoint.read(SHIPPED[request.param])
+    return Network(checkpoint.config, checkpoint.weights, COLUMNS)
+
+
+def examples(network, count, telling, seed=0):
+    """Only the evidence in column `telling` gives the answer away."""
+    rng = np.random.default_rng(seed)
+    candidates, right = 0.1 * rng.random((count, 40, len(COLUMNS)), np.float32), rng.integers(40, size=count)
+    candidates[np.arange(count), right, telling] += 1
+    return Examples(
+        candidates, np.zeros((count, len(network.config.query_features)), "f4"), np.zeros((count, 40), "f4"), right
+    )
+
+
+def loss(network, asked, reading):
+    return -log_softmax(network.logits(*asked[:3], reading), 1)[np.arange(len(asked.right)), asked.right].mean()
+
+
+def lesson_of(network, supports):
+    return Lesson(network, [supports.take(slice(n, n + 100)) for n in range(0, len(supports.right), 100)])
+
+
+def calibrated(network, supports):
+    return calibrate(lesson := lesson_of(network, supports), read(lesson))
+
+
+@pytest.mark.parametrize("generation", [1, 2])
+def test_numpy_and_pytorch_agree_and_absent_columns_count_as_zeros(generation):
+    torch.manual_seed(0)
+    module = EvidenceNetwork(EvidenceConfig(generation=generation, hidden=20, learned=7, context=3, heads=2))
+    ours = Network(module.config, {name: value.numpy() for name, value in module.state_dict().items()}, COLUMNS)
+    supports = examples(ours, 150, telling=2)
+    supports.queries[:], supports.offsets[::2, 30:] = np.random.default_rng(0).random(supports.queries.shape), ABSENT
+    supports = supports.take(supports.right < 30)
+    whole = Examples(
+        *map(torch.from_numpy, supports._replace(candidates=np.pad(supports.candidates, [(0, 0), (0, 0), (0, 43)])))
+    )
+    theirs = module.requires_grad_(False).on(np.arange(103))
+    expected = theirs.logits(*whole[:3], read(Lesson(theirs, [whole])))
+    np.testing.assert_allclose(ours.logits(*supports[:3], read(lesson_of(ours, supports))), expected, atol=1e-3)
+
+
+def test_calibration_from_a_sample_of_the_curvature_finds_the_same_mode(network, monkeypatch):
+    supports, asked = examples(network, 1200, telling=2), examples(network, 200, telling=2, seed=1)
+    supports.right[::2] = 0
+    exact = loss(network, asked, calibrated(network, supports))
+    monkeypatch.setattr("recpfn.models.evidence.calibration.CURVED", 400)
+    assert loss(network, asked, calibrated(network, supports)) == pytest.approx(exact, rel=0.02)
+
+
+def test_reading_and_then_calibration_find_the_evidence_that_counts(network):
+    supports, asked = examples(network, 600, telling=2), examples(network, 200, telling=2, seed=1)
+    own, foreign = read(lesson_of(network, supports)), read(lesson_of(network, examples(network, 600, telling=7)))
+    assert (
+        loss(network, asked, calibrated(network, supports)) < loss(network, asked, own) < loss(network, asked, foreign)
+    )
+
+
+def test_fewer_examples_stay_nearer_to_the_prior(network):
+    def distance(count):
+        few = examples(network, 600, telling=2).take(slice(count))
+        return np.linalg.norm(calibrated(network, few).readout - network.blank().readout)
+
+    assert 0 == distance(0) < distance(1) < distance(30) < distance(600)
+
+
+def test_the_order_of_examples_does_not_matter(network):
+    supports = examples(network, 150, telling=2)
+    for ours, theirs in zip(
+        *(read(lesson_of(network, own)) for own in (supports, supports.take(np.arange(150)[::-1]))), strict=True
+    ):
+        np.testing.assert_allclose(ours, theirs, atol=1e-3)
