@@ -1,12 +1,12 @@
 # TORCH_INDEX names another package index for PyTorch, such as one of its CPU-only builds.
 PYTHON ?= python3
-TORCH = torch==2.13.0
 BIN = .venv/bin
+INSTALL = $(BIN)/pip install --quiet --constraint requirements.lock
 
-.PHONY: demo test lint
+.PHONY: demo test lint lock
 
-demo: .venv/installed
-	$(BIN)/recpfn demo
+demo: .venv-demo/installed
+	.venv-demo/bin/recpfn demo
 
 test: .venv/installed
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
@@ -16,8 +16,16 @@ lint: .venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-.venv/installed: pyproject.toml
+lock:
+	$(BIN)/pip freeze --exclude-editable | sed 's/+cpu$$//' > requirements.lock
+
+.venv-demo/installed: slim/pyproject.toml
+	$(PYTHON) -m venv .venv-demo
+	.venv-demo/bin/pip install --quiet --editable './slim[demo]'
+	touch $@
+
+.venv/installed: pyproject.toml requirements.lock
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --no-compile $(TORCH) $(if $(TORCH_INDEX),--index-url $(TORCH_INDEX))
-	$(BIN)/pip install --quiet --no-compile $(TORCH) --editable '.[demo,dev,plot,ray,serve]'
+	$(INSTALL) --no-compile torch $(if $(TORCH_INDEX),--index-url $(TORCH_INDEX))
+	$(INSTALL) --no-compile --editable '.[demo,dev,plot,ray,serve]'
 	touch $@

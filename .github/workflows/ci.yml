@@ -1,0 +1,20 @@
+name: CI
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+jobs:
+  check:
+    runs-on: ubuntu-latest
+    container: python:3.11-bookworm  # as root and on Debian, where .ci/run installs Chromium
+    timeout-minutes: 20
+    env:
+      TORCH_INDEX: ${{ vars.TORCH_INDEX }}  # optional: an index of CPU-only builds saves some gigabytes
+    steps:
+      - uses: actions/checkout@v4
+      - run: bash .ci/run
