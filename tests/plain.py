@@ -96,13 +96,13 @@ def profiles(array):
 
 
 @cache
-def _gatherer():
+def gatherer_of_all():
     features, of_query = names_in([group.name for group in GROUPS])
     return Gatherer(Plan.named(features, of_query, [retriever.name for retriever in RETRIEVERS]), tables())
 
 
 def gather(query, count=200, barred=(), gatherer=None):
-    gatherer = gatherer or _gatherer()
+    gatherer = gatherer or gatherer_of_all()
     history = Sequences(
         np.array([0, len(query.items)]), query.items, query.times, None, query.types, query.orders, query.disliked
     )
@@ -113,7 +113,7 @@ def gather(query, count=200, barred=(), gatherer=None):
 
 def evidence(query):
     """{name: (items, size)}, with counts back on their own scale; and {name: value} of the query."""
-    found, plan, by_name = gather(query), _gatherer().plan, {}
+    found, plan, by_name = gather(query), gatherer_of_all().plan, {}
     for (group, name, _), values in zip(
         plan.features, found.candidates[0, np.argsort(found.items[0, :N])].T, strict=True
     ):

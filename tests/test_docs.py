@@ -1,11 +1,16 @@
 """The examples of the manual run, page by page and in order, on the files of docs/examples."""
 
+import doctest
+import inspect
 import re
 import shlex
 import shutil
 from pathlib import Path
+from typing import Any
 
 import pytest
+
+from recpfn import RecPFN, evaluate, read_events, read_items
 
 ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"
@@ -28,7 +33,9 @@ def test_the_examples_run(page, command, tmp_path):
             assert (program, status) == ("recpfn", 0), errors
 
 
-@pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(DOCS.glob("*.md"))], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(DOCS.glob("*.md"))], ids=lambda page: page.name
+)
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
         path = page.parent / target if target else page
@@ -36,3 +43,17 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.M)
             assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
+PUBLIC = [RecPFN, read_events, read_items, evaluate]
+PUBLIC += [getattr(RecPFN, name) for name in vars(RecPFN) if name[0] != "_" and callable(getattr(RecPFN, name))]
+
+
+@pytest.mark.filterwarnings("ignore::recpfn.DataWarning")
+@pytest.mark.parametrize("public", PUBLIC, ids=lambda public: public.__name__)
+def test_a_public_docstring_has_an_example_that_holds_and_its_parameters_have_real_types(public, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(DOCS / "examples", tmp_path / "examples"))
+    names = {own.__name__: own for own in PUBLIC[:4]} | {"rec": RecPFN().fit("events.csv", "items.csv")}
+    failed, tried = doctest.DocTestRunner().run(doctest.DocTestParser().get_doctest(public.__doc__, names, "", "", 0))
+    assert tried and not failed and "Args:" in public.__doc__
+    assert Any not in [parameter.annotation for parameter in inspect.signature(public).parameters.values()]

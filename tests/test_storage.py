@@ -5,12 +5,17 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 from samples import lists, log_of, ring
 
 from recpfn import DataError, RecPFN
 from recpfn.data import neural_encoder
 from recpfn.persistence import saved, storage
+from recpfn.persistence.checkpoint import SHIPPED, Checkpoint
+from recpfn.tables import sketches
 from recpfn.pretrain.recipe import Recipe
 from recpfn.pretrain.run import pretrain
 
@@ -114,3 +119,65 @@ def test_large_files_are_mapped_and_verify_finds_their_damage(tmp_path, monkeypa
 def test_a_saved_folder_answers_without_pytorch():
     script = "import sys, recpfn; recpfn.RecPFN.load(sys.argv[1]).recommend(); sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script, FIXTURES / "recommender-2"]).returncode == 0
+
+
+def test_a_patched_folder_of_format_2_answers_as_it_did():
+    recommender = RecPFN.load(FIXTURES / "recommender-2-patched")
+    expected = pl.read_parquet(FIXTURES / "recommender-2-patched.parquet")
+    assert_frame_equal(
+        recommender.recommend(expected["user_id"].unique(maintain_order=True), k=3), expected, rel_tol=0.01
+    )
+
+
+def test_an_old_folder_moves_to_this_releases_network_and_encoder(tmp_path, command):
+    old = shutil.copytree(FIXTURES / "recommender-2", tmp_path / "old")
+    assert RecPFN.load(old).refresh().snapshot.fitted.model.checkpoint.config.generation == 1
+    assert command("update", old, "--model", "evidence")[0] == 0
+    moved = RecPFN.load(old)
+    model, titles = moved.snapshot.fitted.model, RecPFN.load(FIXTURES / "recommender-2").titles
+    assert (model.checkpoint.config.generation, model.encoder.name, moved.titles) == (2, "lexical", titles)
+    assert moved.snapshot.data.vectors.shape[1] == 768 and moved.recommend(k=1)["source"][0] == "model"
+
+
+def test_saved_tables_are_used_unless_they_are_stale(tmp_path, monkeypatch):
+    (recommender := RecPFN().fit(ring())).save(tmp_path)
+    built, factors = [], sketches.right_factors
+    monkeypatch.setattr(sketches, "right_factors", lambda matrix: built.append(1) or factors(matrix))
+    assert RecPFN.load(tmp_path).recommend().equals(recommender.recommend()) and not built
+    monkeypatch.setattr("recpfn.tables.table.source_digest", lambda _: "upgraded")
+    assert RecPFN.load(tmp_path).recommend().equals(recommender.recommend()) and built
+
+
+def test_a_folder_keeps_all_columns_of_the_log_until_their_user_is_removed(tmp_path):
+    events = log_of({"ann": "ab", "bob": "ba"}, clock=True).with_columns(
+        event_type=pl.Series(["view", "buy"] * 2), order_id=pl.Series([None, 7, None, 8]), price=2.5, note="user_id"
+    )
+    users = pl.DataFrame({"user_id": ["ann", "bob"], "city": ["Graz", "Linz"]})
+    RecPFN().fit(events[:3], users=users).update(events[3:].with_columns(coupon=pl.lit("X"))).save(tmp_path)
+    data = RecPFN.load(tmp_path).remove_users(["ann"]).snapshot.data
+    assert data.details.rows() == [("view", None, 2.5, "bob", None), ("buy", "8", 2.5, "bob", "X")]
+    assert data.user_table.rows() == [("bob", "Linz")]
+
+
+def test_a_checkpoint_gets_its_features_by_name_and_refuses_what_does_not_fit(tmp_path):
+    first = Checkpoint.read(SHIPPED["evidence-1"])
+    names, weights = list(first.config.features), {name: value.copy() for name, value in first.weights.items()}
+    names[1:3], pair = names[2:0:-1], np.array([25, 26])  # votes and next_cosine change places, with their weights
+    for name, places in (("first.weight", [pair]), ("mood.0.weight", [pair, 103 + pair])):
+        for own in places:
+            weights[name][:, own] = weights[name][:, own[::-1]]
+    for name in ("readout", "doubt", "step_sizes", "mixing"):
+        weights[name][..., 32 + pair] = weights[name][..., 32 + pair[::-1]]
+    weights["mixing"][32 + pair] = weights["mixing"][32 + pair[::-1]]
+
+    def opened(features):
+        Checkpoint(first.config.model_copy(update={"features": tuple(features)}), weights, {}).write(tmp_path)
+        return RecPFN(tmp_path)
+
+    assert_frame_equal(
+        opened(names).fit(ring()).recommend(k=2), RecPFN("evidence-1").fit(ring()).recommend(k=2), rel_tol=0.01
+    )
+    with pytest.raises(DataError, match="lacks the features 'horoscope'"):
+        opened([*names[:-1], "horoscope"])
+    with pytest.raises(DataError, match="does not fit"):
+        opened(names[:-1])

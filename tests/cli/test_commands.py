@@ -121,3 +121,21 @@ def test_a_file_of_histories_may_have_empty_rows(command, tmp_path):
     (tmp_path / "asked.csv").write_text("query_id;item_id\nx;a\n;\ny;b\n\n\n")
     found = pl.read_csv(io.StringIO(command("recommend", *MARKOV, "--histories", "asked.csv", "-k", "1")[1]))
     assert lists(found) == {"x": ["b"], "y": ["c"]}
+
+
+def test_the_flags_for_types_orders_dislikes_and_users(command):
+    rows = ["who,what,kind,bill,stars,device"]
+    for user in range(40):
+        rows += [
+            f"u{user},a,look,,5,d{user % 2}",
+            f"u{user},b,buy,o{user},5,d{user % 2}",
+            f"u{user},c,buy,o{user},1,d{user % 2}",
+        ]
+    Path("log.csv").write_text("\n".join([*rows, "u0,d,look,,5,d0"]))
+    Path("users.csv").write_text("who,city\nu0,Graz\nu1,Linz\n")
+    reading = "--user who --item what --event kind --order bill --rating stars --liked-from 3 --users users.csv"
+    assert command("fit", "log.csv", *reading.split(), "-o", "shop")[0] == 0
+    asking = "--for-user u1 --target buy --exclude-seen buy --horizon step --context city=Graz --context device=d0"
+    status, output, _ = command("recommend", "shop", *asking.split())
+    assert (status, sorted(line.split(",")[1] for line in output.splitlines()[1:])) == (0, ["a", "d"])
+    assert "--horizon" in command("recommend", "shop", "--after", "a", "--horizon", "visit")[2]
