@@ -3,12 +3,15 @@ import os
 import pytest
 from hypothesis import settings
 
+from recpfn.io.files import cache_path
+
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 
 
 @pytest.fixture(scope="session", autouse=True)
 def own_cache(tmp_path_factory):
+    os.environ.setdefault("NUMBA_CACHE_DIR", str(cache_path()))  # the kernels are shared, and the titles' vectors not
     os.environ["RECPFN_CACHE"] = str(tmp_path_factory.mktemp("cache"))
 
 

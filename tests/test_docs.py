@@ -17,7 +17,7 @@ DOCS = ROOT / "docs"
 
 
 @pytest.mark.filterwarnings("ignore::recpfn.DataWarning")
-@pytest.mark.parametrize("page", ["guide", "input", "reference", "evaluation", "pretraining"])
+@pytest.mark.parametrize("page", ["guide", "input", "reference", "questions", "evaluation", "pretraining"])
 def test_the_examples_run(page, command, tmp_path):
     shutil.copytree(DOCS / "examples", tmp_path, dirs_exist_ok=True)
     blocks = re.findall(r"^```(sh|python)\n(.*?)^```", (DOCS / f"{page}.md").read_text("utf-8"), re.M | re.S)
@@ -42,7 +42,7 @@ def test_links_lead_somewhere(page):
         assert path.exists(), target
         if anchor:
             headings = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.M)
-            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
 PUBLIC = [RecPFN, read_events, read_items, evaluate]

@@ -15,9 +15,9 @@ from recpfn import DataError, RecPFN
 from recpfn.data import neural_encoder
 from recpfn.persistence import saved, storage
 from recpfn.persistence.checkpoint import SHIPPED, Checkpoint
-from recpfn.tables import sketches
 from recpfn.pretrain.recipe import Recipe
 from recpfn.pretrain.run import pretrain
+from recpfn.tables import sketches
 
 FIXTURES = Path(__file__).parent / "fixtures"
 KILLED_SAVE = """

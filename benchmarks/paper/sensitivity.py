@@ -71,7 +71,7 @@ def _world(lab: Lab, kind: str, fixed: dict[str, float], seed: int) -> list[floa
     histories, answers = asked.spans(asked.offsets[:-1], asked.offsets[1:] - 1), asked.tails(1).items
     chances = np.stack([dynamics.next_probabilities(histories[n]) for n in range(queries)])
     ranks = [1 + np.nonzero(np.argsort(-chances, 1, kind="stable")[:, :10] == answers[:, None])[1]]
-    for model in ("evidence", "transformer", lab.work / "runs" / "base"):
+    for model in ("evidence-1", "transformer", lab.work / "runs" / "base"):
         scorer = _model(model, lab.device).new_scorer()
         scorer.fit(Source(log, n_items, PlainSide(vectors if isinstance(model, str) else vectors[:, :WIDTH])))
         ranked = Ranker(scorer, log.popularity(n_items)).rank(Request(histories, 10, False, histories.tails(0)))

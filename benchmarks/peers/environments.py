@@ -19,7 +19,7 @@ def peers_python(work: Path, package: str) -> Path:
     return python
 
 
-def run(*command: object, threads: int = 1) -> str:
+def run(*command: object, threads: int = 1, **more: str) -> str:
     """What the command printed."""
-    settings = os.environ | dict.fromkeys(THREAD_SETTINGS, str(threads))
+    settings = os.environ | dict.fromkeys(THREAD_SETTINGS, str(threads)) | more
     return subprocess.check_output([*map(str, command)], cwd=ROOT, env=settings, text=True)

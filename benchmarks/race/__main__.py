@@ -18,6 +18,7 @@ def main() -> None:
     parser.add_argument("--work", type=Path, default=ROOT / "runs" / "race", help="where the results are kept")
     parser.add_argument("--races", nargs="+", choices=RACES, default=list(RACES))
     parser.add_argument("--only", nargs="+", choices=[*OURS, *BASELINES, *PEERS], help="run these, and do not report")
+    parser.add_argument("--network", default="evidence", help="the one that races; give each a --work of its own")
     options = parser.parse_args()
     work = options.work.resolve()
     python = peers_python(work, "rectools")
@@ -32,7 +33,7 @@ def main() -> None:
             if name in PEERS:
                 run(python, "-m", f"benchmarks.peers.{name}", folder)
             else:
-                run(sys.executable, "-m", "benchmarks.race.ours", folder, name)
+                run(sys.executable, "-m", "benchmarks.race.ours", folder, name, options.network)
     if not options.only:
         from benchmarks.race.results import report
 

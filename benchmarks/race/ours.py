@@ -1,4 +1,4 @@
-"""One of recpfn's models on one race, in a process of its own: python -m benchmarks.race.ours FOLDER MODEL."""
+"""One of recpfn's models on one race, in a process of its own: python -m benchmarks.race.ours FOLDER NAME NETWORK."""
 
 import json
 import os
@@ -10,16 +10,18 @@ from time import process_time
 import polars as pl
 
 from benchmarks.peers.record import write_result
+from benchmarks.race.course import OURS
 from recpfn import RecPFN, read_items
 from recpfn.data.encoder import encode
+from recpfn.io.files import cache_path
 
 
-def run(folder: Path, name: str) -> None:
+def run(folder: Path, name: str, network: str) -> None:
     course = json.loads((folder / "course.json").read_bytes())
-    model = RecPFN("evidence", calibrate=False) if name == "uncalibrated" else RecPFN(name)
+    model = RecPFN(network, calibrate=name == "evidence") if name in OURS else RecPFN(name)
     items = read_items(folder / "items.parquet") if (folder / "items.parquet").exists() else None
     details = {}
-    if items is not None and name == "evidence":
+    if items is not None and name == "evidence" and network != "evidence":  # the lexical encoder is timed with the fit
         started = process_time()
         encode(list(items.titles.values()))
         details["encoding_seconds"] = process_time() - started
@@ -38,6 +40,7 @@ def run(folder: Path, name: str) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as empty_cache:
+        os.environ.setdefault("NUMBA_CACHE_DIR", str(cache_path()))
         if sys.argv[2] == "evidence":  # so that the encoding is timed in full
             os.environ["RECPFN_CACHE"] = empty_cache
-        run(Path(sys.argv[1]), sys.argv[2])
+        run(Path(sys.argv[1]), *sys.argv[2:])

@@ -8,11 +8,12 @@ from pathlib import Path
 from benchmarks.parts import parser_for, run_parts
 from benchmarks.speed.bench import Bench
 from benchmarks.speed.growth import scale, shapes
+from benchmarks.speed.release import release, rules, titles
 from benchmarks.speed.rivalry import jobs, queries
 from benchmarks.speed.service import service, soak
 from benchmarks.speed.text import encoder, neighbours, transformer
 
-PARTS = (jobs, scale, queries, shapes, neighbours, encoder, transformer, service, soak)
+PARTS = (release, titles, rules, jobs, scale, queries, shapes, neighbours, encoder, transformer, service, soak)
 
 if __name__ == "__main__":
     parser = parser_for(__doc__, PARTS, "speed")

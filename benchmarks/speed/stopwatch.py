@@ -13,10 +13,12 @@ from benchmarks.speed.shops import START, YEAR, shaped, shop
 from recpfn import RecPFN
 
 
-def _warm_up() -> None:
+def _warm_up(model: str = "evidence") -> None:
     """Loads the compiled kernels, which stands to recpfn as importing PyTorch does to SASRec. Neither is timed."""
     log = shop(2000, 100)
-    RecPFN().fit(log, embeddings=dict(enumerate(np.eye(100)))).update(log.head(1)).recommend()
+    RecPFN(model).fit(log, {n: f"Thing {n % 7}" for n in range(100)}, dict(enumerate(np.eye(100)))).update(
+        log.head(1)
+    ).recommend()
 
 
 def whole_job(race: str) -> dict[str, float]:
@@ -56,6 +58,50 @@ def queries(folder: str, histories: str) -> dict[str, float]:
     recommender.recommend(recommender.users.sample(10_000, seed=1))
     rate = 10_000 / seconds_of(recommender.recommend_next, asked)
     return {"rate": rate, "one": median(seconds_of(recommender.recommend_next, history) for history in lists[:500])}
+
+
+def beside(model: str, real: str, large: str) -> dict[str, float]:
+    """It uses only what every release has."""
+    _warm_up(model)
+    recommender = RecPFN(model).fit(Path(real, "events.parquet"))
+    users = recommender.users.sample(10_000, seed=0)
+    lists = [recommender.history(user) for user in users]
+    asked = pl.DataFrame({"query_id": users, "item_id": lists}).explode("item_id")
+    recommender.recommend_next(lists[0])
+    costs = {"10,000 queries, s": min(seconds_of(recommender.recommend_next, asked) for _ in range(2))}
+    costs["one query, ms"] = 1000 * median(seconds_of(recommender.recommend_next, own) for own in lists[:2000])
+    costs["large fit, s"] = seconds_of(lambda: RecPFN(model).fit(large).recommend_next([1, 2, 3]))
+    return costs | {"its peak, GiB": peak_mib() / 1024}
+
+
+def first_run(model: str) -> float:
+    """A small log with a clock and titles, from an empty cache of kernels."""
+    log, titles = shop(2000, 100), {n: f"Thing {n % 7}" for n in range(100)}
+    return seconds_of(lambda: RecPFN(model).fit(log, titles, dict(enumerate(np.eye(100)))).recommend())
+
+
+def with_and_without_titles(folder: str) -> list[float]:
+    _warm_up()
+    events = Path(folder, "events.parquet")
+    return [
+        seconds_of(lambda own: RecPFN().fit(events, own).recommend(), x) for x in (Path(folder, "items.parquet"), None)
+    ]
+
+
+def rules() -> dict[str, float]:
+    size = 1_000_000
+    log, n = shop(11 * size, size), pl.int_range(size)
+    recommender = RecPFN().fit(log, pl.select(item_id=n, price=n * 7919 % 100, in_stock=n % 3 > 0))
+    users, where = recommender.users.sample(300, seed=0).to_list(), {"price": {"<": 50}, "in_stock": True}
+    items = log["item_id"].sample(9, seed=0).to_list()
+    calls = {
+        "no filter": (users, lambda user: recommender.recommend([user])),
+        "a repeated filter": (users, lambda user: recommender.recommend([user], where=where)),
+        "an audience of 1,000": (items, lambda item: recommender.recommend_users([item])),
+    }
+    for _ in range(2):  # the first turn brings the tables into the processor's cache, for all alike
+        found = {name: 1000 * median(seconds_of(call, x) for x in own) for name, (own, call) in calls.items()}
+    return {"users": len(recommender.users)} | found
 
 
 def shape(name: str, events: str) -> dict[str, float]:

@@ -1,8 +1,8 @@
 """RecPFN, the public face: it checks arguments, maps ids, and delegates."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 import numpy as np
 import polars as pl
@@ -21,16 +21,21 @@ from recpfn.data.inputs import (
     Ids,
     ItemLists,
     Lists,
+    Moment,
     Moments,
     OnUnknown,
     PathLike,
+    Question,
+    Relation,
     TableLike,
     Where,
 )
 from recpfn.errors import DataError
 from recpfn.models.model import Model, ModelSettings
 from recpfn.ranking.explanation import Explanation
-from recpfn.ranking.options import ListOptions, report_unknown
+from recpfn.ranking.options import ListOptions
+from recpfn.ranking.placements import Placements, Visit
+from recpfn.ranking.rules import RuleKeywords, Rules, report_unknown
 from recpfn.snapshot import Snapshot
 
 
@@ -121,15 +126,14 @@ class RecPFN:
         *,
         k: int = 10,
         exclude_seen: bool | EventTypes = True,
-        allow: ItemLists | None = None,
-        deny: ItemLists | None = None,
-        where: Where | None = None,
-        cap: Mapping[str, int] | None = None,
         on_unknown: OnUnknown = "warn",
         at: Moments | None = None,
         horizon: Horizon = "auto",
+        after: ItemLists | None = None,
         target: EventTypes | None = None,
         context: Context | None = None,
+        only_seen: bool = False,
+        **rules: Unpack[RuleKeywords],
     ) -> Lists:
         """Lists for the log's users.
 
@@ -137,15 +141,17 @@ class RecPFN:
             users: By default all. One who is not in the log gets what sells now.
             k: The length of each list.
             exclude_seen: Whether to leave out the history's items, or the event types whose items to leave out.
-            allow: The only items to offer: a list, or {user: list}.
-            deny: Items never to offer, in the same forms.
-            where: {catalogue column: value or values}, or a Polars expression on the columns, which are text.
-            cap: {catalogue column: the most of one kind in a list}.
             on_unknown: What to do about unknown users and items: "warn", "ignore" or "raise".
             at: The time of asking: a moment, "now", or {user: moment}. By default the log's end.
             horizon: The next "step" of this visit, or the next "visit". "auto" is the step while a session is open.
+            after: {user: items}, such as an open cart, that are not recorded yet. They are not offered.
             target: The event types to predict. By default all.
             context: Values of the users' columns, as {"device": "phone"}, or {user: such values}.
+            only_seen: Offer the history's own items alone, as those that are due again. It overrides `exclude_seen`.
+            **rules: `allow` and `deny` are a list of items, or {user: list}. `where` is {catalogue column: value,
+                values or {operator: value}}, or a Polars expression on the columns, which are text. `exclude_same`
+                is a column whose value no item may share with the history. `boost` is a list of (filter, factor).
+                `diversity` lies between 0 and 1. `cap` is {column: the most of one kind}, and `pin` is {item: rank}.
 
         Returns:
             A frame of user_id, item_id, score, rank and source.
@@ -154,11 +160,17 @@ class RecPFN:
             >>> rec.recommend(["17"], k=3, where={"in_stock": "yes"})["rank"].to_list()
             [1, 2, 3]
         """
-        options = ListOptions(k, exclude_seen, allow, deny, where, cap, on_unknown, at, horizon, target, context)
+        options = ListOptions(k, Rules(**rules), on_unknown, at, exclude_seen, only_seen, horizon, target, context)
         snapshot = self.snapshot
         asked = snapshot.of_users(users)
-        report_unknown(asked.unknown, "users", "They get best-sellers.", on_unknown, stacklevel=3)
-        return snapshot.lists("user_id", asked, options)
+        report_unknown(
+            asked.unknown,
+            "users",
+            "They get best-sellers." if after is None else "They have no history.",
+            on_unknown,
+            stacklevel=3,
+        )
+        return snapshot.lists("user_id", snapshot.with_carts(asked, after, options), options)
 
     def recommend_next(
         self,
@@ -166,14 +178,12 @@ class RecPFN:
         *,
         k: int = 10,
         exclude_seen: bool | EventTypes = True,
-        allow: ItemLists | None = None,
-        deny: ItemLists | None = None,
-        where: Where | None = None,
-        cap: Mapping[str, int] | None = None,
         on_unknown: OnUnknown = "warn",
         at: Moments | None = None,
         target: EventTypes | None = None,
         context: Context | None = None,
+        only_seen: bool = False,
+        **rules: Unpack[RuleKeywords],
     ) -> Lists:
         """The next step of any histories. The options are those of `recommend`.
 
@@ -189,7 +199,7 @@ class RecPFN:
             >>> rec.recommend_next({"a": ["CO1", "CO2"], "b": ["GA1"]}, k=1)["query_id"].to_list()
             ['a', 'b']
         """
-        options = ListOptions(k, exclude_seen, allow, deny, where, cap, on_unknown, at, None, target, context)
+        options = ListOptions(k, Rules(**rules), on_unknown, at, exclude_seen, only_seen, None, target, context)
         snapshot = self.snapshot
         return _answer(snapshot, "query_id", snapshot.of_histories(histories), options)
 
@@ -198,17 +208,16 @@ class RecPFN:
         items: Ids,
         *,
         k: int = 10,
-        allow: ItemLists | None = None,
-        deny: ItemLists | None = None,
-        where: Where | None = None,
-        cap: Mapping[str, int] | None = None,
         on_unknown: OnUnknown = "warn",
         at: Moments | None = None,
+        relation: Relation = "next",
+        **rules: Unpack[RuleKeywords],
     ) -> Lists:
-        """What follows each item, itself apart. The options are those of `recommend`.
+        """Lists for product pages, each without its own item. The options are those of `recommend`.
 
         Args:
             items: The items to ask about.
+            relation: What comes "next", "similar" items that could take its place, or those bought "together" with it.
 
         Returns:
             A frame of target_item_id, item_id, score, rank and source.
@@ -217,22 +226,133 @@ class RecPFN:
             >>> rec.recommend_to_items(["CA1"], k=3).height
             3
         """
-        options, snapshot = ListOptions(k, True, allow, deny, where, cap, on_unknown, at), self.snapshot
+        options, snapshot = ListOptions(k, Rules(**rules), on_unknown, at, relation=relation), self.snapshot
         return _answer(snapshot, "target_item_id", snapshot.of_items(items), options)
 
+    def recommend_users(
+        self,
+        items: Ids,
+        *,
+        k: int = 1000,
+        exclude_seen: bool | EventTypes = True,
+        target: EventTypes | None = None,
+        among: Where | None = None,
+        on_unknown: OnUnknown = "warn",
+        at: Moment | None = None,
+    ) -> Lists:
+        """Each item's audience: the users most likely to take it. The options are those of `recommend`.
+
+        Args:
+            items: The items of a campaign.
+            k: The size of each audience.
+            exclude_seen: Whether to leave out users who have had the item, or the event types that say so.
+            among: A filter on the users' columns, written as `where` is.
+
+        Returns:
+            A frame of item_id, user_id, score and rank. A score is the chance of taking the item within an eighth of
+            the log's span.
+
+        Example:
+            >>> rec.recommend_users(["CO1"], k=2)["rank"].to_list()
+            [1, 2]
+        """
+        options, snapshot = ListOptions(k, at=at, exclude_seen=exclude_seen, target=target), self.snapshot
+        targets = snapshot.of_items(items)
+        report_unknown(targets.unknown, "items", "They get no audience.", on_unknown, stacklevel=3)
+        return snapshot.returned(snapshot.audience(targets, options, among))
+
+    def trending(
+        self,
+        k: int = 10,
+        *,
+        target: EventTypes | None = None,
+        among: Where | None = None,
+        on_unknown: OnUnknown = "warn",
+        **rules: Unpack[RuleKeywords],
+    ) -> Lists:
+        """The items with the most events of late, over a window that the log decides.
+
+        Args:
+            k: The length of the list.
+            target: The event types that count. By default all.
+            among: A filter on the users' columns, written as `where` is. Only their events count.
+            on_unknown: What to do about unknown items in the rules.
+            **rules: Those of `recommend`.
+
+        Returns:
+            A frame of item_id, score and rank. A score is a count of events, in which old ones have faded.
+
+        Example:
+            >>> rec.trending(3, where={"category": "coffee"}).columns
+            ['item_id', 'score', 'rank']
+        """
+        snapshot = self.snapshot
+        ranked = snapshot.trending(ListOptions(k, Rules(**rules), on_unknown, target=target), among)
+        return snapshot.returned(pl.DataFrame(snapshot.columns(ranked)[: 4 if rules.get("pin") else 3]))
+
+    def place(
+        self,
+        placements: PathLike | Placements,
+        name: str,
+        *,
+        user: Id | None = None,
+        item: Id | None = None,
+        cart: Ids | None = None,
+        found: Iterable[Id] | None = None,
+        context: Context | None = None,
+        at: Moment | None = None,
+    ) -> Lists:
+        """The list of one slot of a site, or those of a page's slots with no item twice.
+
+        Args:
+            placements: A TOML file of slots and pages, or what `Placements.read` gave.
+            name: Of the slot or the page.
+            user: The visitor. With none, or an unknown one, they are a stranger.
+            item: The page's item, for the questions next, similar and together.
+            cart: The open cart, for the question cart.
+            found: A search's results, for the question search.
+            context: As for `recommend`, and so is `at`.
+
+        Returns:
+            A frame of slot, item_id, score, rank and source.
+
+        Example:
+            >>> rec.place("placements.toml", "product", item="CO1")["slot"].unique(maintain_order=True).to_list()
+            ['alternatives', 'add_ons']
+        """
+        snapshot, read = (
+            self.snapshot,
+            placements if isinstance(placements, Placements) else Placements.read(placements),
+        )
+        visit = Visit(None if item is None else [item], cart, None if found is None else list(found), context, at)
+        lists = snapshot.place(read, name, None if user is None else snapshot.of_users([user]), visit)
+        frames = (
+            pl.DataFrame(snapshot.columns(own)).select(pl.lit(slot).alias("slot"), pl.all())
+            for slot, own in lists.items()
+        )
+        return snapshot.returned(pl.concat(frames))
+
     def explain(
-        self, history: ItemLists, item: Id, *, on_unknown: OnUnknown = "warn", plot: PathLike | None = None
+        self,
+        history: ItemLists,
+        item: Id,
+        *,
+        question: Question = "next",
+        on_unknown: OnUnknown = "warn",
+        plot: PathLike | None = None,
     ) -> Explanation:
         """The counts and real sequences that speak for an item.
 
         Args:
             history: One history, in any form that `recommend_next` takes.
             item: The suggestion to explain.
+            question: What it answered, which words the `sentence`: next, similar, together, cart, again, trending,
+                audience or search.
             on_unknown: What to do about unknown items of the history.
             plot: A .png, .svg or .pdf file for a map of them. It needs the extra `plot`.
 
         Returns:
-            An explanation, which prints in plain words.
+            An explanation, which prints in plain words. Its `sentence` can be shown to the customer.
 
         Example:
             >>> print(rec.explain(["BA1", "BA2"], "BA3"))  # doctest: +ELLIPSIS
@@ -245,7 +365,7 @@ class RecPFN:
         report_unknown(target.unknown, "item", "", "raise")
         report_unknown(asked.unknown, "items", "They are left out of the history.", on_unknown, stacklevel=3)
         return snapshot.explain(
-            asked.sequences.items, int(target.sequences.items[0]), None if plot is None else Path(plot)
+            asked.sequences.items, int(target.sequences.items[0]), question, None if plot is None else Path(plot)
         )
 
     def history(self, user: Id) -> list[str | int]:
@@ -348,6 +468,24 @@ class RecPFN:
         unknown = [keys[int(n)] for n in np.flatnonzero(known.numbers(keys) < 0)]
         report_unknown(unknown, "users", "There is nothing of theirs to remove.", on_unknown, stacklevel=3)
         return self._change(lambda snapshot: snapshot.refreshed(without_users=keys))
+
+    def remove_items(self, items: Ids, *, on_unknown: OnUnknown = "warn") -> Self:
+        """Never offer these items again. Their events stay as evidence, and nothing is rebuilt.
+
+        Args:
+            items: For an item that may come back, use a column and `where` instead.
+            on_unknown: What to do about those that are not known. They are removed all the same.
+
+        Returns:
+            This recommender.
+
+        Example:
+            >>> "BA3" in rec.remove_items(["BA3"]).recommend_next(["BA1", "BA2"])["item_id"]
+            False
+        """
+        asked = self.snapshot.of_items(items)
+        report_unknown(asked.unknown, "items", "They will not be offered if they come.", on_unknown, stacklevel=3)
+        return self._change(lambda snapshot: snapshot.without_items(asked.keys))
 
     def save(self, folder: PathLike) -> None:
         """Write a self-contained folder. If the save fails, an earlier one there stays whole.

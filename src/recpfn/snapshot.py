@@ -17,25 +17,30 @@ from recpfn.data.dataset import Dataset
 from recpfn.data.embeddings import read_embeddings
 from recpfn.data.events import EventLog, read_events, read_later
 from recpfn.data.future import dated_plausibly, latest_plausible
-from recpfn.data.histories import Keyed, Reading, distinct_keys, read_keyed, read_users
+from recpfn.data.histories import Keyed, Reading, distinct_keys, is_per_query, read_keyed, read_users
 from recpfn.data.ids import in_type
-from recpfn.data.inputs import EmbeddingsLike, Ids, ItemLists, Lists, TableLike
+from recpfn.data.inputs import EmbeddingsLike, Ids, ItemLists, Lists, Question, TableLike, Where
 from recpfn.data.mismatches import warn_of_unusable_items, warn_of_unusable_users
 from recpfn.data.options import TableOptions
 from recpfn.data.sequences import Sequences, offsets_of
 from recpfn.data.users import read_user_table, segment_codes
 from recpfn.errors import DataError
+from recpfn.io.names import option
 from recpfn.io.tables import is_path, to_pandas
 from recpfn.models.fitted import Fitted, Origin
 from recpfn.models.model import Model
 from recpfn.persistence.saved import read_saved, write_saved
+from recpfn.ranking import fill, questions
 from recpfn.ranking.explanation import Explanation, explain
+from recpfn.ranking.fill import Ranked
 from recpfn.ranking.options import ListOptions
+from recpfn.ranking.placements import Placements, Visit
 from recpfn.ranking.plotting import plot_explanation
+from recpfn.ranking.rules import report_unknown
+from recpfn.ranking.sentences import sentence
 from recpfn.ranking.shared import Shared, find_shared
-from recpfn.ranking.top import Ranked
 
-SOURCES = pl.Series(["fallback", "model"])
+SOURCES = pl.Series("source", fill.SOURCES)
 
 
 @dataclass(frozen=True)
@@ -129,6 +134,9 @@ class Snapshot:
             self.fitted.refreshed(without_users, None if model is None else self.fitted.model.moved_to(model))
         )
 
+    def without_items(self, ids: pl.Series) -> Self:
+        return type(self)(replace(self.fitted, data=self.data.without_items(ids)))
+
     def of_users(self, users: Ids | None) -> Keyed:
         """`unknown` names those who are not in the log."""
         keys, typed, rows = read_users(self.data.users, users)
@@ -150,7 +158,7 @@ class Snapshot:
 
     def of_clean_histories(self, histories: Sequence[Sequence[str]]) -> tuple[Keyed, list[list[str]]]:
         """For ids that need no cleaning, with no frame on the way. Also gives each history's unknown items."""
-        number, keys = self.data.items.number, pl.Series(np.arange(len(histories)))
+        number, keys = self.data.items.number, _numbered(len(histories))
         found = Sequences.from_lists([[number(item) for item in items] for items in histories])
         unknown = [[item for item in dict.fromkeys(items) if number(item) < 0] for items in histories]
         return Keyed(keys, keys, found.keep(found.items >= 0), []), unknown
@@ -158,7 +166,7 @@ class Snapshot:
     def of_clean_users(self, users: Sequence[str | None], later: Sequence[Sequence[tuple[str, float | None]]]) -> Keyed:
         """Likewise. Each user's history gains the `later` items, at their times."""
         data, rows = self.data, np.array([self.data.users.number(user) for user in users])
-        histories, keys = data.histories_of(rows), pl.Series(np.arange(len(users)))
+        histories, keys = data.histories_of(rows), _numbered(len(users))
         if any(later):
             new = Sequences.from_lists([[data.items.number(item) for item, _ in own] for own in later])
             if data.has_clock:
@@ -171,42 +179,111 @@ class Snapshot:
 
     def named(self, items: Sequence[int] | np.ndarray) -> list[dict[str, Any]]:
         rows = np.asarray(items, np.uint32)
-        pairs = zip(self.data.items.text[rows].to_list(), self.data.titles[rows].to_list(), strict=True)
+        pairs = zip(_pick(self.data.items.text, rows).to_list(), _pick(self.data.titles, rows).to_list(), strict=True)
         return [{"item_id": item, "title": title} for item, title in pairs]
 
     def search(self, words: str, limit: int) -> list[dict[str, Any]]:
         """The items whose title or id holds every word, best-sellers first."""
-        order = self.fitted.ranker().best_sellers
+        order = self.fitted.ranker().order.best_sellers
         for word in words.lower().split():
             order = order[self.data.search_text.gather(order).str.contains(word, literal=True).to_numpy()]
         return self.named(order[:limit])
 
-    def shared_reasons(self, asked: Keyed, suggestion: str) -> tuple[int, Shared]:
-        """The suggestion's number, and what speaks for it as far as anyone may be shown."""
-        if (item := self.data.items.number(suggestion)) < 0:
-            raise DataError(f"Unknown item: {suggestion!r}.")
-        return item, find_shared(self.data.settled_histories, self.data.vectors, asked.sequences.items, item)
+    def shared_reasons(self, history: np.ndarray, item: int, question: Question) -> tuple[Shared, str]:
+        """What speaks for the item as far as anyone may be shown, and the same in a sentence."""
+        data = self.data
+        shared = find_shared(data.settled_histories, data.vectors, history, item)
+        return shared, sentence(question, history, item, shared, lambda n: data.titles[n] or data.items.text[n])
+
+    def with_carts(self, users: Keyed, after: ItemLists | None, options: ListOptions) -> Keyed:
+        """One plain list is every user's."""
+        if after is None:
+            return users
+        carts = self.of_histories(after)
+        report_unknown(carts.unknown, "items in after", "They are left out.", options.on_unknown, stacklevel=4)
+        if not is_per_query(after):
+            carts = carts._replace(keys=users.keys, sequences=carts.sequences.take(np.zeros(len(users.keys), int)))
+        return questions.with_carts(self.fitted, users, carts, options)
 
     def rank(self, asked: Keyed, options: ListOptions) -> Ranked:
-        request = options.request(self.data, asked, self.fitted.scorer.reads_everything)
-        return self.fitted.ranker(request.target).rank(request)
+        return questions.rank(self.fitted, asked, options)
+
+    def trending(self, options: ListOptions, among: Where | None) -> Ranked:
+        return questions.trending(self.fitted, options, among)
+
+    def audience(self, targets: Keyed, options: ListOptions, among: Where | None) -> pl.DataFrame:
+        """item_id, user_id, score, rank."""
+        items, parts = self.data.items.typed, [(0, np.empty(0, int), np.empty(0))]
+        parts += [
+            (item, *questions.audience(self.fitted, item, options, among)) for item in targets.sequences.items.tolist()
+        ]
+        return pl.concat(
+            pl.DataFrame(
+                {
+                    "item_id": _pick(items, np.full(len(users), item)),
+                    "user_id": _pick(self.data.users.typed, users),
+                    "score": scores,
+                    "rank": 1 + np.arange(len(users)),
+                }
+            )
+            for item, users, scores in parts
+        )
+
+    def place(self, placements: Placements, name: str, user: Keyed | None, visit: Visit) -> dict[str, Ranked]:
+        """The lists of a slot, or of a page's slots, with no item twice."""
+        found, shown = {}, list[str]()
+        for own, slot in placements.slots_of(name).items():
+            needs = "item" if slot.is_about_an_item else {"cart": "cart", "search": "found"}.get(slot.question)
+            if needs and getattr(visit, needs) is None:
+                raise DataError(f"The slot {own} asks {slot.question!r}, so it needs {option(needs)}.")
+            options = slot.options(visit, shown)
+            if slot.question == "trending":
+                found[own] = self.trending(options, slot.among)
+            elif visit.item is not None and slot.is_about_an_item:
+                found[own] = self.rank(self.of_items(visit.item), options)
+            else:
+                cart = visit.cart if slot.question == "cart" else None
+                found[own] = self.rank(self.with_carts(user or self._nobody(), cart, options), options)
+            shown += _pick(self.data.items.text, found[own].items).to_list()
+        return found
+
+    def check(self, placements: Placements) -> None:
+        """Refuses rules that name what the catalogue or the log lacks."""
+        for name in placements.slots:
+            try:
+                self.place(placements, name, None, Visit(self.data.items.text[0], [], []))
+            except DataError as error:
+                raise DataError(f"The slot {name}: {error}") from error
+
+    def columns(self, ranked: Ranked) -> list[pl.Series]:
+        """item_id, score, rank, source."""
+        return [
+            _pick(self.data.items.typed, ranked.items).alias("item_id"),
+            pl.Series("score", ranked.scores),
+            pl.Series("rank", ranked.ranks),
+            _pick(SOURCES, ranked.sources),
+        ]
 
     def lists(self, key: str, asked: Keyed, options: ListOptions) -> Lists:
         ranked = self.rank(asked, options)
-        columns = {
-            key: _pick(asked.typed_keys, ranked.queries),
-            "item_id": _pick(self.data.items.typed, ranked.items),
-            "score": pl.Series(ranked.scores),
-            "rank": pl.Series(ranked.ranks),
-            "source": _pick(SOURCES, ranked.from_model),
-        }
-        frame = pl.DataFrame([column.alias(name) for name, column in columns.items()])
-        return to_pandas(frame) if self.fitted.origin.from_pandas or asked.from_pandas else frame
+        frame = pl.DataFrame([_pick(asked.typed_keys, ranked.queries).alias(key), *self.columns(ranked)])
+        return self.returned(frame, asked.from_pandas)
 
-    def explain(self, history: np.ndarray, item: int, plot: Path | None = None) -> Explanation:
+    def returned(self, frame: pl.DataFrame, to_caller_of_pandas: bool = False) -> Lists:
+        return to_pandas(frame) if self.fitted.origin.from_pandas or to_caller_of_pandas else frame
+
+    def explain(self, history: np.ndarray, item: int, question: Question, plot: Path | None = None) -> Explanation:
         if plot is not None:
             plot_explanation(self.fitted, history, item, plot)
-        return explain(self.data, self.fitted.scorer, history, item)
+        found = explain(self.data, self.fitted.scorer, history, item)
+        return replace(found, sentence=self.shared_reasons(history, item, question)[1])
+
+    def _nobody(self) -> Keyed:
+        return questions.NOBODY._replace(sequences=self.data.histories_of(np.array([-1])))
+
+
+def _numbered(count: int) -> pl.Series:
+    return pl.Series(list(map(str, range(count))), dtype=pl.String)
 
 
 def _pick(values: pl.Series, rows: np.ndarray) -> pl.Series:

@@ -101,7 +101,8 @@ def test_an_old_folder_gives_new_titles_no_prefix_as_it_gave_its_old_ones_none(c
 def test_a_cached_model_loads_without_asking_the_hub(tmp_path):
     encoder.encode(["So that it is cached"])
     script = (
-        "import sys; sys.addaudithook(lambda event, _: event in ('socket.connect', 'socket.getaddrinfo') and print(event));"
+        "import sys; network = 'socket.connect', 'socket.getaddrinfo';"
+        "sys.addaudithook(lambda event, _: event in network and print(event));"
         "from recpfn.data.encoder import encode; print(encode(['Mug']).shape)"
     )
     environment = os.environ | {"RECPFN_CACHE": str(tmp_path)}

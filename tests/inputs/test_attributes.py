@@ -64,7 +64,7 @@ def test_columns_that_say_nothing_change_no_score_and_new_stock_rebuilds_nothing
 
 
 def regions():
-    """After the map, which everyone takes, the north takes skis and the south a parasol. Each also starts with its own."""
+    """After the map, which everyone takes, the north takes skis and the south a parasol."""
     rng, rows = np.random.default_rng(0), []
     for user in range(800):
         region, moment = ("north", "south")[user % 2], START + int(rng.integers(30 * 86_400))
@@ -97,7 +97,7 @@ def test_a_users_columns_and_context_steer_lists_above_all_with_no_history(given
     for region, own in (("north", {"skis", "sledge"}), ("south", {"parasol", "sandals"})):
         found = recommender.recommend(["stranger"], k=3, context={"region": region}, on_unknown="ignore")
         assert set(found["item_id"]) == {"map", *own} and found["source"].to_list() == ["fallback"] * 3
-    with pytest.raises(DataError, match="'regoin'.*'region'"):
+    with pytest.raises(DataError, match=r"'regoin'.*'region'"):
         recommender.recommend(["ann"], context={"regoin": "north"})
 
 

@@ -54,7 +54,7 @@ def test_exclude_seen_takes_types_and_spares_events_that_have_none(model):
 
 def test_bad_values_are_named_with_what_would_do():
     events = funnel("x", "y")
-    with pytest.raises(DataError, match="'purchase'.*'kauf', 'view', 'x', 'y'"):
+    with pytest.raises(DataError, match=r"'purchase'.*'kauf', 'view', 'x', 'y'"):
         RecPFN("popular").fit(events).recommend(target="purchase")
     with pytest.raises(DataError, match="column of types"):
         RecPFN("popular").fit(ring()).recommend(exclude_seen="purchase")

@@ -53,7 +53,7 @@ def test_auto_is_the_step_while_the_session_is_open_and_then_the_visit():
     rng, rows = np.random.default_rng(0), []
     for user in range(900):
         item, moment = rng.integers(60), START + int(rng.integers(60 * DAY))
-        for step in range(rng.integers(6, 12)):
+        for _ in range(rng.integers(6, 12)):
             opens = rng.random() < 0.5
             item, moment = (item + (10 if opens else 1)) % 60, moment + (DAY if opens else 60)
             rows.append((user, f"i{item}", moment))

@@ -53,6 +53,27 @@ class Memo(dict):
         return self[key]
 
 
+class Recent:
+    """The values that were last asked for. Two threads may both make one."""
+
+    def __init__(self, most: int = 32) -> None:
+        self._values: dict[Hashable, Any] = {}
+        self._most, self._lock = most, Lock()
+
+    def __reduce__(self) -> tuple:
+        return Recent, (self._most,)  # its keys may be identities
+
+    def made(self, key: Hashable, make: Callable[[], Result]) -> Result:
+        value = self._values.get(key)
+        value = make() if value is None else value
+        with self._lock:
+            self._values.pop(key, None)
+            self._values[key] = value
+            if len(self._values) > self._most:
+                del self._values[next(iter(self._values))]
+        return value
+
+
 class _FixedRounding:
     """Linear algebra on one thread: its rounding varies with their number, and ours already fill the cores.
 

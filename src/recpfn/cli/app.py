@@ -2,14 +2,19 @@
 
 import sys
 import warnings
+from importlib import import_module
 from typing import Annotated
 
 import typer
 
 from recpfn import __version__
-from recpfn.cli import bank, demo, evaluate, explain, fit, inspect, pretrain, recommend, serve, simulate, update
 from recpfn.cli.terminal import note
 from recpfn.errors import DataError, DataWarning
+
+COMMANDS = (
+    *("demo", "inspect", "recommend", "trending", "audience", "place", "explain", "fit", "update", "evaluate", "serve"),
+    *("pretrain", "simulate", "bank"),
+)
 
 app = typer.Typer(
     help="Next-item recommendation with no training.\n\n"
@@ -20,8 +25,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for module in (demo, inspect, recommend, explain, fit, update, evaluate, serve, pretrain, simulate, bank):
-    app.command(module.__name__.rpartition(".")[2])(module.command)
+for name in COMMANDS:
+    app.command(name)(import_module(f"recpfn.cli.{name}").command)
 
 
 def _show_version(asked: bool) -> None:

@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from recpfn.cli.flags import flag, with_groups
 from recpfn.cli.opening import ModelFlags, Source, open_recommender
@@ -17,6 +17,9 @@ def command(
     for_user: Annotated[Text, flag(text="The history is this user's.", metavar="ID")] = None,
     after: Annotated[Texts, flag(text="Or give its items, oldest first.", metavar="ID")] = None,
     suggestion: Annotated[Text, flag(text="The item to explain; by default the first one.", metavar="ID")] = None,
+    question: Annotated[
+        str, flag(text="What it answered: next (the default), similar, together, cart, again ...")
+    ] = "next",
     plot: Annotated[Path | None, flag(text="Also draw a map, as .png, .svg or .pdf; needs the extra `plot`.")] = None,
 ) -> None:
     """Show the counts and real sequences behind a suggestion.
@@ -35,4 +38,5 @@ def command(
         if not len(best):
             raise DataError("This history holds every item, so nothing is suggested. Name one with --suggestion.")
         suggestion = best["item_id"][0]
-    say(recommender.explain(after or recommender.history(str(for_user)), suggestion, plot=plot))
+    asked: Any = question
+    say(recommender.explain(after or recommender.history(str(for_user)), suggestion, question=asked, plot=plot))

@@ -72,6 +72,10 @@ class ItemFlags:
     embeddings: Annotated[Text, flag(text="Your own item vectors, in place of titles.", metavar="FILE")] = None
     users: Annotated[Text, flag(text="A table of users, whose columns are evidence.", metavar="FILE")] = None
 
+    @property
+    def files(self) -> tuple[Text, Text, Text]:
+        return self.items, self.embeddings, self.users
+
     def read(self, **earlier: Any) -> "Catalogue | None":
         from recpfn.data.catalogue import read_items
 

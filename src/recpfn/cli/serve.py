@@ -17,6 +17,7 @@ def command(
     host: Annotated[str, flag(text="127.0.0.1 by default. Any but loopback needs a token.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=1, max=65535, help="The port to listen on.")] = 8000,
     refresh_every: Annotated[float, typer.Option(min=1, help="Seconds between taking events into the tables.")] = 300,
+    placements: Annotated[Path | None, flag(text="A TOML file of slots and pages to serve.", metavar="FILE")] = None,
     device: Annotated[str, flag(text="auto (the default), cpu, cuda ...")] = "auto",
 ) -> None:
     """Answer over HTTP, take new events, and show a page to try it. Needs the extra `serve`.
@@ -36,7 +37,7 @@ def command(
         raise DataError(f"Other machines could reach {host!r}, so it needs a bearer token. Set RECPFN_TOKEN.")
     if token is not None and len(token) < SHORTEST_TOKEN:
         raise DataError(f"RECPFN_TOKEN must have at least {SHORTEST_TOKEN} characters.")
-    app = create_app(folder, token=token, refresh_seconds=refresh_every, device=device)
+    app = create_app(folder, token=token, refresh_seconds=refresh_every, device=device, placements=placements)
     note(f"Serving {folder} at http://{f'[{host}]' if ':' in host else host}:{port}")
     gc.freeze()  # or each full collection would walk the compiler's objects, and stall every request
     uvicorn.run(app, host=host, port=port, log_level="warning", access_log=False, proxy_headers=False, ws="none")

@@ -16,11 +16,12 @@ def command(
     log: LogFlags,
     events: Annotated[Texts, typer.Argument(help="New events: files or globs.", show_default=False)] = None,
     remove_user: Annotated[Texts, flag(text="Forget this user; repeat for more.", metavar="ID")] = None,
+    remove_item: Annotated[Texts, flag(text="Never offer this item again; repeat for more.", metavar="ID")] = None,
     refresh: Annotated[bool, flag("--refresh", text="Also read the whole log's ways anew, as a fit does.")] = False,
     model: Annotated[Text, flag(text="Move to this model, as evidence for this release's, and refresh.")] = None,
     device: Annotated[str, flag(text="auto (the default), cpu, cuda ...")] = "auto",
 ) -> None:
-    """Add events and items to a saved recommender, or remove users.
+    """Add events and items to a saved recommender, or remove some.
 
     Files are read with the options given to fit; flags here replace those for this call.
 
@@ -31,7 +32,7 @@ def command(
     from recpfn.persistence.storage import locked
     from recpfn.recommender import RecPFN
 
-    if not (events or items.items or items.embeddings or items.users or remove_user or refresh or model):
+    if not (events or any(items.files) or remove_item or remove_user or refresh or model):
         raise DataError("There is nothing to do. Give new events, or one of the flags that recpfn update --help lists.")
     with locked(folder):  # two updates at once would each save without the other's events
         recommender = RecPFN.load(folder, device=device, verify=True)
@@ -39,6 +40,8 @@ def command(
         options = EventOptions.parse(earlier["events"] | log.options(), "read_events")
         new = reported(read_possibly_empty(events, options)) if events else None
         recommender.update(new, items.read(**earlier["items"]), items.embeddings, users=items.users)
+        if remove_item:
+            recommender.remove_items(remove_item)
         if remove_user:
             recommender.remove_users(remove_user)
         if model or (refresh and not remove_user):

@@ -17,6 +17,7 @@ from recpfn.io.names import listing, option, plain
 from recpfn.io.tables import as_text
 
 ID, TEXT = "item_id", "item text"  # the second cannot be mistaken for a column of the user's
+LISTED, TAG_JOINT = "item tags: ", "\x1f"  # a column of lists is held as words, and again under this prefix exactly
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,9 @@ def read_items(items: ItemsLike, **options: Unpack[TableKeywords]) -> Catalogue:
         text = [named_column(raw.columns, name, source) for name in settings.text]
     ids = id_text(raw[item], source).alias(ID)
     frame = pl.DataFrame([ids, *(as_text(raw[name]) for name in others if name not in (ID, TEXT))])
+    for column in raw.select(others):
+        if isinstance(column.dtype, pl.List) and column.dtype.inner in (pl.String, pl.Categorical, pl.Int64, pl.Int32):
+            frame = frame.with_columns(column.cast(pl.List(pl.String)).list.join(TAG_JOINT).alias(LISTED + column.name))
     if text:
         frame = frame.with_columns(join_text(raw, text, source).alias(TEXT))
     return Catalogue(_one_row_each(frame, item, source), ids, source, text, settings)
@@ -91,6 +95,8 @@ def merge_catalogues(old: pl.DataFrame, new: pl.DataFrame, key: str = ID) -> pl.
     """The columns that `new` has replace those of its items. Everything else stays."""
     spelling = {plain(name): name for name in old.columns if name not in new.columns and name != TEXT}
     new = new.rename({name: spelling.pop(plain(name), name) for name in new.columns if name not in old.columns})
+    stale = [LISTED + name for name in new.columns if LISTED + name in old.columns and LISTED + name not in new.columns]
+    new = new.with_columns(pl.lit(None, pl.String).alias(name) for name in stale)
     added = [pl.lit(None, pl.String).alias(name) for name in new.columns if name not in old.columns]
     return old.with_columns(added).update(new, on=key, how="full", include_nulls=True)
 

@@ -11,8 +11,11 @@ from typing import Self
 import numpy as np
 import polars as pl
 
+from recpfn._native.threads import Recent
 from recpfn.data.arrivals import Arrivals, event_columns, merged, with_types_of
+from recpfn.data.attributes import Attributes
 from recpfn.data.catalogue import ID, TEXT, merge_catalogues
+from recpfn.data.cleaning import OTHER
 from recpfn.data.details import details_of, rows_or_nulls, stacked
 from recpfn.data.embeddings import Embeddings, joined
 from recpfn.data.events import check_clocks
@@ -43,6 +46,7 @@ class Dataset:
     event_types: tuple[str, ...] = ()  # type n + 1 is event_types[n]
     user_table: pl.DataFrame | None = None
     segment_columns: dict[str, bool] = field(default_factory=dict)
+    removed: pl.DataFrame | None = None  # the ids of items that are never offered
 
     @classmethod
     def of(
@@ -72,6 +76,12 @@ class Dataset:
     @property
     def has_clock(self) -> bool:
         return self.settled_histories.times is not None
+
+    @cached_property
+    def end(self) -> float:
+        """The time of the latest event."""
+        recent = () if self.recent is None else self.recent.columns["times"]
+        return max(self.settled_histories.column("times").max(), np.max(recent, initial=-np.inf))
 
     @cached_property
     def histories(self) -> Sequences:
@@ -113,6 +123,11 @@ class Dataset:
         """From each user's row of the users' table, and their latest event. `ids` name those whose number is -1."""
         if not self.segment_columns:
             return None
+        return segment_codes(self.segment_columns, *self._user_frames(users, ids), count=len(users))
+
+    def _user_frames(
+        self, users: np.ndarray, ids: pl.Series | Sequence[str | None] | None
+    ) -> list[pl.DataFrame | None]:
         given = settled = recent = None
         if self.user_table is not None:
             keys = (self.users.text.gather(users) if ids is None else pl.Series(ids, dtype=pl.String)).to_frame(USER)
@@ -126,7 +141,7 @@ class Dataset:
             latest = np.full(len(self.users) + 1, -1)
             latest[self.recent.owners] = np.arange(len(self.recent.owners))
             recent = rows_or_nulls(self.recent_details, latest[users])
-        return segment_codes(self.segment_columns, given, settled, recent, count=len(users))
+        return [given, settled, recent]
 
     @property
     def popularity(self) -> np.ndarray:
@@ -152,6 +167,38 @@ class Dataset:
     def attributes(self) -> pl.DataFrame:
         """The catalogue with a row for each item number."""
         return self.items.text.to_frame(ID).join(self.catalogue, ID, "left", maintain_order="left")
+
+    @cached_property
+    def item_attributes(self) -> Attributes:
+        return Attributes(self.attributes, "The catalogue")
+
+    @cached_property
+    def user_attributes(self) -> Attributes:
+        """A row for each user number: their row of the users' table, and the log's columns at their latest event."""
+        users = self.users.text.to_frame(USER)
+        for frame in self._user_frames(np.arange(len(self.users)), None):
+            for column in () if frame is None else frame:
+                if (name := column.name.removeprefix(OTHER)) != column.name or column.dtype == pl.String:
+                    users = users.with_columns(column.fill_null(users.get_column(name, default=column)).alias(name))
+        return Attributes(users.drop("event_type", "order_id", strict=False), "The table of users")
+
+    @cached_property
+    def offered(self) -> np.ndarray | None:
+        """For each item, whether it has not been removed. None if none has."""
+        return (
+            None
+            if self.removed is None
+            else (~self.items.text.is_in(self.removed[ID].implode())).to_numpy(writable=True)
+        )
+
+    @cached_property
+    def derived(self) -> Recent:
+        """What rules have been worked out to."""
+        return Recent()
+
+    def without_items(self, ids: pl.Series) -> Self:
+        earlier = [] if self.removed is None else [self.removed[ID]]
+        return replace(self, removed=pl.concat([*earlier, ids]).unique().sort().to_frame(ID))
 
     @cached_property
     def titles(self) -> pl.Series:

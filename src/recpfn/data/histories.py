@@ -44,6 +44,7 @@ class Keyed(NamedTuple):
     from_pandas: bool = False
     latest: pl.DataFrame | None = None  # for each key, the columns with no role of its last row
     segments: np.ndarray | None = None
+    carts: Sequences | None = None  # items that are not recorded yet, and are not offered
 
 
 def read_keyed(data: Any, items: IdMap, what: str, reading: Reading = PLAINLY) -> Keyed:

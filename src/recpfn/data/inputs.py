@@ -28,4 +28,6 @@ Context: TypeAlias = Mapping[str, object] | Mapping[Any, Mapping[str, object]]
 Where: TypeAlias = Mapping[str, object] | pl.Expr
 OnUnknown: TypeAlias = Literal["warn", "ignore", "raise"]
 Horizon: TypeAlias = Literal["auto", "step", "visit"]
+Relation: TypeAlias = Literal["next", "similar", "together"]
+Question: TypeAlias = Literal[Relation, "cart", "again", "trending", "audience", "search"]
 Lists: TypeAlias = "pl.DataFrame | pd.DataFrame"  # pandas if pandas went in

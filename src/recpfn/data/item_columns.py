@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from recpfn.data.catalogue import ID, TEXT
+from recpfn.data.catalogue import ID, LISTED, TAG_JOINT, TEXT
 from recpfn.data.sequences import Sequences, offsets_of
 
 SEPARATORS = r"\s*[|,;>]\s*"
@@ -16,7 +16,9 @@ FEWEST_NUMBERS = 8  # distinct ones, or they are taken as codes alone
 def item_columns(attributes: pl.DataFrame) -> list[Sequences]:
     """`attributes` has a row for each item. Values that only one item has are left out, and so is the title."""
     titles = attributes[TEXT] if TEXT in attributes.columns else None
-    found = [_values_of(column) for column in attributes.drop(ID, TEXT, strict=False) if not _is_text(column, titles)]
+    columns = [column for column in attributes.drop(ID, TEXT, strict=False) if not column.name.startswith(LISTED)]
+    columns = [attributes.get_column(LISTED + column.name, default=column).fill_null(column) for column in columns]
+    found = [_values_of(column) for column in columns if not _is_text(column, titles)]
     return [values for values in found if len(values.items)]
 
 
@@ -46,8 +48,9 @@ def _values_of(column: pl.Series) -> Sequences:
         if rows["value"].n_unique() >= FEWEST_NUMBERS:
             places = ((rows["value"] if is_date else numbers).rank("min") - 1) / rows.height
             parts += [rows.with_columns(value=f"\0{n}:" + (places * n).floor().cast(str)) for n in BANDS]
-    else:  # lists come as words
+    else:  # an old folder's lists are words
         separator = SEPARATORS if 20 * rows["value"].str.contains(SEPARATORS).sum() > rows.height else " "
+        separator = TAG_JOINT if column.name.startswith(LISTED) else separator
         pieces = rows.with_columns(value.str.replace_all(separator, "\0").str.split("\0"))
         parts.append(pieces.explode("value"))
     return _numbered(pl.concat(parts), len(column))

@@ -112,6 +112,11 @@ class Sequences:
         order = np.argsort(np.concatenate([self.owners, other.owners]), kind="stable")
         return type(self)(self.offsets + other.offsets, np.concatenate([self.items, other.items])[order])
 
+    def distinct(self) -> Self:
+        """The items of each sequence, each once and in rising order."""
+        cells = np.unique(self.owners.astype(np.int64) << 32 | self.items)
+        return type(self)(np.searchsorted(cells >> 32, np.arange(len(self) + 1)), (cells & 0xFFFFFFFF).astype(np.int32))
+
     def keep(self, events: np.ndarray) -> Self:
         """The same sequences with only the events marked True."""
         return self._pick(offsets_of(events)[self.offsets], events)

@@ -11,7 +11,7 @@ from typing import Any, Protocol, TypeAlias, runtime_checkable
 import numpy as np
 import polars as pl
 
-from recpfn.data.catalogue import TEXT, Catalogue
+from recpfn.data.catalogue import LISTED, TEXT, Catalogue
 from recpfn.data.cleaning import OTHER
 from recpfn.data.ids import id_text
 from recpfn.data.inputs import Frame, PathLike
@@ -70,7 +70,11 @@ class Contest:
             )
             return found.select("query_id", "item_id", "rank")
         if isinstance(model, OutsideModel):
-            items = None if self.catalogue is None else self.catalogue.frame.rename({TEXT: "item_text"}, strict=False)
+            items = (
+                None
+                if self.catalogue is None
+                else self.catalogue.frame.select(pl.exclude(f"^{LISTED}.*$")).rename({TEXT: "item_text"}, strict=False)
+            )
             model.fit(split.context.frame, items)
             model = model.recommend_next(split.histories, k=self.k, exclude_seen=self.exclude_seen)
         return self._tidy(model, name)

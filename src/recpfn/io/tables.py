@@ -29,12 +29,11 @@ def read_table(data: Any, what: str, options: FileOptions) -> Table:
         raise DataError(
             f"The {what} must be a path, a glob, or a pandas, Polars or Arrow frame, not {type(data).__name__}."
         )
-    from_pandas = nw.dependencies.is_pandas_dataframe(data)
-    if from_pandas:
-        frame = _from_pandas(data)
+    if is_pandas := nw.dependencies.is_pandas_dataframe(data):
+        frame = from_pandas(data)
     else:
         frame = data.collect() if isinstance(data, pl.LazyFrame) else nw.from_native(data, eager_only=True).to_polars()
-    return Table(frame, f"The {what} frame", from_pandas)
+    return Table(frame, f"The {what} frame", is_pandas)
 
 
 def is_path(data: Any) -> bool:
@@ -64,7 +63,7 @@ def is_frame(data: Any) -> bool:
     return isinstance(data, pl.LazyFrame) or nw.dependencies.is_into_dataframe(data)
 
 
-def _from_pandas(data: Any) -> pl.DataFrame:
+def from_pandas(data: Any) -> pl.DataFrame:
     if any(name is not None and name not in data.columns for name in data.index.names):
         data = data.reset_index()
     if data.columns.has_duplicates:

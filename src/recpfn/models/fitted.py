@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Self
 
+import numpy as np
 import polars as pl
 
 from recpfn._native.threads import Memo
@@ -37,7 +38,8 @@ class Fitted:
     data: Dataset
     origin: Origin
     scorer: Scorer
-    _rankers: Memo = field(default_factory=Memo)
+    said: Memo = field(default_factory=Memo, repr=False)  # what has been warned of
+    _rankers: Memo = field(default_factory=Memo, repr=False)
 
     @classmethod
     def of(cls, model: Model, data: Dataset, origin: Origin, earlier: Dataset | None = None) -> Self:
@@ -59,16 +61,18 @@ class Fitted:
         def make() -> Ranker:
             scorer, data = self.scorer, self.data
             if scorer.reads_everything and isinstance(scorer, Indexed):
-                return Ranker(scorer, scorer.demand(target))
-            has_dislikes = any(
-                part is not None and "disliked" in part.columns for part in (data.details, data.recent_details)
-            )
-            return Ranker(
-                scorer,
-                shown_to(scorer, data.histories).popularity(len(data.items)) if has_dislikes else data.popularity,
-            )
+                return Ranker(scorer, scorer.demand(target), self.vectors_of)
+            details = [part for part in (data.details, data.recent_details) if part is not None]
+            if any("disliked" in part.columns for part in details):
+                return Ranker(scorer, shown_to(scorer, data.histories).popularity(len(data.items)), self.vectors_of)
+            return Ranker(scorer, data.popularity, self.vectors_of)
 
         return self._rankers.made(target, make)
+
+    def vectors_of(self, items: np.ndarray) -> np.ndarray | None:
+        if isinstance(self.scorer, Indexed):
+            return self.scorer.vectors_of(items)
+        return None if self.data.vectors is None else self.data.vectors[items]
 
     def updated(self, data: Dataset) -> Self:
         """`data` extends ours. What the scorer has concluded about the log stays."""

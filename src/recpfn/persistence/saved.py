@@ -25,7 +25,7 @@ from recpfn.persistence.storage import LARGE, MANIFEST, current_generation, new_
 
 DATASET_FIELDS = ("encoded", "user_type", "item_type", "session_gap", "event_types", "segment_columns")
 GIVEN_COLUMNS = ("times", "weights")  # of events. The others are derived from their details
-OPTIONAL_FRAMES = ("details", "recent_details", "user_table")
+OPTIONAL_FRAMES = ("details", "recent_details", "user_table", "removed")
 
 
 def write_saved(folder: Path, fitted: Fitted) -> None:

@@ -34,6 +34,10 @@ def simulate(settings: Simulation) -> WorldTables:
     events = pl.DataFrame({"user_id": "u" + pl.Series(log.owners).cast(pl.String), "item_id": ids.gather(log.items)})
     if log.times is not None:
         events = events.with_columns(timestamp=pl.from_epoch(pl.Series(log.times).cast(pl.Int64)))
+    for name, column in (("event_type", log.types), ("order_id", log.orders)):
+        events = events if column is None else events.with_columns(pl.Series(name, column).replace(0, None))
+    if log.disliked is not None:
+        events = events.with_columns(rating=np.where(log.disliked, 1, 5))
     topics = compose_titles(min(world.n_items, 50_000), settings.seed)
     labels = [(title, topic) for topic, titles in topics.items() for title in titles]
     chosen = [labels[n % len(labels)] for n in rng.permutation(max(world.n_items, len(labels)))[: world.n_items]]

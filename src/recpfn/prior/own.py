@@ -2,13 +2,14 @@
 
 import importlib
 import runpy
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Protocol
 
 import numpy as np
 
-from recpfn.data.sequences import Sequences
+from recpfn.data.sequences import EVENT_COLUMNS, Sequences
 from recpfn.errors import DataError
 from recpfn.prior.bank import Bank
 from recpfn.prior.world import World
@@ -25,24 +26,41 @@ def own_world(name: str, n_items: int, events: int, bank: Bank, rng: np.random.G
     if not isinstance(world, World) or not isinstance(world.log, Sequences):
         raise DataError(f"The prior {name} must return a World whose log is a Sequences.")
     given = world.log
-    times, weights = (x if x is None else np.array(x, kind) for x, kind in ((given.times, "f8"), (given.weights, "f4")))
-    log = Sequences(np.array(given.offsets, np.int64), np.array(given.items, np.int32), times, weights)
+    columns = {name: np.array(values, EVENT_COLUMNS[name].dtype) for name, values in given.columns.items()}
+    log = replace(_as_held(given), **columns)
     vectors = bank.draw(world.n_items, rng) if world.vectors is None else np.array(world.vectors, np.float32)
     if fault := _fault(log, world.n_items, vectors, bank.width):
         raise DataError(f"The prior {name} made a world {fault}.")
-    return World(log, world.n_items, vectors, world.repeats)
+    values = [
+        _as_held(own) for own in (*world.item_columns, *[world.words] * (world.words is not None)) if own is not None
+    ]
+    if any(len(own) != world.n_items or _has_faulty_offsets(own) or own.items.min(initial=0) < 0 for own in values):
+        raise DataError(
+            f"The prior {name} made a world whose columns or words are not a list of numbers for each item."
+        )
+    segments = None if world.segments is None else np.array(world.segments, np.int64)
+    if segments is not None and (segments.ndim != 2 or len(segments) != len(log)):
+        raise DataError(f"The prior {name} made a world without a row of segments for each sequence.")
+    words = None if world.words is None else values.pop()
+    return World(log, world.n_items, vectors, world.repeats, values, segments, tuple(world.target), words)
+
+
+def _as_held(given: Sequences) -> Sequences:
+    return Sequences(np.array(given.offsets, np.int64), np.array(given.items, np.int32))
+
+
+def _has_faulty_offsets(own: Sequences) -> bool:
+    return own.offsets[:1].tolist() != [0] or own.offsets[-1] != len(own.items) or bool((own.lengths < 0).any())
 
 
 def _fault(log: Sequences, n_items: int, vectors: np.ndarray, width: int) -> str | None:
-    if log.offsets[:1].tolist() != [0] or log.offsets[-1] != len(log.items) or (log.lengths < 0).any():
+    if _has_faulty_offsets(log):
         return "whose offsets do not rise from 0 to the number of events"
     if (log.lengths > 1).sum() < 10:
         return "with fewer than ten sequences of two events or more"
     if log.items.min() < 0 or log.items.max() >= n_items:
         return f"with items outside 0 to {n_items - 1}"
-    if any(
-        x is not None and (x.shape != log.items.shape or not np.isfinite(x).all()) for x in (log.times, log.weights)
-    ):
+    if any(x.shape != log.items.shape or not np.isfinite(x).all() for x in log.columns.values()):
         return "without one finite time or weight for each event"
     if log.times is not None and (np.diff(log.times)[np.diff(log.owners) == 0] < 0).any():
         return "in which time runs backwards within a sequence"

@@ -24,9 +24,11 @@ class Explanation:
     ]  # for each recent item: item_id, directly_after, soon_after, shared_histories, likeness
     sequences: list[list[Any]]  # real stretches of the log; for the transformer, the supports that it read
     titles: dict[Any, str]
+    sentence: str = ""  # for the shop to show its customer
 
     def __str__(self) -> str:
         lines = [f"Why {self._name(self.item_id)}?", f"- It was chosen {_times(self.events)} in the whole log."]
+        lines[1:1] = [self.sentence] * bool(self.sentence)
         if self.times_in_history:
             lines.append(f"- It is in this history already, {_times(self.times_in_history)}.")
         links = [link for link in self.counts if link["item_id"] != self.item_id]

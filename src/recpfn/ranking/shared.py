@@ -20,6 +20,10 @@ class SharedLink(NamedTuple):
     both: int | None
     likeness: float | None  # of their vectors, which say nothing of anyone
 
+    @property
+    def is_alike(self) -> bool:
+        return (self.likeness or 0) >= ALIKE
+
 
 class Shared(NamedTuple):
     users: int

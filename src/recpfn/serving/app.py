@@ -3,6 +3,7 @@
 import asyncio
 import sqlite3
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,11 +14,31 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic_core import to_json
 
 from recpfn.errors import DataError
+from recpfn.ranking.placements import Placements
 from recpfn.serving import answers
 from recpfn.serving.batching import Batcher
 from recpfn.serving.guard import Guard
 from recpfn.serving.live import LiveFolder
-from recpfn.serving.messages import Answer, Events, Health, Id, Item, K, Problem, Question, Reasons, Receipt, Why
+from recpfn.serving.messages import (
+    Answer,
+    Campaign,
+    Events,
+    Health,
+    Id,
+    Item,
+    K,
+    Member,
+    Page,
+    Problem,
+    Question,
+    Reasons,
+    Receipt,
+    Subject,
+    Suggestion,
+    Trend,
+    Visitor,
+    Why,
+)
 from recpfn.serving.metrics import Timing, registry_of
 
 MOST_WAITING, MOST_PENDING = 2000, 1_000_000  # questions; events that the tables do not hold yet
@@ -37,9 +58,15 @@ PROBLEMS = {
 
 
 def create_app(
-    folder: Path, *, token: str | None = None, refresh_seconds: float = 300, device: str = "auto"
+    folder: Path,
+    *,
+    token: str | None = None,
+    refresh_seconds: float = 300,
+    device: str = "auto",
+    placements: Path | None = None,
 ) -> FastAPI:
-    live = LiveFolder(folder, device)
+    site = None if placements is None else Placements.read(placements)
+    live = LiveFolder(folder, device, site)
     batcher, registry = Batcher(live), registry_of(live)
     app = FastAPI(
         title="recpfn",
@@ -55,17 +82,46 @@ def create_app(
     for kind in (RequestValidationError, DataError, OSError, sqlite3.Error):
         app.add_exception_handler(kind, _problem)
 
+    def check_room() -> None:
+        if batcher.waiting >= MOST_WAITING:
+            raise HTTPException(429, f"{MOST_WAITING:,} questions are waiting.", {"Retry-After": "1"})
+
+    async def in_turn(answer: Callable[..., Any], *arguments: Any) -> Response:
+        check_room()
+        batcher.waiting += 1
+        try:
+            return _json(await asyncio.to_thread(answer, *arguments))
+        finally:
+            batcher.waiting -= 1
+
     @app.post("/recommend", response_model=Answer)
     async def recommend(question: Question) -> Response:
         """The next items for a user, after a history, or with an item."""
-        if batcher.waiting >= MOST_WAITING:
-            raise HTTPException(429, f"{MOST_WAITING:,} questions are waiting.", {"Retry-After": "1"})
+        check_room()
         return _json(await batcher.answer(question))
+
+    @app.post("/trending", response_model=list[Suggestion])
+    async def trending(asked: Trend) -> Response:
+        """The items with the most events of late, as of the last refresh."""
+        return await in_turn(answers.trending, live.snapshot, asked)
+
+    @app.post("/audience", response_model=list[Member])
+    async def audience(asked: Campaign) -> Response:
+        """The users who are most likely to take an item."""
+        return await in_turn(answers.audience, live.snapshot, asked, live.leaving)
+
+    @app.post("/placements/{name}", response_model=Page)
+    async def place(name: str, visitor: Visitor) -> Response:
+        """A slot, or a page's slots with no item twice."""
+        if site is None:
+            raise HTTPException(404, "The service was started without --placements.")
+        user = None if visitor.user_id is None else live.asked(Subject(user_id=visitor.user_id))
+        return await in_turn(answers.place, live.snapshot, site, name, visitor, user)
 
     @app.post("/explain", response_model=Reasons)
     async def explain(why: Why) -> Any:
         """What speaks for a suggestion. It shows only what five or more users share."""
-        return await asyncio.to_thread(answers.explain, live.snapshot, live.asked(why), str(why.suggestion))
+        return await asyncio.to_thread(answers.explain, live.snapshot, live.asked(why), why)
 
     @app.post("/events")
     async def add_events(body: Events) -> Receipt:
@@ -86,6 +142,11 @@ def create_app(
         if live.is_last_user(str(user_id)):
             raise HTTPException(409, "Without this user there would be no events.")
         await live.remove_user(str(user_id))
+
+    @app.delete("/items/{item_id:path}", status_code=204)
+    async def remove_item(item_id: Id) -> None:
+        """It is never offered again. Returns when that is saved, which takes a refresh of the tables."""
+        await asyncio.shield(live.remove_item(str(item_id)))
 
     @app.post("/refresh", status_code=204)
     async def refresh() -> None:

@@ -22,12 +22,9 @@ class Batcher:
         self._draining: asyncio.Task | None = None
 
     async def answer(self, q: Question) -> dict[str, Any]:
-        filtered = q.allow is not None or q.deny or q.where or q.cap or q.context
-        kind = (
-            object()
-            if filtered
-            else (q.user_id is None, q.item_id is None, q.k, str(q.exclude_seen), q.at, q.horizon, str(q.target))
-        )
+        is_own = q.rules or q.context or q.after is not None
+        shared = q.k, str(q.exclude_seen), q.only_seen, q.at, q.horizon, str(q.target), q.relation
+        kind = object() if is_own else (q.user_id is None, q.item_id is None, *shared)
         future = asyncio.get_running_loop().create_future()
         if len(self._open.get(kind, ())) in (0, LARGEST):
             self._open[kind] = []

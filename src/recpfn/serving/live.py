@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import json
 import logging
 import subprocess
 import sys
@@ -14,23 +15,29 @@ from filelock import FileLock, Timeout
 
 from recpfn.errors import DataError
 from recpfn.persistence.storage import MANIFEST, locked
+from recpfn.ranking.placements import Placements
 from recpfn.serving.answers import Asked, warm_up
 from recpfn.serving.journal import Entry, Journal
 from recpfn.serving.messages import Subject
 from recpfn.snapshot import Snapshot
 
 
-def run_fold(folder: Path, device: str, reread: bool) -> None:
+def run_fold(folder: Path, device: str, reread: bool, delisted: Sequence[str] = ()) -> None:
     command = [sys.executable, "-P", "-m", "recpfn.serving.fold", str(folder), device, *["reread"] * reread]
-    if (ended := subprocess.run(command, capture_output=True, text=True, errors="replace")).returncode:
+    if (
+        ended := subprocess.run(command, input=json.dumps(delisted), capture_output=True, text=True, errors="replace")
+    ).returncode:
         raise OSError(ended.stderr.strip().rpartition("\n")[2] or f"It ended with the status {ended.returncode}.")
 
 
 class LiveFolder:
-    def __init__(self, folder: Path, device: str = "auto") -> None:
+    def __init__(self, folder: Path, device: str = "auto", placements: Placements | None = None) -> None:
         self.folder, self.device = folder, device
         self._loader = ThreadPoolExecutor(1)  # the allocator keeps freed memory for each thread apart
         self._manifest, self.snapshot = self._loader.submit(self._load, True).result()
+        if placements is not None:
+            self.snapshot.check(placements)
+        self._delisted: set[str] = set()  # items whose removal waits for a fold
         self._claim = FileLock(folder / ".serving", thread_local=False)
         try:
             self._claim.acquire(blocking=False)
@@ -52,18 +59,30 @@ class LiveFolder:
         self._remember([await self._in_journal(self._journal.remove_user, user)])
         self._wanted.set()
 
+    async def remove_item(self, item: str) -> None:
+        """Removals that wait together share a fold."""
+        self._delisted.add(item)
+        await self.fold(unless_done=item)
+
+    @property
+    def leaving(self) -> set[str]:
+        """The users who were removed since the tables were built."""
+        return {user for user, entries in self.pending.items() if entries[0].item is None}
+
     def asked(self, subject: Subject) -> Asked:
         return Asked(subject, self.pending.get(str(subject.user_id), ()) if subject.user_id else ())
 
     def is_last_user(self, user: str) -> bool:
-        leaving = {user, *(key for key, entries in self.pending.items() if entries[0].item is None)}
+        leaving = {user, *self.leaving}
         return sum(map(self.snapshot.has_user, leaving)) == self.snapshot.counts[0]
 
-    async def fold(self, reread: bool = False) -> None:
+    async def fold(self, reread: bool = False, unless_done: str | None = None) -> None:
         """Take the journal, and any save from outside, into new tables. The old ones answer until then."""
         async with self._folding:
-            if self.pending or reread:
-                await asyncio.to_thread(run_fold, self.folder, self.device, reread)
+            delisted = sorted(self._delisted)
+            if (self.pending or reread or delisted) and (unless_done is None or unless_done in delisted):
+                await asyncio.to_thread(run_fold, self.folder, self.device, reread, delisted)
+                self._delisted.difference_update(delisted)
             if self._manifest != (self.folder / MANIFEST).read_bytes():
                 self._manifest, self.snapshot = await asyncio.wrap_future(self._loader.submit(self._load, False))
                 left = [entry for entries in self.pending.values() for entry in entries]

@@ -1,13 +1,16 @@
 """What the service takes and gives, with its limits. Ids may come as text or whole numbers, and go out as text."""
 
 import re
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import polars as pl
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictBool, model_validator
 
 from recpfn.data.ids import id_text
+from recpfn.data.inputs import Horizon, Relation
+from recpfn.data.inputs import Question as Asks
 from recpfn.data.times import parse_moment
+from recpfn.ranking.rules import RuleKeywords
 
 BODY_BYTES = 1 << 20
 MOST_K, MOST_HISTORY, MOST_LISTED, MOST_EVENTS, MOST_CHARACTERS = 1000, 2000, 10_000, 1000, 256
@@ -40,6 +43,11 @@ History = Annotated[list[Id], Field(max_length=MOST_HISTORY, description="Items,
 Listed = Annotated[list[Id], Field(max_length=MOST_LISTED)]
 Value = Text | StrictBool | Annotated[float, Field(allow_inf_nan=False)]
 Types = Text | Annotated[list[Text], Field(max_length=20)]
+Number = Annotated[float, Field(allow_inf_nan=False)]
+Values = Value | Annotated[list[Value], Field(max_length=1000)]
+Filter = Annotated[dict[Text, Values | Annotated[dict[Text, Values], Field(max_length=9)]], Field(max_length=20)]
+Context = Annotated[dict[Text, Value], Field(max_length=20)]
+RULES = tuple(RuleKeywords.__annotations__)
 
 
 class Message(BaseModel):
@@ -60,25 +68,71 @@ class Subject(Message):
         return self
 
 
-class Question(Subject):
-    """Give one of user_id, history and item_id. The options are those of `RecPFN.recommend`."""
+class Ruled(Message):
+    """The rules of `RecPFN.recommend`."""
 
     k: K = 10
-    exclude_seen: StrictBool | Types = True
+    target: Types | None = None
     allow: Listed | None = None
     deny: Listed | None = None
-    where: (
-        Annotated[dict[Text, Value | Annotated[list[Value], Field(max_length=1000)]], Field(max_length=20)] | None
-    ) = None
+    where: Filter | None = None
+    exclude_same: Text | None = None
+    boost: Annotated[list[tuple[Filter, Number]], Field(max_length=20)] | None = None
+    diversity: Annotated[float, Field(ge=0, le=1)] = 0
     cap: Annotated[dict[Text, K], Field(max_length=1)] | None = None
+    pin: Annotated[dict[Text, K], Field(max_length=MOST_K)] | None = None
+
+    @property
+    def rules(self) -> dict[str, Any]:
+        """Those that were given."""
+        return {name: getattr(self, name) for name in self.model_fields_set.intersection(RULES)}
+
+
+class Question(Subject, Ruled):
+    """Give one of user_id, history and item_id. The options are those of `RecPFN.recommend`."""
+
+    exclude_seen: StrictBool | Types = True
+    only_seen: StrictBool = False
+    after: Annotated[History | None, Field(description="With user_id: their open cart.")] = None
+    relation: Annotated[Relation, Field(description="With item_id.")] = "next"
     at: Moment | None = None
-    horizon: Literal["auto", "step", "visit"] = "auto"
+    horizon: Horizon = "auto"
+    context: Context | None = None
+
+    @model_validator(mode="after")
+    def _check_subject(self) -> Self:
+        if (self.after is not None and self.user_id is None) or (self.relation != "next" and self.item_id is None):
+            raise ValueError("after goes with user_id, and relation with item_id")
+        return self
+
+
+class Trend(Ruled):
+    among: Filter | None = None
+
+
+class Campaign(Message):
+    item_id: Id
+    k: K = MOST_K
+    exclude_seen: StrictBool | Types = True
     target: Types | None = None
-    context: Annotated[dict[Text, Value], Field(max_length=20)] | None = None
+    among: Filter | None = None
+    at: Moment | None = None
+
+
+class Visitor(Message):
+    """What the page knows. A slot needs `item_id`, `cart` or `found` if its question does."""
+
+    user_id: Id | None = None
+    item_id: Id | None = None
+    cart: History | None = None
+    found: Annotated[Listed | None, Field(description="A search's results.")] = None
+    context: Context | None = None
+    at: Moment | None = None
 
 
 class Why(Subject):
     suggestion: Id
+    question: Asks = "next"
 
 
 class Event(Message):
@@ -100,12 +154,22 @@ class Item(BaseModel):
 class Suggestion(Item):
     score: float
     rank: int
-    source: Literal["model", "fallback"]
+    source: Literal["model", "fallback", "pinned"]
 
 
 class Answer(BaseModel):
     items: list[Suggestion]
     unknown: Annotated[list[str], Field(description="The user, or items of the history, that the tables do not know.")]
+
+
+class Page(BaseModel):
+    slots: dict[str, list[Suggestion]]
+
+
+class Member(BaseModel):
+    user_id: str
+    score: float
+    rank: int
 
 
 class Link(Item):
@@ -124,6 +188,7 @@ class Pattern(BaseModel):
 
 class Reasons(Item):
     users: int | None
+    sentence: Annotated[str, Field(description="To show the customer.")]
     links: list[Link]
     patterns: list[Pattern]
 

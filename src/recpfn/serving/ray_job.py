@@ -19,7 +19,7 @@ from recpfn.data.ids import id_text
 from recpfn.data.tables import load_table
 from recpfn.errors import DataError
 from recpfn.io.output import with_titles, write_table
-from recpfn.io.tables import expand_paths
+from recpfn.io.tables import expand_paths, from_pandas
 from recpfn.persistence.storage import MANIFEST
 from recpfn.recommender import RecPFN
 
@@ -57,7 +57,7 @@ class Worker:
             first = keys.is_first_distinct()
             keys, places = keys.filter(first), places.filter(first)
             found = self.recommender.recommend_next(frame.drop(PLACE, GROUP), **self.job.options)
-        found = found if isinstance(found, pl.DataFrame) else pl.from_pandas(found)
+        found = found if isinstance(found, pl.DataFrame) else from_pandas(found)
         order = found.to_series().cast(pl.String).replace_strict(keys.cast(pl.String), places, return_dtype=pl.Int64)
         if self.titles is not None:
             found = with_titles(found, self.titles)

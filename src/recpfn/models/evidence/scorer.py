@@ -21,13 +21,17 @@ from recpfn.models.evidence.examples import ABSENT, CANDIDATES, LONG_HISTORY
 from recpfn.models.evidence.network import Network, Reading
 from recpfn.models.evidence.novelty import Novelty
 from recpfn.models.evidence.reader import Kind, Reader
+from recpfn.models.evidence.relations import excess, likeness
 from recpfn.models.evidence.rhythm import RHYTHM, VISIT, horizons
 from recpfn.models.evidence.strangers import welcome
-from recpfn.models.scorer import Arrays, Learned, Queries, Scored
+from recpfn.models.scorer import Arrays, Indexed, Learned, Queries, Scored
+from recpfn.retrieval.lately import RISING
 from recpfn.retrieval.query import HEAD
 from recpfn.settings import Settings
 from recpfn.tables.demand import DEMAND
+from recpfn.tables.sketches import TASTE
 from recpfn.tables.table import Table, Tables, arrays_of, structs_of
+from recpfn.tables.text import TEXT, has_text
 
 QUERIES = 32  # at a time: enough to outweigh the Python around them, and few enough to stay in cache
 LARGE_LOG = 2_000_000  # events
@@ -49,7 +53,7 @@ class EvidenceOptions(Settings):
     without: tuple[Annotated[str, AfterValidator(_known_group)], ...] = ()  # groups of evidence to hide, for ablations
 
 
-class EvidenceScorer:
+class EvidenceScorer(Indexed):
     """There is a reading for each kind of question. Each is made when it is first needed, since most jobs ask one."""
 
     uses_vectors = True
@@ -88,6 +92,10 @@ class EvidenceScorer:
     def demand(self, target: tuple[int, ...]) -> np.ndarray:
         return self.tables.aimed_at(target)[DEMAND].scores
 
+    def vectors_of(self, items: np.ndarray) -> np.ndarray:
+        vectors = self.tables[TEXT if has_text(self.tables) else TASTE].vectors
+        return vectors[np.minimum(items, len(vectors) - 1)]
+
     def welcome(self, queries: Queries) -> Scored | None:
         """For queries with no history."""
         return welcome(self.tables.aimed_at(queries.target), queries)
@@ -99,19 +107,25 @@ class EvidenceScorer:
             kinds = 4 * ahead + 2 * eligible.is_filtered()
         else:
             kinds = np.zeros(len(histories), int) if asked_at is None else 4 * VISIT * (histories.waits(asked_at) > 0)
-        kinds += histories.lengths >= LONG_HISTORY
+        kinds, is_similar = kinds + (histories.lengths >= LONG_HISTORY), queries.relation == "similar"
         asked, jobs = Questions(histories, eligible, asked_at, False, queries.segments), []
         for kind in set(kinds.tolist()):
             count, rows = self.options.candidates * (1 + kind % 2), np.flatnonzero(kinds == kind)
             extra = count * (kind // 2 % 2) if self.reads_everything else NARROWING
-            read = self._reading(Kind(kind // 4, queries.exclude_seen, queries.target))
+            read = None if is_similar else self._reading(Kind(kind // 4, queries.exclude_seen, queries.target))
             for own, more in self._by_list_length(rows, extra, asked):
                 jobs += [(own[block], count, more, kind // 4, read) for block in blocks_of(len(own), QUERIES)]
 
         def weigh(job: tuple) -> tuple[np.ndarray, ...]:
             rows, count, extra, horizon, read = job
             part = (asked if len(rows) == len(histories) else asked.take(rows))._replace(is_visit=horizon == VISIT)
-            items, chances = self._weigh(part, count, extra, *read)
+            if read is None:
+                evidence = self._gatherer(()).gather(part, count, extra)
+                items, chances = evidence.items, likeness(evidence, self._gatherer(()))
+            else:
+                items, chances = self._weigh(part, count, extra, *read)
+            if queries.relation == "together":
+                chances = excess(chances, self.tables.aimed_at(queries.target)[RISING].shares[items] / 1000)
             found = items >= 0
             return rows, found.sum(1), items[found], chances[found]
 

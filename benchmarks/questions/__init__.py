@@ -1,0 +1,1 @@
+"""Each question of a shop, on a real log, beside the rule that it replaces."""
