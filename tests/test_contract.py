@@ -43,7 +43,7 @@ def test_a_history_gives_the_same_list_in_every_form_and_batch(fitted):
     for key, history in HISTORIES.items():
         assert_same(fitted.recommend_next(history).drop("query_id"), together.filter(query_id=key).drop("query_id"))
     own = fitted.recommend_next(EVENTS.filter(user_id="u1").rename({"user_id": "query_id"}))
-    assert_same(own.rename({"query_id": "user_id"}), fitted.recommend(["u1"]))
+    assert_same(own.rename({"query_id": "user_id"}), fitted.recommend(["u1"], horizon="step"))
     assert fitted.recommend_to_items(["i30"])["item_id"].to_list() == lists(together)["b"]
 
 

@@ -92,8 +92,9 @@ def test_a_recommender_of_each_format_opens_whole_without_the_encoder(monkeypatc
 
 
 @pytest.mark.filterwarnings("ignore::recpfn.DataWarning")
-def test_a_checkpoint_and_a_run_of_format_1_open_and_continue(tmp_path):
-    run = shutil.copytree(FIXTURES / "run-1", tmp_path / "run")
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_checkpoint_and_a_run_of_each_format_open_and_continue(tmp_path, version):
+    run = shutil.copytree(FIXTURES / f"run-{version}", tmp_path / "run")
     assert RecPFN(run).fit(log_of({"ann": "abc", "bob": "ab"})).recommend(["bob"]).rows()[0][1::3] == ("c", "model")
     earlier = (run / "log.jsonl").read_text().splitlines()
     pretrain(Recipe.parse(json.loads((run / "config.json").read_text())["pretraining"]["recipe"], ""), run)
@@ -127,6 +128,15 @@ def test_a_patched_folder_of_format_2_answers_as_it_did():
     assert_frame_equal(
         recommender.recommend(expected["user_id"].unique(maintain_order=True), k=3), expected, rel_tol=0.01
     )
+
+
+def test_a_folder_of_format_3_keeps_its_types_orders_users_and_removals():
+    recommender, expected = RecPFN.load(FIXTURES / "recommender-3"), pl.read_parquet(FIXTURES / "recommender-3.parquet")
+    users, data = expected["user_id"].unique(maintain_order=True), recommender.snapshot.data
+    found = recommender.recommend(users, k=3, where={"price": {"<": 12}}, exclude_seen="purchase")
+    assert_frame_equal(found, expected, rel_tol=0.01)
+    assert ("purchase", "39", "desk") in data.details.rows() and ("u39", "Linz") in data.user_table.rows()
+    assert "i3" not in recommender.refresh().trending(12)["item_id"]
 
 
 def test_an_old_folder_moves_to_this_releases_network_and_encoder(tmp_path, command):

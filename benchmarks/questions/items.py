@@ -52,7 +52,7 @@ def together(data: Path) -> Iterator[Row]:
         yield {
             "lists": name,
             "recall@10 / NDCG@10": figures,
-            "best-sellers": f"{own['item_id'].is_in(best_sellers).mean():.0%}",
+            "best-sellers": f"{own['item_id'].is_in(best_sellers).to_numpy().mean():.0%}",
         }
 
 

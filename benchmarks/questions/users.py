@@ -119,5 +119,5 @@ def diversity(data: Path) -> Iterator[Row]:
             "diversity": f"{level:g}",
             "recall@10 / NDCG@10": recall_and_ndcg(lists, answers),
             "items shown": f"{lists['item_id'].n_unique():,}",
-            "slots of the 100 best-sellers": f"{lists['item_id'].is_in(best_sellers).mean():.0%}",
+            "slots of the 100 best-sellers": f"{lists['item_id'].is_in(best_sellers).to_numpy().mean():.0%}",
         }

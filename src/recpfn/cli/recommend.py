@@ -70,7 +70,7 @@ def command(
 
     if not out.output or out.output.suffix or engine.engine != "ray":
         out.check(*source, *(asked.histories or ()), *items.files, rules.allow, rules.deny)
-    options = asked.options(seen) | rules.options() | {"k": k}
+    options: dict[str, Any] = asked.options(seen) | rules.options() | {"k": k}
     if engine != EngineFlags():
         others = asked.for_user or asked.after or asked.for_item or any(items.files) or log.options()
         if others or model.options().keys() - {"device"}:

@@ -31,8 +31,8 @@ def load_encoder(name: str, device: str, exact: bool, revision: str | None = Non
     disable_progress_bar()
     chosen, model = choose_device(device), None
     with suppress(OSError, ValueError):
-        if Path(name).is_dir() or cached_revision(name, revision):
-            model = SentenceTransformer(name, device=str(chosen), revision=revision, local_files_only=True)
+        if folder := Path(name) if Path(name).is_dir() else _cached_folder(name, revision):
+            model = SentenceTransformer(str(folder), device=str(chosen), local_files_only=True)
     try:
         if model is None:
             print(f"recpfn: fetching the text encoder {name}, once.", file=sys.stderr)
@@ -48,12 +48,17 @@ def load_encoder(name: str, device: str, exact: bool, revision: str | None = Non
 
 def cached_revision(name: str, revision: str | None = None) -> str | None:
     """The commit of a hub model that is on this machine, if one is."""
+    folder = _cached_folder(name, revision)
+    return folder.name if folder else None
+
+
+def _cached_folder(name: str, revision: str | None) -> Path | None:
     with suppress(ImportError, ValueError):
         from huggingface_hub import try_to_load_from_cache
 
         for repository in (name, f"sentence-transformers/{name}"):
             if isinstance(path := try_to_load_from_cache(repository, "config.json", revision=revision), str):
-                return Path(path).parent.name
+                return Path(path).parent
     return None
 
 

@@ -72,6 +72,10 @@ def describe(query: Struct, tables: Struct, out: Struct) -> None:
     out.query[0].has_attributes = 1
 
 
+def _room(tables: Tables) -> int:
+    return int(tables[ATTRIBUTES].size + 1) * VIEWS
+
+
 GROUP = FeatureGroup(
     "attributes",
     describe,
@@ -87,5 +91,5 @@ GROUP = FeatureGroup(
     tables=[ATTRIBUTES, VALUE_LIFTS],
     retrievers=[RARE_VALUES],
     applies=has_attributes,
-    room=lambda tables: (tables[ATTRIBUTES].size + 1) * VIEWS,
+    room=_room,
 )

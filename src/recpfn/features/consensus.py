@@ -12,6 +12,7 @@ from recpfn.tables.pairs import PAIRS, flow_of, partners_of
 from recpfn.tables.popularity import POPULARITY
 from recpfn.tables.profiles import SCALE
 from recpfn.tables.sketches import FLOW, TASTE
+from recpfn.tables.table import Tables
 from recpfn.tables.text import TEXT
 
 RIVALS, PARTNERS = 24, 48
@@ -48,6 +49,10 @@ def describe(query: Struct, tables: Struct, out: Struct) -> None:
         row.by_rivals[2] = f4(3) * SCALE * dot(text, span(row_or_blank(tables.text.vectors, item), 0, SHORT))
 
 
+def _room(tables: Tables) -> int:
+    return CENTRES + 2 * (tables.n_items + 1)
+
+
 GROUP = FeatureGroup(
     "consensus",
     describe,
@@ -55,5 +60,5 @@ GROUP = FeatureGroup(
     levels={"by_rivals": 3},  # by taste, by what leads to them, and by text
     of_query=["rivals_agreement"],
     tables=[POPULARITY, PAIRS, TASTE, FLOW, TEXT],
-    room=lambda tables: CENTRES + 2 * (tables.n_items + 1),
+    room=_room,
 )

@@ -69,12 +69,16 @@ def describe(query: Struct, tables: Struct, out: Struct) -> None:
             row.by_liked_text[side] = f4(3) * SCALE * dot(texts[side], row_or_blank(tables.text.vectors, item))
 
 
+def _has_dislikes(tables: Tables) -> bool:
+    return tables.log.disliked is not None and bool(tables.log.disliked.any())
+
+
 GROUP = FeatureGroup(
     "dislikes",
     describe,
     levels={"dislike_odds": 1, "by_opinion": 1, "by_liked_taste": 2, "by_liked_text": 2},  # the liked, and the disliked
     of_query=["has_dislikes", "disliked_share", "last_disliked"],
     tables=[DISLIKES, TASTE, TEXT],
-    applies=lambda tables: tables.log.disliked is not None and bool(tables.log.disliked.any()),
+    applies=_has_dislikes,
     room=2 * RANK + 2 * TEXT_WIDTH + BROAD,
 )

@@ -41,7 +41,8 @@ class Plan:
 
     @property
     def groups(self) -> list[FeatureGroup]:
-        return list({own[0].name: own[0] for own in (*self.features, *self.query_features)}.values())
+        groups = [own[0] for own in self.features] + [own[0] for own in self.query_features]
+        return list({group.name: group for group in groups}.values())
 
     @property
     def group_names(self) -> np.ndarray:

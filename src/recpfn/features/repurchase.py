@@ -96,6 +96,14 @@ def _squashed(ratio: float) -> float:
     return f4(2) * ratio / (f4(2) + abs(ratio))
 
 
+def _is_common(tables: Tables) -> bool:
+    return bool(tables[RETURNS_TO].is_common)
+
+
+def _room(tables: Tables) -> int:
+    return 6 * (tables.n_items + 1)
+
+
 GROUP = FeatureGroup(
     "repurchase",
     describe,
@@ -109,6 +117,6 @@ GROUP = FeatureGroup(
     of_query=["visits", "visit_size", "return_share", "lateness"],
     tables=[RETURNS_TO],
     retrievers=[OWN_ITEMS],
-    applies=lambda tables: bool(tables[RETURNS_TO].is_common),
-    room=lambda tables: 6 * (tables.n_items + 1),
+    applies=_is_common,
+    room=_room,
 )

@@ -156,10 +156,16 @@ TYPED_ITEMS = Retriever(
     [FUNNEL],
     has_types,
 )
+
+
+def _has_target(tables: Tables) -> bool:
+    return bool(tables.target)
+
+
 LEADS_TO = Retriever(
     "leads",
     to_target,
     {"recent": 0.3, "by_worth": 0.2, "standing": 1},
     [FUNNEL, LEADS_TO_TARGET, POPULARITY],
-    lambda tables: bool(tables.target),
+    _has_target,
 )

@@ -145,7 +145,7 @@ def create_app(
 
     @app.delete("/items/{item_id:path}", status_code=204)
     async def remove_item(item_id: Id) -> None:
-        """It is never offered again. Returns when that is saved, which takes a refresh of the tables."""
+        """It leaves the answers at once, for good. Returns when that is saved, in a refresh that starts now."""
         await asyncio.shield(live.remove_item(str(item_id)))
 
     @app.post("/refresh", status_code=204)

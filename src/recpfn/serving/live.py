@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+import polars as pl
 from filelock import FileLock, Timeout
 
 from recpfn.errors import DataError
@@ -60,8 +61,9 @@ class LiveFolder:
         self._wanted.set()
 
     async def remove_item(self, item: str) -> None:
-        """Removals that wait together share a fold."""
+        """It leaves the answers at once. Removals that wait together share a fold."""
         self._delisted.add(item)
+        self.snapshot = self.snapshot.without_items(pl.Series([item]))
         await self.fold(unless_done=item)
 
     @property
@@ -85,6 +87,8 @@ class LiveFolder:
                 self._delisted.difference_update(delisted)
             if self._manifest != (self.folder / MANIFEST).read_bytes():
                 self._manifest, self.snapshot = await asyncio.wrap_future(self._loader.submit(self._load, False))
+                if self._delisted:
+                    self.snapshot = self.snapshot.without_items(pl.Series(sorted(self._delisted)))
                 left = [entry for entries in self.pending.values() for entry in entries]
                 self.pending, self.waiting, self.folds = {}, 0, self.folds + 1
                 self._remember(left)

@@ -3,6 +3,9 @@
 import numpy as np
 
 from recpfn.features.gathering import Evidence, Gatherer
+from recpfn.retrieval.cart import TOGETHER, has_orders
+from recpfn.retrieval.lately import RISING
+from recpfn.tables.table import Tables
 
 # A substitute reads alike, has the same attributes, draws the same people, and is reached in the same ways. Each
 # feature comes with its weight, and the value at which it counts in full.
@@ -26,6 +29,16 @@ def likeness(found: Evidence, gatherer: Gatherer) -> np.ndarray:
     return np.clip(total / weights, 0, 1)
 
 
-def excess(chances: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """Each chance less the item's share of all demand, so that best-sellers do not fill the list."""
-    return np.maximum(chances - shares, LEAST_EXCESS * chances)
+def excess(chances: np.ndarray, items: np.ndarray, asked: np.ndarray, tables: Tables) -> np.ndarray:
+    """The chance that an order with the `asked` item has each other one, less the chance that any order has it.
+
+    So best-sellers do not fill the list. With no orders, it is the next event against any event.
+    """
+    if has_orders(tables):
+        orders, blank = tables[TOGETHER], len(tables[TOGETHER].totals) - 1
+        other_lines = np.maximum(np.expm1(orders.usual_size[np.minimum(asked, blank), None]) - 1, 1)
+        chances = -np.expm1(other_lines * np.log1p(-np.minimum(chances, np.float32(0.999))))
+        usual = orders.totals[np.minimum(items, blank), 0] / np.float32(orders.whole)
+    else:
+        usual = tables[RISING].shares[items] / 1000
+    return np.maximum(chances - usual, LEAST_EXCESS * chances)

@@ -25,7 +25,6 @@ from recpfn.models.evidence.relations import excess, likeness
 from recpfn.models.evidence.rhythm import RHYTHM, VISIT, horizons
 from recpfn.models.evidence.strangers import welcome
 from recpfn.models.scorer import Arrays, Indexed, Learned, Queries, Scored
-from recpfn.retrieval.lately import RISING
 from recpfn.retrieval.query import HEAD
 from recpfn.settings import Settings
 from recpfn.tables.demand import DEMAND
@@ -125,7 +124,12 @@ class EvidenceScorer(Indexed):
             else:
                 items, chances = self._weigh(part, count, extra, *read)
             if queries.relation == "together":
-                chances = excess(chances, self.tables.aimed_at(queries.target)[RISING].shares[items] / 1000)
+                chances = excess(
+                    chances,
+                    items,
+                    part.histories.items[part.histories.offsets[1:] - 1],
+                    self.tables.aimed_at(queries.target),
+                )
             found = items >= 0
             return rows, found.sum(1), items[found], chances[found]
 
