@@ -9,6 +9,7 @@ import polars as pl
 from benchmarks.logs import MULTILINGUAL
 from benchmarks.studies.trial import Trial
 from benchmarks.tables import Row
+from recpfn.data.neural_encoder import MINILM
 
 TITLED = ("amazon14_beauty", "amazon14_toys", "amazon18_scientific", "steam", "wikispeedia")
 
@@ -44,6 +45,18 @@ def cold(data: Path) -> Iterator[Row]:
                 "those without the new titles": untitled.score(model).hr,
                 "those before the removal": others.score(model).hr,
             }
+
+
+def titles(data: Path) -> Iterator[Row]:
+    """HR@10 / NDCG@10 with no titles, with the default encoder, and with MiniLM."""
+    for name in ("amazon14_toys", "amazon18_scientific", "steam"):
+        trial = Trial.of(data, name)
+        yield {
+            "log": name,
+            "ids alone": trial.but(items=None).score()[:2],
+            "lexical": trial.score()[:2],
+            "MiniLM": trial.score(encoder=MINILM)[:2],
+        }
 
 
 def vectors(data: Path) -> Iterator[Row]:
