@@ -14,7 +14,11 @@ from recpfn import _moved
 ROOT = Path(__file__).parents[1]
 WITHOUT_THE_HEAVY = """
 import sys
-sys.modules.update(dict.fromkeys(["torch", "pyarrow", "sentence_transformers", "transformers", "huggingface_hub"]))
+class Absent:
+    def find_spec(self, name, *_):
+        if name in ("torch", "pyarrow", "sentence_transformers", "transformers", "huggingface_hub"):
+            raise ModuleNotFoundError(name, name=name)
+sys.meta_path.insert(0, Absent())
 import pandas as pd
 from recpfn import DataError, RecPFN
 events = pd.read_csv("events.csv", parse_dates=["InvoiceDate"]).dropna()

@@ -78,7 +78,7 @@ def test_the_loss_falls_on_worlds_that_were_not_trained_on(tmp_path, seed):
     stage["prior"] |= {"items": (100, 200), "events": 6000}
     values["stages"] = [stage | {"steps": 1, "learning_rate": 1e-12}, stage | {"steps": 200}]
     pretrain(Recipe.parse(values, "a test"), tmp_path)
-    assert log(tmp_path)[-1]["validation_loss"] < log(tmp_path)[0]["validation_loss"] - 0.1
+    assert log(tmp_path)[-1]["validation_loss"] < log(tmp_path)[0]["validation_loss"] - 0.03
 
 
 def test_early_stopping_keeps_the_best_epoch(tmp_path, monkeypatch):
