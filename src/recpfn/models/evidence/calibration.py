@@ -8,7 +8,9 @@ from recpfn._native.threads import each_in_parallel
 from recpfn.models.evidence.network import Reading
 from recpfn.models.evidence.reading import LEAST_SPREAD, Lesson
 
-PRECISION = 60.0  # of the Gaussian prior around the network's reading, in examples' worth of evidence
+# Of the Gaussian prior around the network's reading, in examples' worth of evidence, by generation. The second reads
+# rare targets from a few hundred examples, which a firmer prior would outweigh.
+PRECISION = {1: 60.0, 2: 25.0}
 NEWTON_STEPS = 4
 CURVED = 1500  # about so many examples give a step its curvature, and all give it its slope
 UNLIKELY = 1e-4  # a candidate with a smaller chance adds nothing to the curvature
@@ -26,7 +28,7 @@ def calibrate(lesson: Lesson, reading: Reading) -> Reading:
     stride = min(-(-lesson.count // CURVED), len(lesson.blocks))
     readout = centre = reading.readout.astype(float)
     sums = _sums(lesson, readout, slice(0, None, stride))
-    ridge = PRECISION * (sums.curvature.diagonal() / lesson.count + LEAST_SPREAD)
+    ridge = PRECISION[lesson.network.config.generation] * (sums.curvature.diagonal() / lesson.count + LEAST_SPREAD)
     for step in range(1, NEWTON_STEPS + 1):
         move = np.linalg.solve(sums.curvature + np.diag(ridge), sums.slope - ridge * (readout - centre))
         current = sums.loss + ridge @ (readout - centre) ** 2 / 2
