@@ -49,7 +49,7 @@ def cold(data: Path) -> Iterator[Row]:
 
 def titles(data: Path) -> Iterator[Row]:
     """HR@10 / NDCG@10 with no titles, with the default encoder, and with MiniLM."""
-    for name in ("amazon14_toys", "amazon18_scientific", "steam"):
+    for name in ("amazon14_toys", "steam"):
         trial = Trial.of(data, name)
         yield {
             "log": name,
