@@ -51,6 +51,11 @@ class KernelCache(caching.NullCache):
             temporary.write_bytes(serialize.dumps(data._reduce()))
             temporary.replace(path)
 
+    def holds(self, sig: Any, codegen: Any) -> bool:
+        with contextlib.suppress(OSError):
+            return self._path(sig, codegen).is_file()
+        return False
+
     def _path(self, sig: Any, codegen: Any) -> Path:
         versions = sys.version_info[:2], numba.__version__, llvmlite.__version__, codegen.magic_tuple()
         key = repr((self.function.__qualname__, str(sig), source_digest(self.function), versions))

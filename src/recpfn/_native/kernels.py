@@ -2,7 +2,6 @@
 
 import operator
 from collections.abc import Callable
-from functools import cache
 from typing import Any
 
 import numba
@@ -10,14 +9,13 @@ import numpy as np
 from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
-from numba.core.ccallback import CFunc
 from numba.np.arrayobj import populate_array
 
 from recpfn._native.cache import KernelCache
-from recpfn._native.structs import WORD, Struct
+from recpfn._native.structs import WORD
 
 # No fast math: it lets the optimiser reorder sums, which it does differently in fresh and in cached code.
-_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
+OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
 njit: Any = numba.njit  # its stubs lack some options
 intrinsic: Any = extending.intrinsic  # writes its own instructions. Callers leave out its first argument
 
@@ -25,12 +23,10 @@ f4: Any = np.float32  # a plain literal would make the sum around it double prec
 u8: Any = np.uint64  # an unsigned index needs no check for wrapping, so its loop can be vectorised
 ROOT_OF_HALF = 0x3F3504F3  # its bits
 
-Stage = Callable[[Struct, Struct, Struct], None]
-
 
 def step(function: Callable[..., Any], *, forceinline: bool = False) -> Any:
     """Called from kernels alone. It is compiled once, and not again for each constant that a caller starts from."""
-    compiled = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=forceinline, **_OPTIONS)(function)
+    compiled = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=forceinline, **OPTIONS)(function)
     typing = compiled.get_call_template
     compiled.get_call_template = lambda arguments, named: typing(tuple(map(types.unliteral, arguments)), named)
     return compiled
@@ -42,26 +38,13 @@ def inline(function: Callable[..., Any]) -> Any:
 
 def kernel(function: Callable[..., Any], *, allocates: bool = False) -> Any:
     """Called from Python, without the interpreter lock."""
-    compiled = njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS | {"_nrt": allocates})(function)
+    compiled = njit(nogil=True, no_cfunc_wrapper=True, **OPTIONS | {"_nrt": allocates})(function)
     compiled._cache = KernelCache(function)
     return compiled
 
 
 def allocating_kernel(function: Callable[..., Any]) -> Any:
     return kernel(function, allocates=True)
-
-
-def bind(stage: Stage, *structs: Struct) -> list[int]:
-    """What `run` takes: the addresses of the compiled stage and of its arguments, which the caller keeps alive."""
-    return [_compiled(stage, tuple(struct._numba_type_ for struct in structs)).address, *(s.address for s in structs)]
-
-
-@cache
-def _compiled(stage: Stage, arguments: tuple) -> Any:
-    compiled: Any = CFunc(stage, (arguments, types.void), {}, _OPTIONS | {"nopython": True})
-    compiled._cache = KernelCache(stage)
-    compiled.compile()
-    return compiled
 
 
 @intrinsic

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from recpfn._native.kernels import Stage
+from recpfn._native.stages import Stage
 from recpfn.retrieval.retriever import Retriever, always
 from recpfn.tables.table import Table, Tables
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from recpfn._native.kernels import Stage, bind
 from recpfn._native.simd import SIMD, aligned_zeros, padded_width
+from recpfn._native.stages import Stage, bind
 from recpfn._native.structs import Struct
 from recpfn.features.group import FeatureGroup
 from recpfn.features.plan import Plan
@@ -24,7 +24,7 @@ class Workspace:
     def __init__(
         self, plan: Plan, tables: Tables, retrievers: list[Retriever], groups: list[FeatureGroup], columns: np.ndarray
     ) -> None:
-        self.tables, self.query, self._bound = tables, new_query(tables.n_items), list[Struct]()
+        self.tables, self.query = tables, new_query(tables.n_items)
         wanted = {retriever.name for part in groups for retriever in part.retrievers} | {r.name for r in retrievers}
         laid_out = sorted((r for r in plan.retrievers if r.name in wanted), key=lambda r: -r.record.itemsize)
         weights = np.hstack([weight for retriever in laid_out for weight in retriever.tallies.values()])
@@ -41,20 +41,22 @@ class Workspace:
         )
         places = [(name, n) for group in groups for name, size in group.sizes.items() for n in range(size)]
 
-        def retrieving(own: Retriever) -> list[int]:
+        def retrieving(own: Retriever) -> tuple:
             out = Struct(tallies=tallies[own.name], room=aligned_zeros((SIMD,)))
-            return self._bind(own.retrieve, own.tables, {}, out)
+            return self._call(own.retrieve, own.tables, {}, out)
 
-        def describing(own: FeatureGroup) -> list[int]:
+        def describing(own: FeatureGroup) -> tuple:
             room = aligned_zeros((own.room if isinstance(own.room, int) else own.room(tables),))
             out = Struct(candidates=of_candidates[own.name], query=of_query[own.name], room=room)
-            return self._bind(
+            return self._call(
                 own.describe, own.tables, {f"{r.name}_tallies": tallies[r.name] for r in own.retrievers}, out
             )
 
+        self._calls = [*map(retrieving, retrievers), *map(describing, groups)]  # which keeps their structs alive
+        bound = bind(self._calls)
         self.work = Struct(
-            retrievers=np.array([retrieving(retriever) for retriever in retrievers], np.int64).reshape(-1, 4),
-            groups=np.array([describing(group) for group in groups], np.int64).reshape(-1, 4),
+            retrievers=bound[: len(retrievers)],
+            groups=bound[len(retrievers) :],
             features=features,
             query_features=query_features[0],
             is_count=_padded(np.array(is_count)),
@@ -68,9 +70,8 @@ class Workspace:
             ),
         )
 
-    def _bind(self, stage: Stage, tables: Sequence[Table], tallies: dict[str, np.ndarray], out: Struct) -> list[int]:
-        self._bound += [Struct(**{table.name: self.tables[table] for table in tables}, **tallies), out]
-        return bind(stage, self.query, *self._bound[-2:])
+    def _call(self, stage: Stage, tables: Sequence[Table], tallies: dict[str, np.ndarray], out: Struct) -> tuple:
+        return stage, self.query, Struct(**{table.name: self.tables[table] for table in tables}, **tallies), out
 
 
 def _padded(values: np.ndarray) -> np.ndarray:

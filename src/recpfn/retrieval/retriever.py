@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recpfn._native.kernels import Stage
+from recpfn._native.stages import Stage
 from recpfn.tables.table import Table, Tables
 
 
