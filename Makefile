@@ -27,5 +27,5 @@ lock:
 .venv/installed: pyproject.toml requirements.lock
 	$(PYTHON) -m venv .venv
 	$(INSTALL) --no-compile torch $(if $(TORCH_INDEX),--index-url $(TORCH_INDEX))
-	$(INSTALL) --no-compile --editable '.[demo,dev,plot,ray,serve]'
+	$(INSTALL) --no-compile --editable '.[demo,dev,plot,ray,s3,serve,sql]'
 	touch $@

@@ -3,6 +3,7 @@ import os
 import pytest
 from hypothesis import settings
 
+from benchmarks import servers
 from recpfn.io.files import cache_path
 
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
@@ -28,3 +29,11 @@ def command(capsys, tmp_path, monkeypatch):
         return stopped.value.code, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    if not servers.program("initdb"):
+        pytest.skip("PostgreSQL is not installed")
+    with servers.postgres() as server:
+        yield server

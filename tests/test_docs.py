@@ -10,7 +10,7 @@ from typing import Any
 
 import pytest
 
-from recpfn import RecPFN, evaluate, read_events, read_items
+from recpfn import RecPFN, evaluate, read_events, read_items, write_lists
 
 ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"
@@ -45,7 +45,7 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
-PUBLIC = [RecPFN, read_events, read_items, evaluate]
+PUBLIC = [RecPFN, read_events, read_items, evaluate, write_lists]
 PUBLIC += [getattr(RecPFN, name) for name in vars(RecPFN) if name[0] != "_" and callable(getattr(RecPFN, name))]
 
 
@@ -53,7 +53,7 @@ PUBLIC += [getattr(RecPFN, name) for name in vars(RecPFN) if name[0] != "_" and 
 @pytest.mark.parametrize("public", PUBLIC, ids=lambda public: public.__name__)
 def test_a_public_docstring_has_an_example_that_holds_and_its_parameters_have_real_types(public, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(DOCS / "examples", tmp_path / "examples"))
-    names = {own.__name__: own for own in PUBLIC[:4]} | {"rec": RecPFN().fit("events.csv", "items.csv")}
+    names = {own.__name__: own for own in PUBLIC[:5]} | {"rec": RecPFN().fit("events.csv", "items.csv")}
     failed, tried = doctest.DocTestRunner().run(doctest.DocTestParser().get_doctest(public.__doc__, names, "", "", 0))
     assert tried and not failed and "Args:" in public.__doc__
     assert Any not in [parameter.annotation for parameter in inspect.signature(public).parameters.values()]

@@ -48,15 +48,6 @@ def test_patched_counts_and_histories_equal_rebuilt_ones(form, monkeypatch, tmp_
     assert_frame_equal(loaded.refresh().recommend(), rebuilt.recommend())
 
 
-def test_a_new_id_that_is_no_number_turns_the_ids_into_text():
-    numbered = EVENTS.with_columns(pl.col("item_id").str.slice(1).cast(int))
-    late = pl.DataFrame([("u1", "A7", LATER)], EVENTS.columns, orient="row")
-    assert RecPFN().fit(numbered).update(late).history("u1")[-2:] == [
-        EVENTS.filter(user_id="u1")["item_id"][-1][1:],
-        "A7",
-    ]
-
-
 def test_past_the_budget_of_pairs_the_strongest_partners_stay(monkeypatch):
     monkeypatch.setattr(pairs, "BUDGET", 200)
     recommender = RecPFN().fit(EVENTS)

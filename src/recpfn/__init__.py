@@ -10,17 +10,19 @@ if TYPE_CHECKING:
     from recpfn.data.catalogue import read_items
     from recpfn.data.events import read_events
     from recpfn.evaluation.run import evaluate
+    from recpfn.io.output import write_lists
     from recpfn.ranking.placements import Placements
     from recpfn.recommender import RecPFN
 
 __version__ = "0.2.0"
-__all__ = ["DataError", "DataWarning", "Placements", "RecPFN", "evaluate", "read_events", "read_items"]
+__all__ = ["DataError", "DataWarning", "Placements", "RecPFN", "evaluate", "read_events", "read_items", "write_lists"]
 _HOMES = {
     "Placements": "ranking.placements",
     "RecPFN": "recommender",
     "evaluate": "evaluation.run",
     "read_events": "data.events",
     "read_items": "data.catalogue",
+    "write_lists": "io.output",
 }
 _moved.install()
 

@@ -103,7 +103,7 @@ class RecPFN:
         """Index a log, replacing an earlier one.
 
         Args:
-            events: A path, a glob, a frame, or what `read_events` gave.
+            events: A path, a glob, a URL, a frame, or what `read_events` gave.
             items: The catalogue. Its titles and its other columns are evidence, and filters use them.
             embeddings: Your own item vectors, which take the place of the titles.
             users: A table with a row for each user, whose columns are evidence.
@@ -397,8 +397,8 @@ class RecPFN:
     @property
     def reading_options(self) -> dict[str, dict[str, Any]]:
         """Those that the "events" and the "items" were read with, and that `update` reads files with."""
-        origin = self.snapshot.fitted.origin
-        return {"events": dict(origin.events), "items": dict(origin.items)}
+        snapshot = self.snapshot
+        return {"events": dict(snapshot.event_options), "items": dict(snapshot.fitted.origin.items)}
 
     @property
     def snapshot(self) -> Snapshot:
@@ -415,15 +415,19 @@ class RecPFN:
         embeddings: EmbeddingsLike | None = None,
         *,
         users: TableLike | None = None,
+        only_new: bool = False,
+        text_ids: bool = False,
     ) -> Self:
         """Add events, and add or change items and users' columns. What the network read from the log stays.
 
         Args:
-            events: Files are read with the options that `fit`'s were read with. Frames are not cleaned by them, but
-                their event types, orders and dislikes mean the same.
+            events: They are read and cleaned with the options that `fit`'s were. For a frame, an option whose column
+                it lacks does not apply.
             items: The columns that it has replace those of its items.
             embeddings: Vectors for new or changed items.
             users: The columns that it has replace those of its users.
+            only_new: Take only the events from the latest time that was read before, less those that are held.
+            text_ids: Let an id that is no integer turn the log's integer ids into text. Otherwise it is refused.
 
         Returns:
             This recommender.
@@ -432,7 +436,7 @@ class RecPFN:
             >>> rec.update("new.csv")
             RecPFN(model='evidence')
         """
-        return self._change(lambda snapshot: snapshot.updated(events, items, embeddings, users))
+        return self._change(lambda snapshot: snapshot.updated(events, items, embeddings, users, only_new, text_ids))
 
     def refresh(self, *, model: PathLike | None = None) -> Self:
         """Read the log anew. The result equals a fresh `fit` on all events so far.

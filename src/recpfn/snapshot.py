@@ -15,18 +15,21 @@ from recpfn.data.arrivals import merged
 from recpfn.data.catalogue import ItemsLike, read_items
 from recpfn.data.dataset import Dataset
 from recpfn.data.embeddings import read_embeddings
-from recpfn.data.events import EventLog, read_events, read_later
+from recpfn.data.events import EventLog, read_events
 from recpfn.data.future import dated_plausibly, latest_plausible
 from recpfn.data.histories import Keyed, Reading, distinct_keys, is_per_query, read_keyed, read_users
 from recpfn.data.ids import in_type
 from recpfn.data.inputs import EmbeddingsLike, Ids, ItemLists, Lists, Question, TableLike, Where
+from recpfn.data.later import from_time, read_later, refuse_text_ids, warn_of_other_times
 from recpfn.data.mismatches import warn_of_unusable_items, warn_of_unusable_users
-from recpfn.data.options import TableOptions
+from recpfn.data.options import EventOptions, TableOptions
+from recpfn.data.retention import unheld, with_events
 from recpfn.data.sequences import Sequences, offsets_of
 from recpfn.data.users import read_user_table, segment_codes
 from recpfn.errors import DataError
+from recpfn.io.frames import to_pandas
 from recpfn.io.names import option
-from recpfn.io.tables import is_path, to_pandas
+from recpfn.io.tables import is_path
 from recpfn.models.fitted import Fitted, Origin
 from recpfn.models.model import Model
 from recpfn.persistence.saved import read_saved, write_saved
@@ -71,6 +74,9 @@ class Snapshot:
             warn_of_unusable_items(log, catalogue, given)
         warn_of_unusable_users(data, scorer.reads_everything)
         origin = Origin(log.options, TableOptions() if catalogue is None else catalogue.options, log.from_pandas)
+        origin = replace(origin, read_until=float(data.end) if data.has_clock else None)
+        if log.bots is not None:
+            data = with_events(data, log.frame.clear(), log.bots, log.options)
         del log  # its ids as text take more memory than all the tables
         return cls(Fitted.of(model, data, origin))
 
@@ -109,25 +115,57 @@ class Snapshot:
     def data(self) -> Dataset:
         return self.fitted.data
 
+    @property
+    def event_options(self) -> EventOptions:
+        """What later events are read with."""
+        options = self.fitted.origin.events
+        return options.model_copy(update={"counters": True}) if self.data.has_counters else options
+
+    def read_later(self, events: TableLike, options: EventOptions | None = None, only_new: bool = False) -> EventLog:
+        """With `only_new`, a database need not send the rows that were read before."""
+        options = options or self.event_options
+        column = options.time[0] if options.time else next(iter(options.preferred[2:]), "")
+        return read_later(events, options, (column, self._read_until) if only_new else None)
+
+    @property
+    def _read_until(self) -> float:
+        if not self.data.has_clock:
+            raise DataError(f"{option('only_new')} needs a log with a time column.")
+        return self.data.end if self.fitted.origin.read_until is None else self.fitted.origin.read_until
+
     def updated(
         self,
         events: TableLike | EventLog | None = None,
         items: ItemsLike | None = None,
         embeddings: EmbeddingsLike | None = None,
         users: TableLike | None = None,
+        only_new: bool = False,
+        text_ids: bool = False,
     ) -> Self:
-        origin, catalogue = self.fitted.origin, None
-        log = events if events is None or isinstance(events, EventLog) else read_later(events, origin.events)
+        origin, catalogue, data = self.fitted.origin, None, self.data
+        if events is not None:
+            log = events if isinstance(events, EventLog) else self.read_later(events, only_new=only_new)
+            log = from_time(log, self._read_until) if only_new else log
+            warn_of_other_times(log, data)
+            frame = dated_plausibly(log.frame, data.settled_histories.times)
+            frame = unheld(data, frame, counted=True) if only_new and len(log) else frame
+            for kind, known in {} if text_ids else {"user": data.users, "item": data.items}.items():
+                refuse_text_ids(known, frame[f"{kind}_id"], kind)
+            data = with_events(data, frame, log.bots, log.options if log.options.drop_duplicates else origin.events)
+            if frame.height and data.has_clock:
+                origin = replace(origin, read_until=max(self._read_until, frame["timestamp"].to_numpy().max().item()))
         if items is not None:
             options: Any = dict(origin.items) if is_path(items) else {}
             catalogue = read_items(items, **options)
-        data = self.data.extended(
-            None if log is None else dated_plausibly(log.frame, self.data.settled_histories.times),
+            if not text_ids:
+                refuse_text_ids(data.items, catalogue.frame["item_id"], "item")
+        data = data.extended(
+            None,
             None if catalogue is None else catalogue.frame,
             None if embeddings is None else read_embeddings(embeddings, catalogue),
             None if users is None else read_user_table(users, origin.events.user),
         )
-        return type(self)(self.fitted.updated(data))
+        return type(self)(replace(self.fitted.updated(data), origin=origin))
 
     def refreshed(self, without_users: pl.Series | None = None, model: str | None = None) -> Self:
         return type(self)(
@@ -145,7 +183,7 @@ class Snapshot:
 
     def of_histories(self, histories: ItemLists) -> Keyed:
         data = self.data
-        asked = read_keyed(histories, data.items, "histories", Reading(data.event_types, self.fitted.origin.events))
+        asked = read_keyed(histories, data.items, "histories", Reading(data.event_types, self.event_options))
         if asked.latest is None or not data.segment_columns:
             return asked
         return asked._replace(segments=segment_codes(data.segment_columns, asked.latest, count=len(asked.keys)))

@@ -107,7 +107,7 @@ def test_another_encoding_is_named_and_never_guessed(tmp_path):
         ("log.csv", b"", "no events"),
         ("log.csv", b"user,item\n", "no events"),
         ("log.csv", b"user,thing\n1,a\n", "no item column among 'user', 'thing'.*--item"),
-        ("log.csv", b"user_id,session_id,item\n1,2,a\n", "'user_id' or 'session_id'"),
+        ("log.csv", b"user_id,customer_id,item\n1,2,a\n", "'user_id' or 'customer_id'"),
         ("log.csv", b"user,item,date\n1,a,03/04/2024\n", "ambiguous.*03/04/2024.*--day-first"),
         ("log.csv", b"user,item,date\n1,a,13/04/2024\n1,a,04/13/2024\n", "day first in '13/04/2024'"),
         ("log.csv", b"user,item,date\n1,a,2024-01-05\n1,b,pending\n", "'date' holds 'pending'"),

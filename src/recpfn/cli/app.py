@@ -1,5 +1,6 @@
 """The `recpfn` command. Each command imports what it needs when it runs, so that help comes at once."""
 
+import os
 import sys
 import warnings
 from importlib import import_module
@@ -50,5 +51,8 @@ def main(arguments: list[str] | None = None) -> None:
         try:
             app(arguments, prog_name="recpfn")
         except (DataError, OSError) as error:
+            if "Broken pipe" in str(error):  # the reader has had enough. Polars gives no errno
+                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+                sys.exit(0)
             note(f"Error: {error}")
             sys.exit(2 if isinstance(error, DataError) else 1)

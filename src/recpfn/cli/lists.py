@@ -3,13 +3,13 @@
 import re
 import sys
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from recpfn.cli.flags import flag, given, json_or_text, pairs
 from recpfn.cli.reading import Text, Texts
 from recpfn.cli.terminal import note, show_table
 from recpfn.errors import DataError
+from recpfn.io.urls import shown
 
 if TYPE_CHECKING:
     from recpfn.recommender import RecPFN
@@ -76,7 +76,9 @@ class SeenFlags:
 
 @dataclass
 class OutputFlags:
-    output: Annotated[Path | None, flag("-o", "--output", text="A .csv, .tsv, .parquet or .jsonl file.")] = None
+    output: Annotated[
+        Text, flag("-o", "--output", text="A .csv, .tsv, .parquet or .jsonl file or URL, or DATABASE#TABLE.")
+    ] = None
     titles: Annotated[bool, flag("--titles", text="Add a column of titles.")] = False
 
     def check(self, *inputs: str | None) -> None:
@@ -88,8 +90,8 @@ class OutputFlags:
     def write(self, result: Any, recommender: "RecPFN") -> None:
         import polars as pl
 
+        from recpfn.io.frames import from_pandas
         from recpfn.io.output import with_titles, write_stream, write_table
-        from recpfn.io.tables import from_pandas
 
         frame = result if isinstance(result, pl.DataFrame) else from_pandas(result)
         on_screen = self.output is None and sys.stdout.isatty()
@@ -97,10 +99,11 @@ class OutputFlags:
             frame = with_titles(frame, recommender.titles)
         if self.output:
             write_table(frame, self.output)
-            note(f"{self.output}: {frame.height:,} rows.")
+            note(f"{shown(self.output)}: {frame.height:,} rows.")
         elif on_screen:
             show_table(frame.columns, frame.head(TERMINAL_ROWS).iter_rows())
             if frame.height > TERMINAL_ROWS:
                 note(f"These are the first {TERMINAL_ROWS} of {frame.height:,} rows. Write them all with -o FILE.")
         else:
             write_stream(frame, sys.stdout.buffer)
+            sys.stdout.flush()

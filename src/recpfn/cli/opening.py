@@ -1,5 +1,6 @@
 """From a command's first argument, a log or a saved folder, to a recommender."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -13,7 +14,7 @@ from recpfn.errors import DataError
 if TYPE_CHECKING:
     from recpfn.recommender import RecPFN
 
-Log = Annotated[list[str], typer.Argument(help="The event log: files or globs.", metavar="EVENTS...")]
+Log = Annotated[list[str], typer.Argument(help="The event log: files, folders, globs or URLs.", metavar="EVENTS...")]
 Source = Annotated[list[str], typer.Argument(help="The event log, or a saved folder.", metavar="EVENTS...|FOLDER")]
 
 
@@ -31,9 +32,16 @@ class ModelFlags:
         return given(vars(self) | {"model_option": None, "model_options": own or None})
 
 
+def _is_saved(folder: Path) -> bool:
+    """Whole or damaged. Any other folder holds the parts of a log."""
+    from recpfn.persistence.storage import GENERATION, is_saved
+
+    return os.path.isdir(folder) and (is_saved(folder) or any(map(GENERATION.fullmatch, os.listdir(folder))))
+
+
 def open_recommender(source: list[str], log: LogFlags, items: ItemFlags, model: ModelFlags) -> "RecPFN":
     """A catalogue given with a saved folder counts for this call alone."""
-    if len(source) > 1 or not Path(source[0]).is_dir():
+    if len(source) > 1 or not _is_saved(Path(source[0])):
         events, catalogue = log.read(source), items.read()  # first, so that a faulty file is refused at once
         from recpfn.recommender import RecPFN
 

@@ -37,10 +37,17 @@ class LogFlags:
     drop_duplicates: Annotated[bool | None, flag("--drop-duplicates", text="Keep one of identical events.")] = None
     max_user_events: Annotated[int | None, flag(text="Drop users with more: bots.", metavar="N")] = None
     drop_items: Annotated[Texts, flag("--drop-item", text="Leave an item out, such as a fee.", metavar="ID")] = None
-    guests: Annotated[bool | None, flag("--guests", text="Keep rows with no user under their invoice.")] = None
+    guests: Annotated[bool | None, flag("--guests/--no-guests", text="Keep rows with no user under their invoice.")] = (
+        None
+    )
     guest_column: Annotated[Text, flag(text="The same, under this column.", metavar="COLUMN")] = None
     missing: Annotated[Texts, flag(text="A value that means empty, such as NULL.", metavar="VALUE")] = None
     session_gap: Annotated[Text, flag(text="Cut histories at pauses over this, as 30m.", metavar="GAP")] = None
+    keep_last: Annotated[Text, flag(text="Forget events older than this, as 180d.", metavar="AGE")] = None
+    counters: Annotated[bool | None, flag("--counters", text="The times are plain numbers, not dates.")] = None
+    table: Annotated[Text, flag(text="The log's table in a database, or its file in a zip archive.")] = None
+    query: Annotated[Text, flag(text="A query that gives the log, in place of a table.", metavar="SQL")] = None
+    columns: Annotated[Text, flag(text="Of a log with no header, as user,item,,time.", metavar="NAMES")] = None
     encoding: Annotated[Text, flag(text="Of the log, if not UTF-8: cp1252, utf-16 ...")] = None
     separator: Annotated[Text, flag(text="Of the log, if it is an unusual one.")] = None
     sheet: Annotated[Text, flag(text="The log's sheet in a workbook.")] = None
@@ -69,6 +76,9 @@ class ItemFlags:
     items_encoding: Annotated[Text, flag(text="Its encoding, if not UTF-8.")] = None
     items_separator: Annotated[Text, flag(text="Its separator, if it is an unusual one.")] = None
     items_sheet: Annotated[Text, flag(text="Its sheet in a workbook.")] = None
+    items_table: Annotated[Text, flag(text="Its table in a database, or its file in a zip archive.")] = None
+    items_query: Annotated[Text, flag(text="A query that gives it.", metavar="SQL")] = None
+    items_columns: Annotated[Text, flag(text="Its columns, if it has no header, as id,title.", metavar="NAMES")] = None
     embeddings: Annotated[Text, flag(text="Your own item vectors, in place of titles.", metavar="FILE")] = None
     users: Annotated[Text, flag(text="A table of users, whose columns are evidence.", metavar="FILE")] = None
 
@@ -81,7 +91,8 @@ class ItemFlags:
 
         text = self.items_text and list(filter(None, self.items_text))
         options = {"item": self.items_id, "text": text, "encoding": self.items_encoding}
-        options |= {"separator": self.items_separator, "sheet": self.items_sheet}
+        options |= {"separator": self.items_separator, "sheet": self.items_sheet, "table": self.items_table}
+        options |= {"query": self.items_query, "columns": self.items_columns}
         return None if self.items is None else read_items(self.items, **earlier | given(options))
 
 

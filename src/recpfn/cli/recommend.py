@@ -10,6 +10,7 @@ from recpfn.cli.opening import ModelFlags, Source, open_recommender
 from recpfn.cli.reading import ItemFlags, LogFlags, Text, Texts
 from recpfn.cli.terminal import note
 from recpfn.errors import DataError, needing_extra
+from recpfn.io.urls import scheme_of, shown
 
 
 @dataclass
@@ -68,7 +69,7 @@ def command(
     """
     from recpfn.data.tables import load_table
 
-    if not out.output or out.output.suffix or engine.engine != "ray":
+    if not out.output or Path(out.output).suffix or scheme_of(out.output) or engine.engine != "ray":
         out.check(*source, *(asked.histories or ()), *items.files, rules.allow, rules.deny)
     options: dict[str, Any] = asked.options(seen) | rules.options() | {"k": k}
     if engine != EngineFlags():
@@ -98,12 +99,12 @@ def _on_ray(
         raise DataError("--engine is local or ray, and --address and --workers go with ray.")
     if len(source) > 1 or not is_saved(Path(source[0])):
         raise DataError("Ray's workers load a saved folder. Make one with recpfn fit.")
-    if out.output is None or (not out.output.suffix and out.output.exists()):
+    if out.output is None or (not Path(out.output).suffix and Path(out.output).exists()):
         raise DataError("With Ray, -o must name a file, or a new folder for Parquet parts.")
     with needing_extra("ray"):
         from recpfn.serving.ray_job import Job, run_on_ray
 
-    if "at" in options:  # so that "now" is one moment for all workers
+    if str(options.get("at")).strip().lower() == "now":  # so that "now" is one moment for all workers
         options["at"] = parse_moment(options["at"])
     job = Job(Path(source[0]), options, histories, out.titles, device)
-    note(f"{out.output}: {run_on_ray(job, out.output, address=engine.address, workers=engine.workers):,} rows.")
+    note(f"{shown(out.output)}: {run_on_ray(job, out.output, address=engine.address, workers=engine.workers):,} rows.")

@@ -14,9 +14,11 @@ def command(
     folder: Annotated[Path, typer.Argument(help="A folder that recpfn fit saved.")],
     items: ItemFlags,
     log: LogFlags,
-    events: Annotated[Texts, typer.Argument(help="New events: files or globs.", show_default=False)] = None,
+    events: Annotated[Texts, typer.Argument(help="New events: files, globs or URLs.", show_default=False)] = None,
     remove_user: Annotated[Texts, flag(text="Forget this user; repeat for more.", metavar="ID")] = None,
     remove_item: Annotated[Texts, flag(text="Never offer this item again; repeat for more.", metavar="ID")] = None,
+    only_new: Annotated[bool, flag("--only-new", text="Take only the events since those read last.")] = False,
+    text_ids: Annotated[bool, flag("--text-ids", text="Let a text id turn integer ids into text.")] = False,
     refresh: Annotated[bool, flag("--refresh", text="Also read the whole log's ways anew, as a fit does.")] = False,
     model: Annotated[Text, flag(text="Move to this model, as evidence for this release's, and refresh.")] = None,
     device: Annotated[str, flag(text="auto (the default), cpu, cuda ...")] = "auto",
@@ -27,7 +29,6 @@ def command(
 
     Example: recpfn update shop new.csv --items items.csv --refresh
     """
-    from recpfn.data.events import read_possibly_empty
     from recpfn.data.options import EventOptions
     from recpfn.persistence.storage import locked
     from recpfn.recommender import RecPFN
@@ -38,8 +39,9 @@ def command(
         recommender = RecPFN.load(folder, device=device, verify=True)
         earlier = recommender.reading_options
         options = EventOptions.parse(earlier["events"] | log.options(), "read_events")
-        new = reported(read_possibly_empty(events, options)) if events else None
-        recommender.update(new, items.read(**earlier["items"]), items.embeddings, users=items.users)
+        new = reported(recommender.snapshot.read_later(events, options, only_new)) if events else None
+        catalogue = items.read(**earlier["items"])
+        recommender.update(new, catalogue, items.embeddings, users=items.users, only_new=only_new, text_ids=text_ids)
         if remove_item:
             recommender.remove_items(remove_item)
         if remove_user:

@@ -1,5 +1,6 @@
 """Reading a catalogue: each item's text, and the other columns, which filters and caps use."""
 
+import re
 import warnings
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias, Unpack
@@ -10,7 +11,9 @@ from recpfn.data.ids import id_text
 from recpfn.data.inputs import TableLike
 from recpfn.data.names import find_column, named_column, require_column
 from recpfn.data.options import TableKeywords, TableOptions
+from recpfn.data.order_lines import with_variants_filled
 from recpfn.data.tables import load_table
+from recpfn.data.unnesting import with_objects_opened
 from recpfn.errors import DataError, DataWarning
 from recpfn.io import limits
 from recpfn.io.names import listing, option, plain
@@ -18,6 +21,7 @@ from recpfn.io.tables import as_text
 
 ID, TEXT = "item_id", "item text"  # the second cannot be mistaken for a column of the user's
 LISTED, TAG_JOINT = "item tags: ", "\x1f"  # a column of lists is held as words, and again under this prefix exactly
+FLAGS = re.compile(r"\(--(item|text|encoding|separator|sheet|table|query|columns)\)")  # the log's, in a message
 
 
 @dataclass(frozen=True)
@@ -45,9 +49,9 @@ def read_items(items: ItemsLike, **options: Unpack[TableKeywords]) -> Catalogue:
     """Read a catalogue. `RecPFN.fit` does this itself where no option is needed.
 
     Args:
-        items: A path, a glob, a list of them, a frame, or {item id: title}.
+        items: A path, a glob, a URL, a list of them, a frame, or {item id: title}.
         **options: Columns with usual names are recognised; `item` and `text` (one column or several) name others.
-            `encoding`, `separator` and `sheet` describe the file.
+            `encoding`, `separator`, `columns` and `sheet` describe the file. `table` or `query` reads a database.
 
     Returns:
         The catalogue, with all its columns as text.
@@ -62,12 +66,23 @@ def read_items(items: ItemsLike, **options: Unpack[TableKeywords]) -> Catalogue:
     if isinstance(items, dict):
         columns = {ID: list(items), "title": list(items.values())}
         items = pl.DataFrame({name: [v if v is None else str(v) for v in values] for name, values in columns.items()})
-    table = load_table(items, "items", settings.for_files("id"))
-    raw, source = table.frame, table.source
-    item = require_column(raw.columns, "catalogue_item", settings.item, source, "item")
-    others = [name for name in raw.columns if name != item]
+    try:
+        return _read(items, settings)
+    except DataError as error:
+        raise DataError(FLAGS.sub(lambda flag: f"(--items-{flag[1].replace('item', 'id')})", str(error))) from None
+
+
+def _read(items: Any, settings: TableOptions) -> Catalogue:
+    table = with_objects_opened(load_table(items, "items", settings.for_files("id")), "catalogue_item", settings.item)
+    raw, source = _without_wrapper(table.frame, settings), table.source
+    filled = [own.name for own in raw if own.count()] if settings.item is None else []
+    item = find_column(filled, "catalogue_item", None, source, "item")
+    item = item or require_column(raw.columns, "catalogue_item", settings.item, source, "item")
+    raw, others = with_variants_filled(raw, item), [name for name in raw.columns if name != item]
     if settings.text is None:
-        text = [name] if (name := find_column(others, "text", None, source)) else []
+        named = find_column(others, "text", None, source)
+        text = [named] if named else [name for name in others if re.match("categor|genre", plain(name))]
+        text = [name for name in text if named or as_text(raw[name]).str.contains(r"\p{L}{3}").any()]
     else:
         text = [named_column(raw.columns, name, source) for name in settings.text]
     ids = id_text(raw[item], source).alias(ID)
@@ -78,6 +93,14 @@ def read_items(items: ItemsLike, **options: Unpack[TableKeywords]) -> Catalogue:
     if text:
         frame = frame.with_columns(join_text(raw, text, source).alias(TEXT))
     return Catalogue(_one_row_each(frame, item, source), ids, source, text, settings)
+
+
+def _without_wrapper(raw: pl.DataFrame, settings: TableOptions) -> pl.DataFrame:
+    """In {"products": [...]}, the name before every column says nothing."""
+    outer = {name.rpartition(".")[0].partition(".")[0] for name in raw.columns if "." in name}
+    if len(outer) != 1 or not all("." in name for name in raw.columns) or settings.item or settings.text:
+        return raw
+    return raw.rename(lambda name: name.partition(".")[2])
 
 
 def join_text(frame: pl.DataFrame, names: list[str], source: str) -> pl.Series:

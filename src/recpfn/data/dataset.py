@@ -47,6 +47,7 @@ class Dataset:
     user_table: pl.DataFrame | None = None
     segment_columns: dict[str, bool] = field(default_factory=dict)
     removed: pl.DataFrame | None = None  # the ids of items that are never offered
+    set_aside: pl.DataFrame | None = None  # some events of each user who has too many; see retention.py
 
     @classmethod
     def of(
@@ -76,6 +77,12 @@ class Dataset:
     @property
     def has_clock(self) -> bool:
         return self.settled_histories.times is not None
+
+    @cached_property
+    def has_counters(self) -> bool:
+        """Whether its times are mere numbers, which are too small to be dates."""
+        times = self.settled_histories.times
+        return times is not None and bool(np.median(times[:: len(times) // 1000 + 1]) < 1e8)
 
     @cached_property
     def end(self) -> float:
@@ -248,7 +255,7 @@ class Dataset:
                 (details_of(events), events.height),
             )
             recent, mentions = new if self.recent is None else self.recent.then(new), _mentions(events)
-            mentions = pl.concat([self.mentions, mentions]) if mentions.height else self.mentions
+            mentions = pl.concat([self.mentions, mentions], how="diagonal") if mentions.height else self.mentions
             result = replace(result, users=users, items=items, recent=recent, mentions=mentions)
             result = replace(result, recent_details=details, event_types=types)
         if user_table is not None:
@@ -262,9 +269,9 @@ class Dataset:
             else replace(result, embeddings=joined(self.embeddings, given, self.encoded), encoded=False)
         )
 
-    def settled(self, without_users: pl.Series | None = None) -> Self:
-        """Numbered as if all had come at once."""
-        if self.recent is None and not self.items.added and without_users is None:
+    def settled(self, without_users: pl.Series | None = None, start: float = -np.inf) -> Self:
+        """Numbered as if all had come at once. Events before `start` go."""
+        if self.recent is None and not self.items.added and without_users is None and start == -np.inf:
             return (
                 replace(self, segment_columns=segment_columns(self.user_table, self.details, self.histories))
                 if self.user_table is not None
@@ -284,6 +291,11 @@ class Dataset:
             )
             events, details = events.take(stay), None if details is None else details.filter(stay)
             mentions, table = mentions.filter(~leaving), None if table is None else table.filter(~leaving)
+        if start > -np.inf:
+            stay = events.columns["times"] >= start
+            events, details = events.take(stay), None if details is None else details.filter(stay)
+            if "timestamp" in mentions.columns:
+                mentions = mentions.filter(pl.col("timestamp").fill_null(start) >= start)
         described = _described(self.catalogue, None if self.encoded else self.embeddings)
         users = IdMap.of(self.users.text.filter(np.bincount(events.owners, None, len(self.users)) > 0), self.user_type)
         logged = self.items.text.filter(np.bincount(events.items, None, len(self.items)) > 0)
@@ -356,4 +368,6 @@ def _titles(data: Dataset) -> set[str]:
 
 
 def _mentions(events: pl.DataFrame) -> pl.DataFrame:
-    return events.select(*MENTIONS).drop_nulls() if "title" in events.columns else pl.DataFrame(schema=MENTIONS)
+    if "title" not in events.columns:
+        return pl.DataFrame(schema=MENTIONS)
+    return events.select(*MENTIONS, pl.col("^timestamp$")).drop_nulls()

@@ -1,5 +1,6 @@
 """Reading the caller's own item vectors."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,11 +10,15 @@ import polars as pl
 
 from recpfn.data.catalogue import Catalogue
 from recpfn.data.ids import as_series, id_text
-from recpfn.data.names import require_column
+from recpfn.data.names import find_column
 from recpfn.data.numbers import parse_numbers
 from recpfn.data.tables import load_table
 from recpfn.errors import DataError
-from recpfn.io.tables import is_frame, is_path
+from recpfn.io.frames import is_frame
+from recpfn.io.names import listing
+from recpfn.io.tables import is_path
+
+ROW_NUMBERS = re.compile(r"|index|Unnamed: \d+|__index_level_\d+__|level_\d+")  # a pandas index, once written
 
 
 class Embeddings(NamedTuple):
@@ -65,9 +70,25 @@ def joined(old: Embeddings | None, given: Embeddings, old_from_titles: bool) -> 
 def _from_table(data: Any) -> tuple[pl.Series, Any]:
     """One column of lists, or a column for each dimension."""
     table = load_table(data, "embeddings")
-    item = require_column(table.frame.columns, "catalogue_item", None, table.source, "item")
-    ids, rest = id_text(table.frame[item], table.source), table.frame.drop(item)
-    lists = [column for column in rest if isinstance(column.dtype, pl.List | pl.Array)]
-    if len(lists) == 1:
-        return ids, list(lists[0].to_numpy())
+    if (item := find_column(table.frame.columns, "catalogue_item", None, table.source, "item")) is None:
+        raise DataError(f"{table.source} has no item column among {listing(table.frame.columns)}. Call it item_id.")
+    index = [name for name in table.frame.columns if name in table.index or ROW_NUMBERS.fullmatch(name)]
+    ids, rest = id_text(table.frame[item], table.source), table.frame.drop({item, *index})
+    lists = [own for column in rest if (own := _as_vectors(column)) is not None]
+    if len(lists) > 1:
+        raise DataError(f"{table.source} has vectors in {listing(own.name for own in lists)}. Give one such column.")
+    if lists:
+        return ids, list(lists[0].fill_null([]).to_numpy())
     return ids, pl.DataFrame([parse_numbers(column, table.source) for column in rest]).to_numpy()
+
+
+def _as_vectors(column: pl.Series) -> pl.Series | None:
+    """Lists of numbers, also where they are written as text: [1, 2], {1,2}, or NumPy's [1 2]."""
+    if column.dtype == pl.String and column.str.contains(r"^\s*[\[{(].*\d|\d[\s;]+[-.\d]").any():
+        column = column.str.extract_all(r"[^\s,;\[\]{}()]+")
+    if column.dtype not in (pl.List, pl.Array):
+        return None
+    try:
+        return column.cast(pl.List(pl.Float32))
+    except pl.exceptions.PolarsError:
+        return None

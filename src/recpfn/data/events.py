@@ -1,7 +1,7 @@
 """Reading an event log."""
 
 import warnings
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Unpack
 
 import polars as pl
@@ -10,12 +10,12 @@ from recpfn.data.cleaning import UNASKED, Cleaner, warn_of_absent
 from recpfn.data.columns import choose_columns
 from recpfn.data.ids import id_type, in_type
 from recpfn.data.inputs import TableLike
-from recpfn.data.names import USUAL
 from recpfn.data.options import EventKeywords, EventOptions
 from recpfn.data.tables import load_table
+from recpfn.data.unnesting import one_event_a_row
 from recpfn.errors import DataError, DataWarning
-from recpfn.io.names import option, plain
-from recpfn.io.tables import Table, is_path
+from recpfn.io.names import listing, option
+from recpfn.io.tables import Table
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,7 @@ class ReadingReport:
     unused_columns: list[str]
     rows: int
     dropped: dict[str, int]  # reason: rows
+    unused_times: list[str] = field(default_factory=list)  # the unused columns that hold times
 
     @property
     def events(self) -> int:
@@ -37,9 +38,9 @@ class ReadingReport:
 
     def __str__(self) -> str:
         reasons = ", ".join(f"{reason} ({count:,})" for reason, count in self.dropped.items())
-        return f"{self.source}: {self.events:,} events from {self.rows:,} rows" + (
-            f"; dropped: {reasons}." if reasons else "."
-        )
+        counts = f"{self.source}: {self.events:,} events from {self.rows:,} rows"
+        times = f" Unused times: {listing(self.unused_times)}." if self.unused_times else ""
+        return counts + (f"; dropped: {reasons}." if reasons else ".") + times
 
 
 @dataclass(frozen=True)
@@ -51,10 +52,11 @@ class EventLog:
 
     frame: pl.DataFrame = field(repr=False)
     report: ReadingReport
-    options: EventOptions = field(repr=False)  # with the date order that the data proved
+    options: EventOptions = field(repr=False)  # with the date order and the columns that the data showed
     user_type: str = "String"
     item_type: str = "String"
     from_pandas: bool = False
+    bots: pl.DataFrame | None = field(default=None, repr=False)  # the events that `max_user_events` dropped
 
     def __len__(self) -> int:
         return self.frame.height
@@ -84,12 +86,13 @@ def read_events(events: "TableLike | EventLog", **options: Unpack[EventKeywords]
     """Read and clean an event log. `RecPFN.fit` does this itself where no option is needed.
 
     Args:
-        events: A path, a glob, a list of them, or a pandas, Polars or Arrow frame.
+        events: A file, a folder, a glob, a URL of these or of a database, a list of them, or a pandas, Polars or
+            Arrow frame.
         **options: Columns with usual names are recognised; `user`, `item`, `time`, `text`, `event`, `order`,
             `quantity`, `price` and `rating` name others. `dislikes`, `liked_from` and `returns` say which events speak
             against their item. `keep_events`, `event_weights`, `minimum`, `drop_duplicates`, `max_user_events`,
-            `drop_items`, `guests`, `missing` and `session_gap` clean the log. `encoding`, `separator`, `sheet` and
-            `day_first` describe the file.
+            `drop_items`, `guests`, `missing`, `keep_last` and `session_gap` clean the log. `encoding`, `separator`,
+            `columns`, `sheet`, `day_first` and `counters` describe the file. `table` or `query` reads a database.
 
     Returns:
         The log, whose `report` counts the rows that were dropped.
@@ -101,7 +104,7 @@ def read_events(events: "TableLike | EventLog", **options: Unpack[EventKeywords]
     if isinstance(events, EventLog) and not options:
         return events
     settings = EventOptions.parse(options, "read_events")
-    log = read_possibly_empty(events, settings)
+    log = events_of(load_events(events, settings), settings)
     if not len(log):
         raise DataError(f"There are no events to read. {log.report}")
     if settings.dislikes:
@@ -109,26 +112,16 @@ def read_events(events: "TableLike | EventLog", **options: Unpack[EventKeywords]
     return log
 
 
-def read_possibly_empty(events: Any, options: EventOptions) -> EventLog:
-    table = load_table(
-        events, "events", options.for_files(options.user, options.event, options.order, *(options.time or ()))
-    )
-    return events_of(table, options)
-
-
-def read_later(events: Any, fitted: EventOptions) -> EventLog:
-    """Files are read as the fitted log's were, and frames as they are."""
-    if is_path(events):
-        return read_possibly_empty(events, fitted)
-    return events_of(table := load_table(events, "events"), meanings_for(table, fitted))
+def load_events(events: Any, options: EventOptions, since: tuple[str, float] | None = None) -> Table:
+    file_options = options.for_files(options.user, options.event, options.order, *(options.time or ()))
+    return load_table(events, "events", replace(file_options, since=since))
 
 
 def events_of(table: Table, options: EventOptions) -> EventLog:
     if not table.frame.width:
         raise DataError(f"{table.source} is empty: it has no columns and no events.")
+    table = one_event_a_row(table, options)
     columns = choose_columns(table, options)
-    if columns.user == columns.item:
-        raise DataError(f"{table.source}: {columns.user!r} cannot be both the user and the item column.")
     cleaner = Cleaner(table, columns, options)
     frame = cleaner.clean()
     if options.session_gap and frame.height and "timestamp" not in frame.columns:
@@ -140,22 +133,11 @@ def events_of(table: Table, options: EventOptions) -> EventLog:
         unused_columns=[name for name in table.frame.columns if not any(name in names for names in roles.values())],
         rows=table.frame.height,
         dropped=cleaner.dropped,
+        unused_times=columns.unused_times,
     )
     if report.lost_rows:
         warnings.warn(str(report), DataWarning, stacklevel=4)
     types = id_type(table.frame[columns.user]), id_type(table.frame[columns.item])
-    return EventLog(
-        frame, report, options.model_copy(update={"day_first": cleaner.day_first}), *types, table.from_pandas
-    )
-
-
-def meanings_for(table: Table, fitted: EventOptions) -> EventOptions:
-    """The fitted log's options on what an event means, for a later frame, as far as it has their columns."""
-    names, kept = {plain(name) for name in table.frame.columns}, dict[str, Any]()
-    for role, meaning in (("event", "dislikes"), ("rating", "liked_from"), ("quantity", "returns"), ("order", "")):
-        named = getattr(fitted, role)
-        if named == "" or (named and plain(named) in names):
-            kept[role] = named
-        if meaning and (kept.get(role) or any(names & tier for tier in USUAL[role])):
-            kept[meaning] = getattr(fitted, meaning)
-    return EventOptions(**kept)
+    preferred = options.preferred or (columns.user, columns.item, *columns.time[:1], *columns.text[:1])
+    options = options.model_copy(update={"day_first": cleaner.day_first, "preferred": preferred})
+    return EventLog(frame, report, options, *types, table.from_pandas, cleaner.bots)

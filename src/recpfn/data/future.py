@@ -18,6 +18,11 @@ def latest_plausible(times: np.ndarray) -> float:
     return time.time() + GRACE if 1e8 < np.median(sample) < time.time() else np.inf
 
 
+def window_start(times: np.ndarray, seconds: float) -> float:
+    """So long before the log's end, which an event dated far ahead does not move."""
+    return times[times <= latest_plausible(times)].max() - seconds
+
+
 def dated_plausibly(events: pl.DataFrame, earlier: np.ndarray | None = None) -> pl.DataFrame:
     """Those far ahead of today count as having happened now. `earlier` are the times of the log that they join."""
     if "timestamp" not in events.columns or events.is_empty():

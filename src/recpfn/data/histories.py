@@ -10,16 +10,19 @@ import polars as pl
 from recpfn.data.arrivals import Arrivals
 from recpfn.data.cleaning import OTHER
 from recpfn.data.details import last_events, rows_or_nulls
-from recpfn.data.events import events_of, meanings_for
+from recpfn.data.events import events_of
 from recpfn.data.ids import ID_TYPES, as_series, id_text, id_type, in_type
-from recpfn.data.names import find_column, require_column
+from recpfn.data.later import meanings_for
+from recpfn.data.names import candidates, find_column
 from recpfn.data.numbering import IdMap
 from recpfn.data.options import EventOptions
 from recpfn.data.sequences import Sequences, offsets_of
 from recpfn.data.tables import load_table
 from recpfn.errors import DataError
 from recpfn.io import limits
-from recpfn.io.tables import Table, as_text, empty_rows, is_frame
+from recpfn.io.frames import is_frame
+from recpfn.io.names import listing
+from recpfn.io.tables import Table, as_text, empty_rows
 
 ONLY_KEY = pl.Series(["0"]), pl.Series([0])
 
@@ -77,18 +80,28 @@ def read_users(known: IdMap, users: Any) -> tuple[pl.Series, pl.Series, np.ndarr
 
 def distinct_keys(ids: Any, what: str) -> tuple[pl.Series, pl.Series]:
     """As text and in the caller's type, each once, in the order given."""
-    given = as_series(ids, what)
+    given = as_series(_column_of(ids, what) if type(ids) is not list and is_frame(ids) else ids, what)
     text = id_text(given, what).unique(maintain_order=True)
     if text.has_nulls():
         raise DataError(f"One of {what} is empty.")
     return text, in_type(text, id_type(given))
 
 
+def _column_of(frame: Any, what: str) -> pl.Series:
+    """A frame's only column, or else the one that holds `what`."""
+    table, role = load_table(frame, what.removeprefix("the ")), "user" if "user" in what else "item"
+    names = table.frame.columns
+    names = names if len(names) == 1 else next(candidates(names, role), [])
+    if len(names) != 1:
+        raise DataError(f"{table.source} must have one column of ids, but has {listing(table.frame.columns)}.")
+    return table.frame[names[0]]
+
+
 def read_item_list(path: str, what: str) -> pl.Series | pl.DataFrame:
     """A file with an item column: its ids, or a list for each query if it also has a user or query column."""
     table = load_table(path, what)
-    columns = table.frame.columns
-    item = require_column(columns, "catalogue_item", None, table.source, "item")
+    if (item := next(candidates(table.frame.columns, "catalogue_item"), [None])[0]) is None:
+        raise DataError(f"{table.source} has no item column among {listing(table.frame.columns)}. Call it item_id.")
     key = key_column(table)
     return table.frame.select(query_id=key, item_id=item).drop_nulls() if key else table.frame[item].drop_nulls()
 

@@ -13,7 +13,8 @@ ID_TYPES: dict[str, Any] = {
     str(dtype): dtype
     for dtype in (pl.String, pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64)
 }
-NO_USER = ["NA", "N/A", "#N/A", "NaN", "nan", "NULL", "null", "None", "\\N"]  # as exports spell a missing value
+NO_VALUE = ["\\N", "NULL", "null", "#N/A", "(not set)", "undefined"]  # as exports spell a missing value
+NO_USER = ["NA", "N/A", "NaN", "nan", "None"]  # and these, which may also be ids
 
 
 def id_text(ids: pl.Series, source: str) -> pl.Series:
@@ -51,8 +52,10 @@ def id_type(ids: pl.Series) -> str:
 
 def in_type(text: pl.Series, type_name: str) -> pl.Series:
     """In the caller's type if every id survives the trip (007 would not), else as text."""
-    typed = text.cast(ID_TYPES[type_name], strict=False)
-    return typed if typed.cast(pl.String).equals(text) else text
+    for kind in dict.fromkeys([type_name, "String" if type_name == "String" else "Int64"]):
+        if (typed := text.cast(ID_TYPES[kind], strict=False)).cast(pl.String).equals(text):
+            return typed
+    return text
 
 
 def as_series(values: Any, name: str) -> pl.Series:

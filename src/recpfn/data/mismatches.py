@@ -10,13 +10,24 @@ from recpfn.data.users import USER
 from recpfn.errors import DataWarning
 from recpfn.io.names import listing
 
+UNDESCRIBED = 0.05  # of the log's items, which fees and delisted products explain
+
 
 def warn_of_unusable_items(log: EventLog, catalogue: Catalogue | None, embeddings: Embeddings | None) -> None:
     described = {} if catalogue is None else {catalogue.source: catalogue.frame[ID]}
     for source, ids in (described | ({} if embeddings is None else {"The embeddings": embeddings.ids})).items():
-        if not log.frame["item_id"].is_in(ids.implode()).any():
-            samples = listing(ids.head(3)), listing(log.frame["item_id"].unique(maintain_order=True).head(3))
-            warnings.warn("{}: none of the ids ({}) is in the log ({}).".format(source, *samples), DataWarning, 4)
+        logged = log.frame["item_id"].unique(maintain_order=True)
+        lacking = logged.filter(~logged.is_in(ids.implode()))
+        if len(lacking) == len(logged):
+            message = f"{source}: none of the ids ({listing(ids.head(3))}) is in the log ({listing(logged.head(3))})."
+        elif len(lacking) > UNDESCRIBED * len(logged):
+            message = (
+                f"{source}: only {1 - len(lacking) / len(logged):.0%} of the log's items are there. It lacks "
+                f"{listing(lacking.head(3))}, and has ids such as {ids[0]!r}. Do both use the same kind of id?"
+            )
+        else:
+            continue
+        warnings.warn(message, DataWarning, stacklevel=4)
     if catalogue is not None and embeddings is None and not catalogue.text_columns and catalogue.options.text is None:
         message = (
             f"{catalogue.source} has no title column among {listing(catalogue.frame.columns)}, so its text is not "

@@ -7,10 +7,10 @@ from typing import Annotated, Any, TypedDict
 
 from pydantic import AfterValidator, BeforeValidator, PositiveFloat, PositiveInt
 
-from recpfn.io.formats import FileOptions
+from recpfn.io.options import FileOptions
 from recpfn.settings import Settings
 
-SECONDS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
+SECONDS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400}
 WEIGHTS = (1e-6, 1e6)  # of an event. Sums of them must fit single precision
 
 
@@ -24,8 +24,12 @@ def _words(value: Any) -> list[str]:
     return [str(word) for word in (value if isinstance(value, Iterable) and not isinstance(value, str) else [value])]
 
 
+def _names(value: Any) -> list[str]:
+    return [name.strip() for name in (value.split(",") if isinstance(value, str) else _words(value))]
+
+
 def _seconds(value: Any) -> Any:
-    if isinstance(value, str) and (written := re.fullmatch(r"([\d.]+) ?(s|m|min|h|d|)", value.strip())):
+    if isinstance(value, str) and (written := re.fullmatch(r"([\d.]+) ?(s|m|min|h|d|w|)", value.strip())):
         return float(written[1]) * SECONDS[written[2]]
     return value.total_seconds() if isinstance(value, timedelta) else value
 
@@ -39,12 +43,14 @@ class TableOptions(Settings):
     encoding: str = "utf-8"
     separator: str | None = None
     sheet: str | None = None
+    table: str | None = None
+    query: str | None = None
+    columns: Annotated[tuple[str, ...], BeforeValidator(_names)] | None = None  # of a file with no header
 
     def for_files(self, *named: str | None) -> FileOptions:
         names = [name for name in (self.item, *(self.text or ()), *named) if name]
-        return FileOptions(
-            names, self.encoding, "\t" if self.separator in ("tab", r"\t") else self.separator, self.sheet
-        )
+        separator = {"tab": "\t", r"\t": "\t", "space": " "}.get(self.separator or "", self.separator)
+        return FileOptions(names, self.encoding, separator, self.sheet, self.table, self.query, self.columns)
 
 
 class EventOptions(TableOptions):
@@ -65,9 +71,12 @@ class EventOptions(TableOptions):
     drop_duplicates: bool = False
     max_user_events: PositiveInt | None = None
     drop_items: Words = ()
-    guests: bool | str = False
+    guests: bool | str | None = None  # None: under a session column, if there is one
     missing: Words = ()
     session_gap: Annotated[PositiveFloat, BeforeValidator(_seconds)] | None = None
+    keep_last: Annotated[PositiveFloat, BeforeValidator(_seconds)] | None = None
+    counters: bool = False  # whether numbers in the time column are taken as they are, and never as dates
+    preferred: Words = ()  # columns that win their role over others. A fit notes its own, for later files
 
 
 class TableKeywords(TypedDict, total=False):
@@ -78,6 +87,9 @@ class TableKeywords(TypedDict, total=False):
     encoding: str
     separator: str | None
     sheet: str | None
+    table: str | None
+    query: str | None
+    columns: str | Iterable[str] | None
 
 
 class EventKeywords(TableKeywords, total=False):
@@ -98,6 +110,9 @@ class EventKeywords(TableKeywords, total=False):
     drop_duplicates: bool
     max_user_events: int | None
     drop_items: str | int | Iterable[str | int]
-    guests: bool | str
+    guests: bool | str | None
     missing: str | Iterable[str]
     session_gap: float | str | timedelta | None
+    keep_last: float | str | timedelta | None
+    counters: bool
+    preferred: str | Iterable[str]

@@ -82,7 +82,7 @@ def summarise(log: EventLog, catalogue: Catalogue | None = None) -> Summary:
         ),
         "There is no time column. If the rows are not oldest first, name one with --time.": histories.times is None,
         "Rows with no user were dropped. Pass --guests to keep them under their invoice or session.": (
-            "no user" in report.dropped and (unused("session") or "order" in report.columns)
+            "no user" in report.dropped and (unused("guests") or "order" in report.columns)
         ),
         f"{no_user} is read as one user. If it means no user, pass it to --missing.": len(placeholders),
         f"There are exact duplicates ({duplicates:,}). --drop-duplicates drops them.": duplicates,

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from recpfn.data.names import ALL_USUAL
-from recpfn.io.formats import FileOptions
+from recpfn.io.options import FileOptions
 from recpfn.io.tables import Table, read_table
 
 

@@ -1,5 +1,6 @@
 """A column of times in any usual spelling, as seconds since 1970 in UTC."""
 
+import re
 import time
 from datetime import UTC, datetime
 from typing import NamedTuple
@@ -7,6 +8,7 @@ from typing import NamedTuple
 import polars as pl
 
 from recpfn.data.numbers import parse_numbers
+from recpfn.data.zones import in_utc, split_zones
 from recpfn.errors import DataError
 from recpfn.io.names import option
 
@@ -19,6 +21,7 @@ _CLOCK = (
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
 _FIELD = r"(?P<{}>\d{{1,4}}|[a-z]{{3,9}})(?:st|nd|rd|th)?"
 _WRITTEN = "^" + _WEEKDAY + r"[-/., ]{1,2}".join(map(_FIELD.format, "abc")) + r"\.?" + _CLOCK + "$"
+ISO = re.compile(r"\d{4}-\d\d-\d\d([T ])\d\d:\d\d:\d\d(?:\.\d+)?(Z| UTC)?")
 EXCEL_DAYS = (25_569, 73_050)  # 1970 to 2100, counted from Excel's day 0
 
 
@@ -27,18 +30,20 @@ class Times(NamedTuple):
     day_first: bool | None = None  # as given, or as the values proved
 
 
-def parse_times(values: pl.Series, source: str, day_first: bool | None = None) -> Times:
-    """A time with no offset is taken as UTC."""
+def parse_times(values: pl.Series, source: str, day_first: bool | None = None, counters: bool = False) -> Times:
+    """A time with no offset is taken as UTC. With `counters`, numbers stay as they are."""
     where = f"{source}: the time column {values.name!r}"
     if values.dtype in (pl.Date, pl.Datetime):
         return Times(values.dt.epoch("us") / 1e6)
     if values.dtype in (pl.Duration, pl.Time):
         return Times(values.cast(pl.Duration("us")).dt.total_microseconds() / 1e6)
     if values.dtype.is_numeric():
-        return Times(_from_numbers(values.cast(pl.Float64).fill_nan(None), where))
+        return Times(_from_numbers(values.cast(pl.Float64).fill_nan(None), where, counters))
     if values.dtype.is_nested() or values.dtype in (pl.Object, pl.Binary):
         raise DataError(f"{where} holds {values.dtype} values, not times. Name another with {option('time')}.")
     text = values.cast(pl.String).str.strip_chars().replace("", None)
+    if (quickly := _in_one_plain_form(text, where, counters)) is not None:
+        return Times(quickly, day_first)
     distinct = text.drop_nulls().unique(maintain_order=True)
     if not len(distinct):
         return Times(text.cast(pl.Float64))
@@ -50,18 +55,19 @@ def parse_times(values: pl.Series, source: str, day_first: bool | None = None) -
             raise DataError(
                 f"{where} holds {rounded[0]!r}, which a spreadsheet has rounded. Export it with all its digits."
             )
-        return Times(_from_numbers(parse_numbers(text, source), where))
+        return Times(_from_numbers(parse_numbers(text, source), where, counters))
     seconds, day_first = _from_text(distinct, where, day_first)
     return Times(text.replace_strict(distinct, seconds, return_dtype=pl.Float64), day_first)
 
 
-def parse_moment(moment: object) -> float:
+def parse_moment(moment: object, counters: bool = False) -> float:
     """One time of asking: a date, a datetime, an epoch, any spelling that a log may have, or "now"."""
     if isinstance(moment, str) and moment.strip().lower() == "now":
         return time.time()
     if isinstance(moment, float) and 1e8 < moment < 1e10:  # seconds already
         return moment
-    seconds = parse_times(pl.Series("at", [moment if isinstance(moment, int | float) else str(moment)]), "at").seconds
+    values = pl.Series("at", [moment if isinstance(moment, int | float) else str(moment)])
+    seconds = parse_times(values, "at", counters=counters).seconds
     if seconds[0] is None:
         raise DataError(f"at={moment!r} is not a time. Write it as 2024-03-31 14:05.")
     return seconds[0]
@@ -72,12 +78,27 @@ def describe_moment(seconds: float) -> str:
     return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M} UTC" if 1e8 < seconds < 1e10 else f"{seconds:,.0f}"
 
 
-def _from_numbers(numbers: pl.Series, where: str) -> pl.Series:
+def _in_one_plain_form(text: pl.Series, where: str, counters: bool) -> pl.Series | None:
+    """Whole numbers and ISO times, as machines write them, need no look at each distinct value."""
+    first = text.drop_nulls().head(1)
+    if first.str.contains(r"^\d+$").any():
+        numbers = text.cast(pl.Int64, strict=False)
+        return _from_numbers(numbers.cast(float), where, counters) if numbers.count() == text.count() else None
+    if not (form := ISO.fullmatch(first[0]) if len(first) else None):
+        return None
+    layout = f"%Y-%m-%d{form[1]}%H:%M:%S%.f{form[2] or ''}"
+    times = text.str.to_datetime(layout, time_unit="us", strict=False, cache=False)
+    return times.dt.epoch("us") / 1e6 if times.count() == text.count() and (times.dt.year() > 999).all() else None
+
+
+def _from_numbers(numbers: pl.Series, where: str, counters: bool) -> pl.Series:
     known = numbers.drop_nulls()
     if not len(known):
         return numbers
     if not known.is_finite().all():
         raise DataError(f"{where} holds an infinite value. Correct or empty it.")
+    if counters:
+        return numbers
     if (known % 1 == 0).all():
         for digits, form in ((8, "%Y%m%d"), (12, "%Y%m%d%H%M"), (14, "%Y%m%d%H%M%S")):
             if known.is_between(19 * 10 ** (digits - 2), 21 * 10 ** (digits - 2)).all():
@@ -95,7 +116,10 @@ def _from_numbers(numbers: pl.Series, where: str) -> pl.Series:
 
 
 def _from_text(text: pl.Series, where: str, day_first: bool | None) -> Times:
-    tidy = text.str.to_lowercase().str.replace_all(r"\s+", " ").str.replace(r"^(\d{4})(\d\d)(\d\d)t", "${1}-${2}-${3}t")
+    local, zones = split_zones(text)
+    tidy = (
+        local.str.to_lowercase().str.replace_all(r"\s+", " ").str.replace(r"^(\d{4})(\d\d)(\d\d)t", "${1}-${2}-${3}t")
+    )
     parts = tidy.str.extract_groups(_WRITTEN).struct.unnest()
     a, b, c = (pl.col(name).replace(_MONTH_NUMBERS).cast(pl.Int32, strict=False) for name in "abc")
     a_word, b_word = (pl.col(name).str.contains("^[a-z]") for name in "ab")
@@ -124,7 +148,7 @@ def _from_text(text: pl.Series, where: str, day_first: bool | None) -> Times:
             f"{where} holds {text.filter(seconds.is_null())[0][:60]!r}, which is not a time. "
             f"Correct or empty it (2024-03-31 14:05 is safe), or name another column with {option('time')}."
         )
-    return Times(seconds, day_first)
+    return Times(in_utc(seconds, zones, where), day_first)
 
 
 def _prove_order(dates: pl.DataFrame, where: str) -> bool | None:

@@ -21,8 +21,8 @@ from recpfn.data.tables import load_table
 from recpfn.data.users import USER
 from recpfn.errors import DataError, DataWarning
 from recpfn.evaluation.splits import Split
+from recpfn.io.frames import is_frame
 from recpfn.io.names import plain
-from recpfn.io.tables import is_frame
 from recpfn.models.baselines.scorers import BASELINES
 from recpfn.recommender import RecPFN
 

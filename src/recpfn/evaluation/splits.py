@@ -96,7 +96,7 @@ def make_split(
         asked = asked.join(answers, "query_id", "semi", maintain_order="left")
     return Split(
         description,
-        replace(log, frame=context, user_type="String", item_type="String", from_pandas=False),
+        replace(log, frame=context, user_type="String", item_type="String", from_pandas=False, bots=None),
         asked.filter(pl.col("target") > STEP).select(
             "query_id", *(name for name in log.frame.columns if name not in ("user_id", "weight", "title"))
         ),
@@ -108,4 +108,6 @@ def make_split(
 
 def _cut_time(times: pl.Series, cut: Any) -> float:
     """A share of the events, or a moment. `times` are sorted."""
-    return times[int(cut * (len(times) - 1))] if isinstance(cut, float) and 0 < cut < 1 else parse_moment(cut)
+    if isinstance(cut, float) and 0 < cut < 1:
+        return times[int(cut * (len(times) - 1))]
+    return parse_moment(cut, counters=times[len(times) // 2] < 1e8)

@@ -1,126 +1,60 @@
-"""One file of any supported format, as a Polars frame."""
+"""One file of any supported format, as Polars frames."""
 
-import gzip
-import io
-import json
-import zipfile
-import zlib
-from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Iterator
+from pathlib import Path, PurePath
 
 import polars as pl
 
 from recpfn.errors import DataError
-from recpfn.io import limits
-from recpfn.io.delimited import HEADER_WITHIN, distinct_names, header_row, read_delimited
-from recpfn.io.names import option
+from recpfn.io.columnar import read_arrow, read_parquet
+from recpfn.io.database_files import read_duckdb, read_sqlite
+from recpfn.io.delimited import read_delimited
+from recpfn.io.feeds import read_feed
+from recpfn.io.options import FileOptions
+from recpfn.io.packing import STREAMS, members, unpacked
+from recpfn.io.records import read_json
+from recpfn.io.text import pieces_of, read_lines
+from recpfn.io.workbooks import read_workbook
+
+JSON = (".jsonl", ".ndjson", ".json")
 
 
-@dataclass(frozen=True)
-class FileOptions:
-    named: Sequence[str] = ()  # names that columns may have, which help to find the header
-    encoding: str = "utf-8"
-    separator: str | None = None
-    sheet: str | None = None
+def read_file(path: Path, name: str, options: FileOptions) -> Iterator[tuple[str, pl.DataFrame]]:
+    """A zip archive gives a frame for each of its files, and any other file one. Each comes with its name."""
+    suffix = PurePath(name).suffix.lower()
+    if suffix == ".zip":
+        for member, own in members(path, name, options.table):
+            yield f"{name}/{own}", _read_plain(member, f"{name}/{own}", PurePath(own).suffix.lower(), options)
+    elif suffix in STREAMS:
+        with unpacked(path, name) as plain:
+            yield name, _read_plain(plain, name, PurePath(name).with_suffix("").suffix.lower(), options)
+    else:
+        yield name, _read_plain(path, name, suffix, options)
 
 
-def read_file(path: Path, options: FileOptions) -> pl.DataFrame:
-    packed = path.suffix.lower() == ".gz"
-    suffix = (path.with_suffix("") if packed else path).suffix.lower()
-    try:
-        if suffix in (".parquet", ".pq") and not packed:
-            return pl.read_parquet(path, glob=False)
-        if suffix in (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods") and not packed:
-            return _read_workbook(path, options)
-        text = _read_text(path, packed, options.encoding)
-    except (OSError, EOFError, zlib.error, pl.exceptions.PolarsError) as error:
-        raise DataError(f"{path} cannot be read: {error}") from error
-    if suffix in (".jsonl", ".ndjson", ".json"):
-        return _read_json_lines(text, str(path))
-    is_recbole = suffix in (".inter", ".item")
-    return read_delimited(text, str(path), options.named, options.separator, quoted=not is_recbole)
+def has_optional_keys(name: str) -> bool:
+    return any(suffix.lower() in (*JSON, ".xml") for suffix in PurePath(name).suffixes[-2:])
 
 
-def _read_text(path: Path, packed: bool, encoding: str) -> str:
-    """Read in pieces, so that a file past a limit is refused before it fills the memory."""
-    content, line, most = bytearray(), 0, _most_unpacked(path, limits.UNPACKED_BYTES)
-    with gzip.open(path) if packed else path.open("rb") as file:
-        while piece := file.read(limits.LINE_BYTES // 4):
-            content += piece
-            end = max(piece.rfind(b"\n"), piece.rfind(b"\r"))
-            line = line + len(piece) if end < 0 else len(piece) - end - 1
-            if line > limits.LINE_BYTES:
-                raise DataError(
-                    f"{path} has a line past the limit of {limits.LINE_BYTES:,} bytes. Give one record a line."
-                )
-            if packed and len(content) > most:
-                raise DataError(
-                    f"{path} unpacks to more than the limit of {most:,} bytes. Unpack it first, or use Parquet."
-                )
-    try:
-        return io.TextIOWrapper(io.BytesIO(content), encoding).read().removeprefix("\ufeff")
-    except LookupError as error:
-        raise DataError(f"There is no encoding called {encoding!r}. Try cp1252, latin-1 or utf-16.") from error
-    except UnicodeError as error:
-        raise DataError(
-            f"{path} is not {encoding} text ({error}). "
-            f"Name its encoding with {option('encoding')}, such as cp1252 or utf-16."
-        ) from error
-
-
-def _most_unpacked(path: Path, limit: int) -> int:
-    return min(limit, max(limits.RATIO_FROM_BYTES, limits.PACKING_RATIO * path.stat().st_size))
-
-
-def _read_json_lines(text: str, source: str) -> pl.DataFrame:
-    """Numbers are kept as they were written: a column may mix 7 and "007", and a float would round a long id."""
-    rows = []
-    for number, line in enumerate(text.split("\n"), 1):
-        if line.strip():
-            try:
-                record = json.loads(line, parse_int=str, parse_float=str, parse_constant=lambda _: None)
-                rows.append({key: _as_text(value) for key, value in record.items()})
-            except (ValueError, AttributeError, RecursionError) as error:
-                raise DataError(
-                    f"{source}, line {number}: {line[:60]!r} is not a JSON object. Give one object a line."
-                ) from error
-    return (
-        pl.from_dicts(rows, dict.fromkeys((key for row in rows for key in row), pl.String))
-        if any(rows)
-        else pl.DataFrame()
-    )
-
-
-def _as_text(value: object) -> str | None:
-    if isinstance(value, list):
-        return " ".join(filter(None, map(_as_text, value)))
-    return value if value is None or isinstance(value, str) else json.dumps(value)
-
-
-def _read_workbook(path: Path, options: FileOptions) -> pl.DataFrame:
-    import fastexcel
-
-    if zipfile.is_zipfile(path):
-        with zipfile.ZipFile(path) as archive:
-            if sum(entry.file_size for entry in archive.infolist()) > (
-                most := _most_unpacked(path, limits.WORKBOOK_BYTES)
-            ):
-                raise DataError(f"{path} unpacks to more than the limit of {most:,} bytes. Save it as CSV.")
-    try:
-        workbook = fastexcel.read_excel(path)
-        names = workbook.sheet_names if options.sheet is None else [options.sheet]
-        sheets = {name: workbook.load_sheet(name, header_row=None, dtypes="string").to_polars() for name in names}
-    except fastexcel.FastExcelError as error:
-        raise DataError(f"{path} cannot be read as a workbook: {error}") from error
-    tops = {name: cells.head(HEADER_WITHIN).fill_null("").rows() for name, cells in sheets.items() if cells.height}
-    headers = {name: header_row(rows, options.named) for name, rows in tops.items()}
-    tables = [name for name, ((known, _), _) in headers.items() if known > 1] or list(headers)
-    if len(tables) > 1:
-        raise DataError(
-            f"{path} has tables on the sheets {', '.join(map(repr, tables))}. Choose with {option('sheet')}."
-        )
-    if not tables:
-        return pl.DataFrame()
-    cells, place = sheets[tables[0]], headers[tables[0]][1]
-    return cells.slice(place + 1).rename(dict(zip(cells.columns, distinct_names(tops[tables[0]][place]), strict=True)))
+def _read_plain(path: Path, name: str, suffix: str, options: FileOptions) -> pl.DataFrame:
+    """Binary formats are known by their first bytes too, since parts often have no suffix."""
+    if suffix in (".zip", ".tar", ".tgz", ".7z", ".rar", *STREAMS):
+        raise DataError(f"{name} is a tar, 7z or rar archive, or is packed twice. Unpack it first.")
+    with path.open("rb") as file:
+        start = file.read(16)
+    if suffix in (".parquet", ".pq") or start[:5] == b"PAR1\x15":
+        return read_parquet(path, name)
+    if suffix in (".feather", ".arrow", ".arrows", ".ipc") or start[:8] == b"ARROW1\0\0":
+        return read_arrow(path, name, is_stream=start[:6] != b"ARROW1")
+    if start == b"SQLite format 3\0":
+        return read_sqlite(path, name, options)
+    if start[8:12] == b"DUCK" and b"\0" in start[12:]:
+        return read_duckdb(path, name, options)
+    if suffix in (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods"):
+        return read_workbook(path, name, options)
+    if suffix in (".xml", ".rss", ".atom"):
+        return read_feed(path, name)
+    if suffix in JSON or start.startswith(b'{"'):
+        return read_json(pieces_of(path, name, options.encoding), name)
+    text = read_lines(path, name, options.encoding)
+    return read_delimited(text, name, options, quoted=suffix not in (".inter", ".item"))

@@ -1,5 +1,7 @@
-"""Writing results: as CSV, TSV, Parquet or JSON Lines, atomically, with the users' text kept as text."""
+"""Writing results: to a file, a URL or a database, atomically, with the users' text kept as text."""
 
+import os
+import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -8,6 +10,8 @@ import polars as pl
 
 from recpfn.errors import DataError
 from recpfn.io.files import atomic_path
+from recpfn.io.frames import from_pandas
+from recpfn.io.urls import file_system, is_database, reported, scheme_of, shown
 
 FORMATS = {".csv": "csv", ".tsv": "tsv", ".parquet": "parquet", ".jsonl": "jsonl", ".ndjson": "jsonl"}
 FORMULA = r"^(\s*[=+\-@]|[\t\r])"
@@ -15,18 +19,26 @@ FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 FORMULA_ID = r"^(\s*=|\s*[+\-@].*[(|!])"
 
 
-def check_destination(path: Path, inputs: Sequence[str | None] = ()) -> str:
+def check_destination(path: Path | str, inputs: Sequence[str | None] = ()) -> str:
     """The format that the name asks for. Called before the work, so that a slip costs nothing."""
-    if path.suffix.lower() not in FORMATS:
-        raise DataError(f"{path} must end in one of {', '.join(FORMATS)}.")
-    check_place(path, inputs)
-    return FORMATS[path.suffix.lower()]
+    if is_database(path):
+        from recpfn.io.databases import check_database
+
+        check_database(str(path), None)
+        return "table"
+    if (suffix := Path(path).suffix.lower()) not in FORMATS:
+        raise DataError(f"{shown(path)} must end in one of {', '.join(FORMATS)}.")
+    if not scheme_of(path):
+        check_place(Path(path), inputs)
+    elif path in inputs:
+        raise DataError(f"{shown(path)} is one of the inputs, and would be overwritten. Name another file.")
+    return FORMATS[suffix]
 
 
 def check_place(path: Path, inputs: Sequence[str | None]) -> None:
     if not path.parent.is_dir() or path.is_dir():
         raise DataError(f"{path} cannot be written: it must be a file in a folder that exists.")
-    if path.exists() and any(name and Path(name).exists() and path.samefile(name) for name in inputs):
+    if path.exists() and any(name and os.path.exists(name) and path.samefile(name) for name in inputs):
         raise DataError(f"{path} is one of the inputs, and would be overwritten. Name another file.")
 
 
@@ -34,10 +46,37 @@ def with_titles(lists: pl.DataFrame, titles: Mapping[Any, str]) -> pl.DataFrame:
     return lists.with_columns(title=pl.Series([titles.get(item) for item in lists["item_id"]], dtype=pl.String))
 
 
-def write_table(frame: pl.DataFrame, path: Path) -> None:
+def write_lists(lists: Any, destination: str | os.PathLike[str], *, table: str | None = None) -> None:
+    """Write lists where a site can read them. They replace the last run's all at once, or not at all.
+
+    Args:
+        lists: What a recommender gave, or any other frame.
+        destination: A .csv, .tsv, .parquet or .jsonl file, here or at a URL such as s3://, or a database's URL.
+        table: The database's table, as name or schema.name. It is made if need be.
+
+    Example:
+        >>> write_lists(rec.recommend(), "lists.parquet")
+    """
+    frame = lists if isinstance(lists, pl.DataFrame) else from_pandas(lists)
+    if table is not None and not is_database(destination):
+        raise DataError(f"table= goes with a database's URL, such as sqlite:///shop.db, not with {shown(destination)}.")
+    write_table(frame, os.fspath(destination), table)
+
+
+def write_table(frame: pl.DataFrame, path: Path | str, table: str | None = None) -> None:
+    if is_database(path):
+        from recpfn.io.databases import write_database
+
+        return write_database(frame, str(path), table)
     kind = check_destination(path)
-    with atomic_path(path) as temporary, temporary.open("wb") as file:
-        write_stream(frame, file, kind)
+    with tempfile.TemporaryDirectory(prefix="recpfn-") as folder:
+        local = Path(folder, "lists") if scheme_of(path) else Path(path)
+        with atomic_path(local) as temporary, temporary.open("wb") as file:
+            write_stream(frame, file, kind)
+        if scheme_of(path):  # an object store shows a file only when it is whole
+            with reported(str(path), "written"):
+                system, remote = file_system(str(path))
+                system.put_file(str(local), remote)
 
 
 def write_stream(frame: pl.DataFrame, file: BinaryIO, kind: str = "csv") -> None:

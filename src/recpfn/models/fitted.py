@@ -9,6 +9,7 @@ import polars as pl
 from recpfn._native.threads import Memo
 from recpfn.data.dataset import Dataset
 from recpfn.data.options import EventOptions, TableOptions
+from recpfn.data.retention import retained
 from recpfn.data.sequences import Sequences
 from recpfn.data.source import Source
 from recpfn.errors import DataError
@@ -28,6 +29,7 @@ class Origin:
     items: TableOptions
     from_pandas: bool
     journal: dict[str, int] = field(default_factory=dict)  # a service's journal, and its last entry that is held
+    read_until: float | None = None  # the latest time that a fit or an update has read
 
 
 @dataclass(frozen=True)
@@ -86,14 +88,12 @@ class Fitted:
             room = min(PATCHED_SHARE * len(data.settled_histories.items), MOST_PATCHED)
             if isinstance(scorer, Indexed) and data.recent is not None and len(data.recent.items) <= room:
                 return type(self)(self.model, data, self.origin, _patched(scorer, data))
-        data = data.settled()
+        data = _with_vectors(self.model, _with_users(retained(data, self.origin.events)), data)
         learned = scorer.learned() if _kinds_of_input(data) == _kinds_of_input(self.data) else None
         return self.indexed(self.model, data, self.origin, learned)
 
     def refreshed(self, without_users: pl.Series | None = None, model: Model | None = None) -> Self:
-        data, earlier = self.data.settled(without_users), self.data
-        if not len(data.users):
-            raise DataError("Without those users there would be no events. Delete the recommender instead.")
+        data, earlier = _with_users(retained(self.data, self.origin.events, without_users)), self.data
         if model is None or (model.encoder == self.model.encoder and self.scorer.uses_vectors):
             return self.of(model or self.model, data, self.origin, earlier)
         return self.of(model, replace(data, embeddings=None, encoded=False) if data.encoded else data, self.origin)
@@ -102,6 +102,12 @@ class Fitted:
 def shown_to(scorer: Scorer, log: Sequences) -> Sequences:
     """A model that cannot weigh a dislike does the nearest thing, and leaves it out."""
     return log if scorer.reads_everything or log.disliked is None else log.keep(~log.disliked)
+
+
+def _with_users(data: Dataset) -> Dataset:
+    if not len(data.users):
+        raise DataError("Without those users there would be no events. Delete the recommender instead.")
+    return data
 
 
 def _patched(scorer: Scorer, data: Dataset) -> Scorer:

@@ -25,7 +25,7 @@ from recpfn.persistence.storage import LARGE, MANIFEST, current_generation, new_
 
 DATASET_FIELDS = ("encoded", "user_type", "item_type", "session_gap", "event_types", "segment_columns")
 GIVEN_COLUMNS = ("times", "weights")  # of events. The others are derived from their details
-OPTIONAL_FRAMES = ("details", "recent_details", "user_table", "removed")
+OPTIONAL_FRAMES = ("details", "recent_details", "user_table", "removed", "set_aside")
 
 
 def write_saved(folder: Path, fitted: Fitted) -> None:
@@ -90,7 +90,7 @@ def _read(files: Path, manifest: dict[str, Any], device: str) -> Fitted:
     settings, encoder = ModelSettings.parse(manifest["model"], source), Encoder.parse(manifest["encoder"], source)
     model = Model.open(settings, device, checkpoint, encoder)
     options = EventOptions.parse(origin["events"], source), TableOptions.parse(origin["items"], source)
-    origin = Origin(*options, origin["from_pandas"], origin.get("journal", {}))
+    origin = Origin(*options, origin["from_pandas"], origin.get("journal", {}), origin.get("read_until"))
     learned = load_file(files / "learned.safetensors")
     data = (_first_dataset if manifest["version"] == 1 else _dataset)(files, manifest)
     return Fitted.indexed(model, data, origin, learned, _arrays(files, manifest, "tables"))

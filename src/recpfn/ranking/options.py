@@ -66,11 +66,11 @@ class ListOptions:
         if not data.has_clock:
             raise DataError("at= (--at) needs a log with a time column.")
         if not isinstance(self.at, Mapping):
-            return np.full(len(keys), parse_moment(self.at))
+            return np.full(len(keys), parse_moment(self.at, data.has_counters))
         moments = dict(zip(distinct_keys(list(self.at), "the keys of at")[0], self.at.values(), strict=False))
         if lacking := [key for key in keys if key not in moments]:
             raise DataError(f"at= has no time for {listing(lacking, most=5)}.")
-        seconds = {moment: parse_moment(moment) for moment in set(moments.values())}
+        seconds = {moment: parse_moment(moment, data.has_counters) for moment in set(moments.values())}
         return np.array([seconds[moments[key]] for key in keys], np.float64)
 
     def _nearest(self, histories: Sequences) -> Sequences:

@@ -18,8 +18,10 @@ from recpfn.data.histories import key_column
 from recpfn.data.ids import id_text
 from recpfn.data.tables import load_table
 from recpfn.errors import DataError
+from recpfn.io.frames import from_pandas
 from recpfn.io.output import with_titles, write_table
-from recpfn.io.tables import expand_paths, from_pandas
+from recpfn.io.parts import parts_of
+from recpfn.io.urls import scheme_of
 from recpfn.persistence.storage import MANIFEST
 from recpfn.recommender import RecPFN
 
@@ -64,9 +66,14 @@ class Worker:
         return found.with_columns(order.cast(pl.Int64).alias(PLACE)).to_arrow()
 
 
-def run_on_ray(job: Job, output: Path, *, address: str | None = None, workers: int | None = None) -> int:
+def run_on_ray(job: Job, output: Path | str, *, address: str | None = None, workers: int | None = None) -> int:
     """Returns the number of rows. An `output` with no suffix becomes a folder, in which workers write parts."""
-    job = replace(job, folder=job.folder.resolve(), histories=[str(p.resolve()) for p in expand_paths(job.histories)])
+    files = [
+        [own] if scheme_of(own) or os.path.isdir(own) else [part.location for part in parts_of(own)]
+        for own in job.histories
+    ]
+    histories = [name if scheme_of(name) else os.path.abspath(name) for own in files for name in own]
+    job = replace(job, folder=job.folder.resolve(), histories=histories)
     manifest, recommender = (job.folder / MANIFEST).read_bytes(), RecPFN.load(job.folder, device="cpu")
     recommender.recommend([], **job.options)  # faulty options are refused before a cluster starts
     started = not ray.is_initialized()
@@ -101,7 +108,9 @@ def _scored(job: Job, manifest: bytes, n_users: int, workers: int) -> ray.data.D
             .materialize()
             .map_batches(Worker, batch_size=None, **pool)
         )
-    groups = max(sum(os.path.getsize(path) for path in job.histories) // BYTES_A_GROUP, 4 * workers)
+    groups = max(
+        sum(os.path.getsize(path) for path in job.histories if not scheme_of(path)) // BYTES_A_GROUP, 4 * workers
+    )
 
     def read(numbers: pa.Table) -> pa.Table:
         """A query's events may lie in any of the files, so they are brought together by a hash of its id."""
@@ -117,10 +126,10 @@ def _scored(job: Job, manifest: bytes, n_users: int, workers: int) -> ray.data.D
     return rows.groupby(GROUP).map_groups(Worker, **pool)
 
 
-def _write(scored: ray.data.Dataset, output: Path) -> int:
-    if output.suffix:
+def _write(scored: ray.data.Dataset, destination: Path | str) -> int:
+    if (output := Path(destination)).suffix or scheme_of(destination):
         frame = pl.concat(map(pl.DataFrame, scored.iter_batches(batch_size=None, batch_format="pyarrow")))
-        write_table(frame.sort(PLACE, "rank").drop(PLACE), output)
+        write_table(frame.sort(PLACE, "rank").drop(PLACE), destination)
         return frame.height
     temporary = output.resolve().with_name(f".{uuid.uuid4().hex[:8]}.{output.name}")
     try:

@@ -1,0 +1,91 @@
+"""Real servers on loopback, each with a folder of its own, for the tests and the benchmarks."""
+
+import contextlib
+import glob
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+HOST = "127.0.0.1"
+PLACES = [str(Path(__file__).parents[1] / ".servers" / "bin"), *glob.glob("/usr/lib/postgresql/*/bin"), "/usr/sbin"]
+
+
+def program(name: str) -> str | None:
+    return shutil.which(name, path=os.pathsep.join([*PLACES, os.environ["PATH"]]))
+
+
+def free_port() -> int:
+    with socket.create_server((HOST, 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def wait_until(holds: Callable[[], Any], seconds: float = 60) -> None:
+    deadline = time.monotonic() + seconds
+    while not holds():
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"That did not come about within {seconds} s.")
+        time.sleep(0.05)
+
+
+def is_listening(port: int) -> bool:
+    with socket.socket() as probe:
+        return not probe.connect_ex((HOST, port))
+
+
+class Postgres:
+    """It asks for its password. PostgreSQL does not run as root, so root runs it as nobody."""
+
+    password = "s3cret-w0rd"
+
+    def __init__(self, folder: Path) -> None:
+        self.data, self.port = folder / "data", free_port()
+        self.url = f"postgresql://shop:{self.password}@{HOST}:{self.port}/postgres"
+        self._run: dict[str, Any] = {"cwd": folder, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        (folder / "password").write_text(self.password)
+        if os.geteuid() == 0:
+            shutil.chown(folder, "nobody")
+            self._run["user"] = "nobody"
+        flags = "-U shop -A scram-sha-256 --pwfile password -E UTF8 --no-locale --no-sync -D".split()  # noqa: SIM905
+        subprocess.run([str(program("initdb")), *flags, self.data], check=True, **self._run)
+
+    def start(self) -> None:
+        flags = ["-D", str(self.data), "-h", HOST, "-p", str(self.port), "-k", ""]
+        self.process = subprocess.Popen([str(program("postgres")), *flags], **self._run)
+        wait_until(lambda: not subprocess.call([str(program("pg_isready")), "-q", "-h", HOST, "-p", str(self.port)]))
+
+    def crash(self) -> None:
+        """All its processes end with no checkpoint, so that the next start is a recovery."""
+        self.process.send_signal(signal.SIGQUIT)
+        self.process.wait()
+
+
+@contextlib.contextmanager
+def postgres() -> Iterator[Postgres]:
+    with tempfile.TemporaryDirectory() as folder:
+        server = Postgres(Path(folder))
+        server.start()
+        try:
+            yield server
+        finally:
+            server.crash()
+
+
+@contextlib.contextmanager
+def object_store(folder: Path) -> Iterator[dict[str, str]]:
+    """rclone's S3 server, whose buckets are the folder's subfolders. Gives the settings that reach it."""
+    port = free_port()
+    flags = ["--addr", f"{HOST}:{port}", "--auth-key", "shop,s3cret-key", "--config", "", "--dir-cache-time", "0"]
+    with subprocess.Popen([str(program("rclone")), "serve", "s3", folder, *flags], stderr=subprocess.DEVNULL) as server:
+        try:
+            wait_until(lambda: is_listening(port))
+            keys = {"AWS_ACCESS_KEY_ID": "shop", "AWS_SECRET_ACCESS_KEY": "s3cret-key"}
+            yield keys | {"AWS_ENDPOINT_URL": f"http://{HOST}:{port}", "AWS_EC2_METADATA_DISABLED": "true"}
+        finally:
+            server.kill()
