@@ -37,9 +37,13 @@ class Stage(Settings):
     weight_decay: NonNegativeFloat = 0.01
     clip: PositiveFloat = 5
     patience: PositiveInt | None = None  # epochs with no better validation score before the stage ends on its best
-    queries: PositiveInt = 16  # a batch
+    advance_at: Annotated[float, Field(gt=0, le=1)] | None = None  # the validation MRR@10 at which the stage ends
+    decay: bool = True  # whether the learning rate falls to zero over the epochs
+    optimiser: Literal["adamw", "muon"] = "adamw"
+    queries: PositiveInt = 16  # from each world of a batch
 
     # For the transformer alone.
+    worlds_a_batch: PositiveInt = 1  # whose items are all negatives to each other
     supports: PositiveInt = 128
     selected: bool = False  # each query gets its own supports from the selector, and its last position is scored
     negatives: PositiveInt = 512  # catalogue items sampled for the softmax
@@ -63,6 +67,8 @@ class Recipe(Settings):
     @model_validator(mode="after")
     def _check_circuit(self) -> Self:
         tied, network = [stage.tied for stage in self.stages], self.network
+        if isinstance(network, EvidenceConfig) and any(stage.worlds_a_batch > 1 for stage in self.stages):
+            raise ValueError("worlds_a_batch is for the transformer")
         if self.start == "copying" or any(tied):
             shaped = isinstance(network, TransformerConfig) and network.spare_width * network.heads == network.width
             if not (shaped and isinstance(network, TransformerConfig) and network.heads >= 4 and network.start_token):
@@ -80,9 +86,15 @@ def load_recipe(name: str) -> Recipe:
 
 
 def recipe_from(values: dict[str, Any], source: str) -> Recipe:
-    """`extends` names a recipe that comes with recpfn, which the other keys change. An encoder brings its width."""
+    """`extends` names a recipe that comes with recpfn, which the other keys change. An encoder brings its width.
+
+    `defaults` holds keys for every stage that does not set them.
+    """
     if "extends" in values:
         values = _merged(_read(str(values["extends"])), {key: v for key, v in values.items() if key != "extends"})
+    if isinstance(shared := values.get("defaults"), dict) and isinstance(values.get("stages"), list):
+        stages = [_merged(shared, stage) for stage in values["stages"]]
+        values = {key: value for key, value in values.items() if key != "defaults"} | {"stages": stages}
     network: Any = values.get("network")
     is_transformer = isinstance(network, dict) and network.get("kind") != "evidence"
     if is_transformer and "encoder" in network and "embedding_width" not in network:

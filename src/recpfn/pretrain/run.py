@@ -2,17 +2,19 @@
 
 import json
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import torch
 
+from recpfn.data.vectors import whiten
 from recpfn.errors import DataError
 from recpfn.io.files import atomic_path
 from recpfn.models.transformer.config import TransformerConfig
 from recpfn.models.transformer.network import Transformer
 from recpfn.persistence.checkpoint import Network, build_network, save_checkpoint
 from recpfn.pretrain.processes import join_processes
-from recpfn.pretrain.recipe import Recipe
+from recpfn.pretrain.recipe import Recipe, Stage
 from recpfn.pretrain.stage import StageTrainer
 from recpfn.pretrain.state import Position, State, load_state, moments_of, recipe_to_continue, save_state
 from recpfn.pretrain.tied import tied_copying_circuit, untie
@@ -28,6 +30,9 @@ def build_bank(recipe: Recipe, device: str = "cpu") -> Bank:
     if not settings.titles:
         return Bank(config.embedding_width)
     bank = Bank.build(config.encoder, settings.titles, settings.random_share, settings.one_topic, device)
+    if config.reduce and bank.vectors is not None:
+        vectors = whiten(bank.vectors.reshape(-1, bank.width), config.embedding_width, power=0)
+        return replace(bank, width=config.embedding_width, vectors=vectors.reshape(*bank.vectors.shape[:2], -1))
     if bank.width != config.embedding_width:
         raise DataError(f"{config.encoder} gives vectors of width {bank.width}. Set embedding_width to that.")
     return bank
@@ -57,10 +62,17 @@ def pretrain(
                 if processes.rank == 0:  # the last run may have been killed between its state and its checkpoint
                     _publish(folder, network, tied, best, recipe, position)
             patience = stage.patience or stage.epochs
-            while position.epoch < stage.epochs and position.epoch - position.best_epoch < patience:
+            while position.epoch < min(stage.epochs, position.best_epoch + patience) and not _has_passed(
+                stage, position
+            ):
                 loss = trainer.train_epoch(position.epoch)
                 position.epoch, position.steps = position.epoch + 1, position.steps + stage.steps
-                record = {"stage": number + 1, "epoch": position.epoch, "loss": loss} | trainer.validate()
+                record = {
+                    "stage": number + 1,
+                    "epoch": position.epoch,
+                    "steps": position.steps,
+                    "loss": loss,
+                } | trainer.validate()
                 position.log.append(record)
                 if stage.patience is None or record["mrr_ratio"] > position.best_score:
                     position.best_score, position.best_epoch = record["mrr_ratio"], position.epoch
@@ -72,6 +84,10 @@ def pretrain(
                     if on_epoch:
                         on_epoch(record)
             network.load_state_dict(best)
+
+
+def _has_passed(stage: Stage, position: Position) -> bool:
+    return stage.advance_at is not None and position.epoch > 0 and position.log[-1]["mrr"] >= stage.advance_at
 
 
 def _starting_network(recipe: Recipe) -> Network:

@@ -14,10 +14,11 @@ from recpfn.io.progress import progress
 from recpfn.models.transformer.config import TransformerConfig
 from recpfn.persistence.checkpoint import Network
 from recpfn.pretrain.evidence_task import EvidenceTask
+from recpfn.pretrain.muon import Muon
 from recpfn.pretrain.processes import Processes
 from recpfn.pretrain.recipe import Recipe, Stage
 from recpfn.pretrain.task import Pool, Task, Tensors
-from recpfn.pretrain.transformer_task import TransformerTask
+from recpfn.pretrain.transformer_task import TransformerTask, joined
 from recpfn.prior.bank import Bank
 
 TRAINING_WORLDS, VALIDATION_WORLDS, BATCHES, VALIDATION_BATCHES, DROPOUT = range(1, 6)  # separate random streams
@@ -28,6 +29,8 @@ def learning_rate(stage: Stage, batches_done: int) -> float:
     warmup, total = stage.warmup_epochs * stage.steps, stage.epochs * stage.steps
     if batches_done < warmup:
         return stage.learning_rate * min((batches_done + stage.accumulate) / warmup, 1)
+    if not stage.decay:
+        return stage.learning_rate
     return stage.learning_rate * (1 + math.cos(math.pi * (batches_done - warmup) / (total - warmup))) / 2
 
 
@@ -40,7 +43,8 @@ class StageTrainer:
         self.stage = stage = recipe.stages[number]
         self.seed, self.number, self.processes = recipe.seed, number, processes
         self.network = network.to(processes.device)
-        self.optimiser = torch.optim.AdamW(network.parameters(), weight_decay=stage.weight_decay)
+        optimiser = Muon if stage.optimiser == "muon" else torch.optim.AdamW
+        self.optimiser = optimiser(network.parameters(), weight_decay=stage.weight_decay)
         config = recipe.network
         is_transformer = isinstance(config, TransformerConfig)
         self.task: Task = (
@@ -91,10 +95,11 @@ class StageTrainer:
     def validate(self) -> dict[str, float]:
         """On worlds that training never sees, the same ones each time."""
         self.network.eval()
-        totals = torch.zeros(3, device=self.processes.device)
+        totals, count = torch.zeros(3, device=self.processes.device), self.stage.worlds_a_batch
         for n in range(self.processes.rank, self.stage.validation_steps, self.processes.count):
             rng = np.random.default_rng([self.seed, VALIDATION_BATCHES, n])
-            batch = self.task.batch(self.validation_worlds[n], rng, validating=True)
+            worlds = [self.validation_worlds[n * count + own] for own in range(count)]
+            batch = joined([self.task.batch(world, rng, validating=True) for world in worlds], self.stage.distractors)
             totals += torch.stack(self.task.measure(self.network, self._on_device(batch)))
         loss, mrr, baseline = (self.processes.total(totals) / self.stage.validation_steps).tolist()
         return {"validation_loss": loss, "mrr": mrr, "baseline_mrr": baseline, "mrr_ratio": mrr / max(baseline, 1e-6)}
@@ -110,8 +115,11 @@ class StageTrainer:
 
     def _batch(self, step: int) -> Tensors:
         rng, pooled = self._rng(BATCHES, step), self.stage.worlds
-        world = self.training_worlds[int(rng.integers(pooled))] if pooled else self.task.prepare(rng)
-        return self.task.batch(world, rng, validating=False)
+        worlds = (
+            self.training_worlds[int(rng.integers(pooled))] if pooled else self.task.prepare(rng)
+            for _ in range(self.stage.worlds_a_batch)
+        )
+        return joined([self.task.batch(world, rng, validating=False) for world in worlds], self.stage.distractors)
 
     def _rng(self, stream: int, step: int) -> np.random.Generator:
         return np.random.default_rng([self.seed, stream, self.number, self.processes.rank, step])

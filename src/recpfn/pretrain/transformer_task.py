@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from recpfn.data.vectors import unit
 from recpfn.models.transformer.config import TransformerConfig
@@ -11,6 +12,7 @@ from recpfn.models.transformer.selector import WINDOW, SupportSelector
 from recpfn.pretrain.recipe import Stage
 from recpfn.pretrain.task import Tensors, mrr_at_10
 from recpfn.prior.bank import Bank
+from recpfn.prior.mixture import LESSONS
 
 
 def sampled_softmax_loss(predicted: Tensor, right: Tensor, embeddings: Tensor, negatives: Tensor) -> Tensor:
@@ -18,6 +20,32 @@ def sampled_softmax_loss(predicted: Tensor, right: Tensor, embeddings: Tensor, n
     wrong = (predicted @ embeddings[negatives].T).masked_fill(negatives == right[:, None], -torch.inf)
     logits = torch.cat([(predicted * embeddings[right]).sum(1, keepdim=True), wrong], 1).float()
     return (logits.logsumexp(1) - logits[:, 0]).mean()
+
+
+def joined(batches: list[Tensors], distractors: int) -> Tensors:
+    """The batches of several worlds as one, whose items are numbered through. They share their distractors."""
+    if len(batches) == 1:
+        return batches[0]
+    sizes = [len(batch["embeddings"]) - distractors for batch in batches]
+    starts = np.cumsum([0, *sizes]).tolist()
+    own = list(zip(batches, sizes, starts, strict=False))
+    # Queries that share their world's supports must be as many in each world.
+    asked = None if len(batches[0]["supports"]) > 1 else min(len(batch["queries"]) for batch in batches)
+
+    def numbered(name: str, rows: int | None) -> Tensor:
+        parts = [(batch[name] + start * (batch[name] >= 0))[:rows] for batch, _, start in own]
+        shape = np.max([part.shape for part in parts], 0)
+        gaps = ([gap for n in range(part.ndim - 1, 0, -1) for gap in (0, shape[n] - part.shape[n])] for part in parts)
+        return torch.cat([pad(part, gap, value=-1) for part, gap in zip(parts, gaps, strict=True)])
+
+    negatives = [batch["negatives"][batch["negatives"] < size] + start for batch, size, start in own]
+    embeddings = [batch["embeddings"][:size] for batch, size, _ in own]
+    return {
+        "embeddings": torch.cat([*embeddings, batches[0]["embeddings"][sizes[0] :]]),
+        "queries": numbered("queries", asked),
+        "supports": numbered("supports", None),
+        "negatives": torch.cat([*negatives, starts[-1] + torch.arange(distractors)]),
+    }
 
 
 class TransformerTask:
@@ -32,7 +60,7 @@ class TransformerTask:
         world = stage.prior.sample(self.bank, rng, None if stage.selected else stage.supports + wanted)
         assert world.vectors is not None
         users = rng.permutation(np.flatnonzero(world.log.lengths > 1))
-        asking = min(wanted, len(users) // (5 if stage.selected else 2))
+        asking = min(wanted, len(users) // 5 if stage.selected else max(len(users) - stage.supports, len(users) // 2))
         queries, rest = world.log.take(users[:asking]).tails(WINDOW + 1), world.log.take(users[asking:])
         if stage.selected:
             selector = SupportSelector(rest, world.n_items)
@@ -41,9 +69,12 @@ class TransformerTask:
         else:
             shared = rest.take(slice(stage.supports)).tails(2 * WINDOW)
             supports = shared.padded(shared.lengths.max())[None]
+        is_lesson = stage.prior.shares.keys() <= LESSONS.keys()  # so few items have no axes to whiten
         return {
-            "embeddings": torch.from_numpy(self.config.embed(world.vectors, rng)).half(),
-            "queries": torch.from_numpy(queries.padded(WINDOW + 1)),
+            "embeddings": torch.from_numpy(
+                world.vectors if is_lesson else self.config.embed(world.vectors, rng)
+            ).half(),
+            "queries": torch.from_numpy(queries.padded(queries.lengths.max() if is_lesson else WINDOW + 1)),
             "supports": torch.from_numpy(supports),
         }
 

@@ -61,9 +61,9 @@ class TypeA(Attention):
 class TypeB(Attention):
     """Eq. 11 to 15: ordinary multi-head attention, then a feed-forward network."""
 
-    def __init__(self, width: int, heads: int, dropout: float) -> None:
+    def __init__(self, width: int, heads: int, dropout: float, activation: str = "gelu") -> None:
         super().__init__()
-        self.heads = heads
+        self.heads, self.activation = heads, nn.GELU() if activation == "gelu" else nn.ReLU()
         self.query, self.key, self.value, self.output = (nn.Linear(width, width, bias=False) for _ in range(4))
         self.expand, self.contract = nn.Linear(width, 2 * width), nn.Linear(2 * width, width)
         self.norm, self.final_norm, self.dropout = nn.LayerNorm(width), nn.LayerNorm(width), nn.Dropout(dropout)
@@ -80,4 +80,4 @@ class TypeB(Attention):
             self.dropout.p * self.training,
         )
         z = self.norm(z + self.dropout(self.output(heads.transpose(1, 2).flatten(2))))
-        return self.final_norm(z + self.dropout(self.contract(nn.functional.gelu(self.expand(z)))))
+        return self.final_norm(z + self.dropout(self.contract(self.activation(self.expand(z)))))

@@ -25,7 +25,10 @@ class TransformerConfig(Settings):
     heads: int = 8
     dropout: float = 0.2
     layers: Literal["AB", "A", "B"] = "AB"  # the blocks' types, in turn
+    activation: Literal["gelu", "relu"] = "gelu"  # of type B's feed-forward layer
     # The paper has none of the following.
+    scale_tokens: bool = True  # by the root of the width, which gives their entries the size that LayerNorm's have
+    reduce: bool = False  # keep the catalogue's `embedding_width` main axes, so that vectors may have any width
     spare_width: int = 0  # room beside the embedding, in which a token can carry its predecessor
     start_token: bool = False  # tells a sequence's first item from a repeated one
     whiten: bool = False
@@ -56,7 +59,9 @@ class TransformerConfig(Settings):
 
     def embed(self, vectors: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """A catalogue's vectors as the network takes them. Items with none get random ones."""
-        random = unit(rng.standard_normal(vectors.shape, np.float32))
+        random = unit(rng.standard_normal((len(vectors), self.embedding_width), np.float32))
+        if self.reduce and not self.whiten:
+            vectors = whiten(vectors, self.embedding_width, power=0)
         if self.whiten:  # then rotated, so that each part of the vector holds a like share of it
             rotation = np.linalg.qr(np.random.default_rng(0).standard_normal((self.embedding_width,) * 2))[0]
             vectors = whiten(vectors, self.embedding_width, power=1) @ rotation.astype(np.float32)

@@ -15,7 +15,8 @@ class Block(nn.Module):
     def __init__(self, layer: type[TypeA] | type[TypeB], config: TransformerConfig) -> None:
         super().__init__()
         self.heads = config.heads
-        self.within, self.across = (layer(config.width, config.heads, config.dropout) for _ in range(2))
+        own = {"activation": config.activation} if layer is TypeB else {}
+        self.within, self.across = (layer(config.width, config.heads, config.dropout, **own) for _ in range(2))
 
     def look_back(self, x: Tensor, places: Tensor | None = None) -> Tensor:
         """For every token, or for the one at each sequence's entry of `places`."""
@@ -80,6 +81,7 @@ class Transformer(nn.Module):
         return x[:, 0, : self.config.embedding_width]
 
     def _tokens(self, embeddings: Tensor, items: Tensor) -> Tensor:
-        tokens = embeddings[items] * ((items >= 0) * self.config.width**0.5)[..., None]
+        scale = self.config.width**0.5 if self.config.scale_tokens else 1.0
+        tokens = embeddings[items] * ((items >= 0) * scale)[..., None]
         tokens = nn.functional.pad(tokens, (0, self.config.spare_width))
         return tokens if self.start is None else torch.cat([self.start.expand(len(tokens), 1, -1), tokens], 1)

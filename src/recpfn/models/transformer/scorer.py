@@ -46,7 +46,7 @@ class TransformerScorer:
             if learned is None:
                 message = "There are no titles or embeddings, so the transformer uses seeded random vectors."
                 warnings.warn(message, DataWarning, stacklevel=4)
-        if vectors.shape[1] != config.embedding_width:
+        if vectors.shape[1] != config.embedding_width and not config.reduce:
             raise DataError(
                 f"The item vectors have the width {vectors.shape[1]}, but this transformer takes "
                 f"{config.embedding_width}, as {config.encoder} gives. The evidence model takes any width."
