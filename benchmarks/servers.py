@@ -9,7 +9,7 @@ import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -89,3 +89,24 @@ def object_store(folder: Path) -> Iterator[dict[str, str]]:
             yield keys | {"AWS_ENDPOINT_URL": f"http://{HOST}:{port}", "AWS_EC2_METADATA_DISABLED": "true"}
         finally:
             server.kill()
+
+
+@contextlib.contextmanager
+def nginx(ports: Sequence[int], example: bool = True) -> Iterator[str]:
+    """In front of these ports, as deploy/nginx.conf has it or with no settings at all. Gives its address."""
+    port, site = free_port(), (Path(__file__).parents[1] / "deploy" / "nginx.conf").read_text()
+    for name, own in zip(("one", "two"), [*ports, *ports], strict=False):
+        site = site.replace(f"{name}:8000", f"{HOST}:{own}")
+    site = site if example else f"server {{ listen 8080; location / {{ proxy_pass http://{HOST}:{ports[0]}; }} }}"
+    paths = " ".join(f"{kind}_temp_path {kind};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "nginx.conf").write_text(
+            "daemon off; master_process off; pid nginx.pid; events {} "
+            f"http {{ access_log off; {paths}\n{site.replace('listen 8080', f'listen {HOST}:{port}')} }}"
+        )
+        with subprocess.Popen([str(program("nginx")), "-p", folder, "-c", "nginx.conf", "-e", "errors"]) as server:
+            try:
+                wait_until(lambda: is_listening(port), 10)
+                yield f"http://{HOST}:{port}"
+            finally:
+                server.kill()

@@ -11,7 +11,7 @@ from recpfn._native.forks import refuse_if_forked
 from recpfn._native.threads import Lock
 from recpfn.data.catalogue import ItemsLike
 from recpfn.data.events import EventLog
-from recpfn.data.histories import Keyed, distinct_keys
+from recpfn.data.histories import Keyed, distinct_keys, renaming
 from recpfn.data.inputs import (
     Context,
     EmbeddingsLike,
@@ -325,7 +325,8 @@ class RecPFN:
             placements if isinstance(placements, Placements) else Placements.read(placements),
         )
         visit = Visit(None if item is None else [item], cart, None if found is None else list(found), context, at)
-        lists = snapshot.place(read, name, None if user is None else snapshot.of_users([user]), visit)
+        asked = None if user is None else snapshot.of_users([user])
+        lists = snapshot.place(read.slots_of(name, None if asked is None else asked.keys[0]), asked, visit)
         frames = (
             pl.DataFrame(snapshot.columns(own)).select(pl.lit(slot).alias("slot"), pl.all())
             for slot, own in lists.items()
@@ -473,6 +474,25 @@ class RecPFN:
         report_unknown(unknown, "users", "There is nothing of theirs to remove.", on_unknown, stacklevel=3)
         return self._change(lambda snapshot: snapshot.refreshed(without_users=keys))
 
+    def merge_users(self, users: Mapping[Any, Id], *, on_unknown: OnUnknown = "warn") -> Self:
+        """Give each guest's history to an account, as after a login. The tables are built again.
+
+        Args:
+            users: {guest: account}. The account may be new. Its columns win over the guest's.
+            on_unknown: What to do about guests who are not in the log.
+
+        Returns:
+            This recommender.
+
+        Example:
+            >>> len(rec.history("9")) + len(rec.history("17")) == len(rec.merge_users({"9": "17"}).history("17"))
+            True
+        """
+        renamed = renaming(users)
+        unknown = [guest for guest in renamed if not self.snapshot.has_user(guest)]
+        report_unknown(unknown, "users", "They have no history to give.", on_unknown, stacklevel=3)
+        return self._change(lambda snapshot: snapshot.with_users_merged(renamed))
+
     def remove_items(self, items: Ids, *, on_unknown: OnUnknown = "warn") -> Self:
         """Never offer these items again. Their events stay as evidence, and nothing is rebuilt.
 
@@ -491,16 +511,18 @@ class RecPFN:
         report_unknown(asked.unknown, "items", "They will not be offered if they come.", on_unknown, stacklevel=3)
         return self._change(lambda snapshot: snapshot.without_items(asked.keys))
 
-    def save(self, folder: PathLike) -> None:
+    def save(self, folder: PathLike, *, discard_live: bool = False) -> None:
         """Write a self-contained folder. If the save fails, an earlier one there stays whole.
 
         Args:
             folder: A new or empty one, or one that holds an earlier save.
+            discard_live: Save even over events and removals that a service has put there, and that this recommender
+                lacks. Otherwise that is refused.
 
         Example:
             >>> rec.save("shop")
         """
-        self.snapshot.save(Path(folder))
+        self.snapshot.save(Path(folder), discard_live)
 
     @classmethod
     def load(cls, folder: PathLike, *, device: str = "auto", verify: bool = False) -> Self:

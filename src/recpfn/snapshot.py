@@ -3,17 +3,19 @@
 It takes questions in the caller's ids, and gives new snapshots for changes.
 """
 
-from collections.abc import Sequence
+import time
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
-from recpfn.data.arrivals import merged
 from recpfn.data.catalogue import ItemsLike, read_items
-from recpfn.data.dataset import Dataset
+from recpfn.data.changes import Changes, Person, applied, histories_of, segments_of, with_items
+from recpfn.data.dataset import Dataset, folded
 from recpfn.data.embeddings import read_embeddings
 from recpfn.data.events import EventLog, read_events
 from recpfn.data.future import dated_plausibly, latest_plausible
@@ -33,16 +35,18 @@ from recpfn.io.tables import is_path
 from recpfn.models.fitted import Fitted, Origin
 from recpfn.models.model import Model
 from recpfn.persistence.saved import read_saved, write_saved
+from recpfn.persistence.served import digest_of
 from recpfn.ranking import fill, questions
 from recpfn.ranking.explanation import Explanation, explain
 from recpfn.ranking.fill import Ranked
 from recpfn.ranking.options import ListOptions
-from recpfn.ranking.placements import Placements, Visit
+from recpfn.ranking.placements import Placements, Slot, Visit
 from recpfn.ranking.plotting import plot_explanation
 from recpfn.ranking.rules import report_unknown
 from recpfn.ranking.sentences import sentence
 from recpfn.ranking.shared import Shared, find_shared
 
+GROWTH = 0.1  # of the log, from which a service's refresh reads it anew
 SOURCES = pl.Series("source", fill.SOURCES)
 
 
@@ -81,11 +85,19 @@ class Snapshot:
         return cls(Fitted.of(model, data, origin))
 
     @classmethod
-    def load(cls, folder: Path, device: str = "auto", verify: bool = False) -> Self:
-        return cls(read_saved(folder, device, verify))
+    def load(cls, folder: Path, device: str = "auto", verify: bool = False, mapped: bool = False) -> Self:
+        return cls(read_saved(folder, device, verify, mapped))
 
-    def save(self, folder: Path) -> None:
-        write_saved(folder, self.fitted)
+    def save(self, folder: Path, discard_live: bool = False) -> None:
+        write_saved(folder, self.fitted, discard_live)
+
+    @property
+    def saved_at(self) -> float:
+        return self.fitted.origin.saved_at
+
+    @property
+    def forgotten(self) -> Mapping[str, float]:
+        return self.fitted.origin.forgotten
 
     @property
     def counts(self) -> tuple[int, int]:
@@ -102,14 +114,32 @@ class Snapshot:
         """The last entry of a service's journal that it holds."""
         return self.fitted.origin.journal.get(journal, 0)
 
-    def with_journal(self, journal: str, position: int, events: pl.DataFrame, leaving: pl.Series, reread: bool) -> Self:
-        """The `leaving` users go first. `events` have clean ids, and times in seconds."""
-        fitted = self.fitted
-        if (self.data.users.numbers(leaving) >= 0).any():
-            fitted = fitted.refreshed(without_users=leaving)
-        data = fitted.data.extended(events if self.data.has_clock else events.drop("timestamp"))
-        fitted = replace(fitted, data=data).refreshed() if reread else fitted.updated(data)
-        return type(self)(replace(fitted, origin=replace(fitted.origin, journal={journal: position})))
+    def with_journal(self, journal: str, position: int, changes: Changes, reread: bool) -> Self:
+        """The log is read anew if it has grown, and if users have left it."""
+        origin, people = self.fitted.origin, changes.people
+        unread = origin.unread + sum(len(person.events) for person in people.values())
+        data, kept = (
+            applied(self.data, changes, origin.events, origin.items),
+            {s for p in people.values() for s in p.sources},
+        )
+        origin = replace(origin, journal=origin.journal | {journal: position}, unread=unread, forgotten={})
+        fitted = replace(self.fitted, origin=origin)
+        has_grown = unread > GROWTH * len(self.data.settled_histories.items)
+        if reread or has_grown or any(self.has_user(user) for user in people if user not in kept):
+            return type(self)(fitted.refreshed(data=data))
+        return type(self)(fitted.updated(data))
+
+    def with_stock(self, items: Mapping[str, Mapping[str, Any]], delisted: pl.Series) -> Self:
+        """For filters and names alone, so nothing is rebuilt. Items that are not known wait for `with_journal`."""
+        known = {item: columns for item, columns in items.items() if self.has_item(item)}
+        return type(self)(replace(self.fitted, data=with_items(self.data, known, delisted, self.fitted.origin.items)))
+
+    def with_users_merged(self, renamed: Mapping[str, str]) -> Self:
+        return type(self)(self.fitted.updated(self.data.settled(renamed=renamed)))
+
+    def showing(self, show: str) -> Self:
+        """What answers for an arm of an experiment."""
+        return self if show in ("recpfn", "nothing") else type(self)(self.fitted.as_baseline(show))
 
     @property
     def data(self) -> Dataset:
@@ -152,6 +182,7 @@ class Snapshot:
             for kind, known in {} if text_ids else {"user": data.users, "item": data.items}.items():
                 refuse_text_ids(known, frame[f"{kind}_id"], kind)
             data = with_events(data, frame, log.bots, log.options if log.options.drop_duplicates else origin.events)
+            origin = replace(origin, unread=origin.unread + frame.height)
             if frame.height and data.has_clock:
                 origin = replace(origin, read_until=max(self._read_until, frame["timestamp"].to_numpy().max().item()))
         if items is not None:
@@ -168,9 +199,11 @@ class Snapshot:
         return type(self)(replace(self.fitted.updated(data), origin=origin))
 
     def refreshed(self, without_users: pl.Series | None = None, model: str | None = None) -> Self:
-        return type(self)(
-            self.fitted.refreshed(without_users, None if model is None else self.fitted.model.moved_to(model))
-        )
+        fitted, now = self.fitted, time.time()
+        if without_users is not None:
+            forgotten = fitted.origin.forgotten | {digest_of(user): now for user in without_users}
+            fitted = replace(fitted, origin=replace(fitted.origin, forgotten=forgotten))
+        return type(self)(fitted.refreshed(without_users, None if model is None else fitted.model.moved_to(model)))
 
     def without_items(self, ids: pl.Series) -> Self:
         return type(self)(replace(self.fitted, data=self.data.without_items(ids)))
@@ -201,16 +234,13 @@ class Snapshot:
         unknown = [[item for item in dict.fromkeys(items) if number(item) < 0] for items in histories]
         return Keyed(keys, keys, found.keep(found.items >= 0), []), unknown
 
-    def of_clean_users(self, users: Sequence[str | None], later: Sequence[Sequence[tuple[str, float | None]]]) -> Keyed:
-        """Likewise. Each user's history gains the `later` items, at their times."""
-        data, rows = self.data, np.array([self.data.users.number(user) for user in users])
-        histories, keys = data.histories_of(rows), _numbered(len(users))
-        if any(later):
-            new = Sequences.from_lists([[data.items.number(item) for item, _ in own] for own in later])
-            if data.has_clock:
-                new = replace(new, times=np.array([time for own in later for _, time in own], float))
-            histories = merged(histories, new.keep(new.items >= 0))
-        return Keyed(keys, keys, histories, [], segments=data.segments_of(rows, users))
+    def of_people(self, people: Sequence[Person]) -> Keyed:
+        """Likewise for users, with what has come since the tables were built."""
+        keys = _numbered(len(people))
+        return Keyed(keys, keys, histories_of(self.data, people), [], segments=segments_of(self.data, people))
+
+    def has_item(self, item: str) -> bool:
+        return self.data.items.number(item) >= 0
 
     def has_user(self, user: str) -> bool:
         return self.data.users.number(user) >= 0
@@ -223,7 +253,7 @@ class Snapshot:
     def search(self, words: str, limit: int) -> list[dict[str, Any]]:
         """The items whose title or id holds every word, best-sellers first."""
         order = self.fitted.ranker().order.best_sellers
-        for word in words.lower().split():
+        for word in folded(pl.Series([words]))[0].split():
             order = order[self.data.search_text.gather(order).str.contains(word, literal=True).to_numpy()]
         return self.named(order[:limit])
 
@@ -267,29 +297,34 @@ class Snapshot:
             for item, users, scores in parts
         )
 
-    def place(self, placements: Placements, name: str, user: Keyed | None, visit: Visit) -> dict[str, Ranked]:
-        """The lists of a slot, or of a page's slots, with no item twice."""
+    def place(
+        self, slots: Mapping[str, Slot], user: Keyed | None, visit: Visit, rested: Mapping[str, list[str]] | None = None
+    ) -> dict[str, Ranked]:
+        """The lists of a page's slots, with no item twice."""
         found, shown = {}, list[str]()
-        for own, slot in placements.slots_of(name).items():
+        for own, slot in slots.items():
             needs = "item" if slot.is_about_an_item else {"cart": "cart", "search": "found"}.get(slot.question)
             if needs and getattr(visit, needs) is None:
                 raise DataError(f"The slot {own} asks {slot.question!r}, so it needs {option(needs)}.")
-            options = slot.options(visit, shown)
-            if slot.question == "trending":
+            options, asked = slot.options(visit, shown + (rested or {}).get(own, [])), self.showing(slot.show)
+            if slot.show == "nothing":
+                found[own] = Ranked(*(np.empty(0, kind) for kind in fill.KINDS))
+            elif slot.question == "trending" and slot.show == "recpfn":
                 found[own] = self.trending(options, slot.among)
             elif visit.item is not None and slot.is_about_an_item:
-                found[own] = self.rank(self.of_items(visit.item), options)
+                found[own] = asked.rank(self.of_items(visit.item), options)
             else:
                 cart = visit.cart if slot.question == "cart" else None
-                found[own] = self.rank(self.with_carts(user or self._nobody(), cart, options), options)
+                found[own] = asked.rank(self.with_carts(user or self._nobody(), cart, options), options)
             shown += _pick(self.data.items.text, found[own].items).to_list()
         return found
 
     def check(self, placements: Placements) -> None:
         """Refuses rules that name what the catalogue or the log lacks."""
-        for name in placements.slots:
+        for name, slot in placements.slots.items():
             try:
-                self.place(placements, name, None, Visit(self.data.items.text[0], [], []))
+                for own in (slot, *slot.variants.values()):
+                    self.place({name: own}, None, Visit(self.data.items.text[0], [], []))
             except DataError as error:
                 raise DataError(f"The slot {name}: {error}") from error
 
@@ -320,6 +355,7 @@ class Snapshot:
         return questions.NOBODY._replace(sequences=self.data.histories_of(np.array([-1])))
 
 
+@lru_cache(64)
 def _numbered(count: int) -> pl.Series:
     return pl.Series(list(map(str, range(count))), dtype=pl.String)
 

@@ -1,17 +1,22 @@
+import asyncio
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 import httpx
 import polars as pl
 import pytest
 from samples import HOSTILE_TITLE, catalogue, ring, vectors
+from served import client_of
 
 from recpfn import RecPFN
+from recpfn.serving import refreshing
+from recpfn.serving.fold import fold
 
 
 @pytest.fixture(scope="session")
@@ -27,17 +32,33 @@ def shop(original, tmp_path):
     return shutil.copytree(original, tmp_path / "shop")
 
 
+@pytest.fixture(autouse=True)
+def folds_in_this_process(monkeypatch):
+    """Which saves seconds. A service that runs as a process of its own keeps the real way."""
+
+    async def run_fold(options, reread):
+        await asyncio.to_thread(fold, options.folder, options.device, reread, options.store)
+
+    monkeypatch.setattr(refreshing, "run_fold", run_fold)
+
+
+@pytest.fixture
+def client(shop):
+    with client_of(shop) as client:
+        yield client
+
+
 @pytest.fixture
 def serve(shop):
     """Starts `recpfn serve` on the shop: the process, and a client for it."""
 
     @contextmanager
-    def running(token):
+    def running(token, *flags):
         with socket.create_server(("127.0.0.1", 0)) as free:
             port = free.getsockname()[1]
-        command = [sys.executable, "-m", "recpfn", "serve", shop, "--port", str(port)]
+        command = [sys.executable, "-m", "recpfn", "serve", shop, "--port", str(port), *map(str, flags)]
         with (
-            subprocess.Popen(command, env=os.environ | {"RECPFN_TOKEN": token}) as process,
+            subprocess.Popen(command, env=os.environ | {"RECPFN_TOKEN": token}, process_group=0) as process,
             httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60) as client,
         ):
             try:
@@ -45,10 +66,11 @@ def serve(shop):
                     time.sleep(0.1)
                 yield process, client
             finally:
-                process.kill()
+                with suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
 
     with ExitStack() as stack:
-        yield lambda token="": stack.enter_context(running(token))
+        yield lambda *flags, token="": stack.enter_context(running(token, *flags))
 
 
 def _is_up(client):

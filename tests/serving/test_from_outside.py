@@ -37,6 +37,6 @@ def test_generated_requests_get_documented_answers(serve, tmp_path):
     checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
     command = [Path(sys.executable).with_name("schemathesis"), "run", f"{serve()[1].base_url}/openapi.json"]
     options = ["--checks", checks, "--max-examples", "25", "--seed", "0", "--phases", "coverage,fuzzing"]
-    options += ["--exclude-path", "/items/{item_id}"]  # each call would save the folder, in a process of its own
+    options += ["--exclude-path-regex", "^/(items|users)/?"]  # with wait=true, each call would save the folder
     result = subprocess.run([*command, *options], cwd=tmp_path, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout

@@ -2,21 +2,33 @@ import os
 import signal
 
 import polars as pl
+import psutil
 import pytest
 import ray
 from polars.testing import assert_frame_equal
 from samples import ring
 
-from recpfn import RecPFN
+from recpfn import DataError, RecPFN
 from recpfn.serving import ray_job
 
 
 @pytest.fixture(scope="module")
 def address():
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-    cluster = ray.init("local", num_cpus=2, include_dashboard=False, _node_ip_address="127.0.0.1", log_to_driver=False)
+    cluster = ray.init(**ray_job._local(), num_cpus=2, log_to_driver=False)
     yield cluster.address_info["address"]
     ray.shutdown()
+
+
+def test_a_local_ray_is_on_loopback_and_has_a_token(address, monkeypatch):
+    from ray._private.authentication.authentication_utils import is_token_auth_enabled
+
+    sockets = [own for child in psutil.Process().children(recursive=True) for own in child.net_connections("tcp")]
+    hosts = {own.laddr.ip.removeprefix("::ffff:") for own in sockets if own.status == psutil.CONN_LISTEN}
+    assert hosts and hosts <= {"127.0.0.1", "::1"} and is_token_auth_enabled()
+    monkeypatch.setattr(ray, "__version__", "2.58.1")
+    with pytest.raises(DataError, match=r"2\.59.*--address"):
+        ray_job._local()
 
 
 def test_histories_that_span_partitions_get_the_single_process_lists(address, original, command, tmp_path):

@@ -5,39 +5,12 @@ from pathlib import Path
 
 import polars as pl
 import pytest
-from fastapi.testclient import TestClient
 from samples import START, log_of
+from served import client_of, items, send
 
 from recpfn import DataError, RecPFN
-from recpfn.serving import app, journal, live
-from recpfn.serving.fold import fold
-
-
-def client_of(folder, **options):
-    return TestClient(app.create_app(folder, **options), "http://127.0.0.1:8000")
-
-
-@pytest.fixture(autouse=True)
-def folds_in_this_process(monkeypatch, request):
-    """Which saves seconds. Tests that start a real service keep the real way."""
-    if "serve" not in request.fixturenames:
-        monkeypatch.setattr(live, "run_fold", fold)
-
-
-@pytest.fixture
-def client(shop):
-    with client_of(shop) as client:
-        yield client
-
-
-def items(client, **question):
-    response = client.post("/recommend", json=question)
-    assert response.status_code == 200, response.text
-    return [item["item_id"] for item in response.json()["items"]]
-
-
-def send(client, user, item, key="1", **more):
-    return client.post("/events", json={"events": [{"id": key, "user_id": user, "item_id": item} | more]}).json()
+from recpfn.serving import journal, refreshing
+from recpfn.serving.routes import changing
 
 
 @pytest.mark.parametrize(
@@ -111,11 +84,12 @@ def test_a_full_disk_loses_nothing_and_answers_go_on(client, shop, monkeypatch):
 
     send(client, "new", "i20")
     with monkeypatch.context() as patch:
-        patch.setattr(live, "run_fold", full)
+        patch.setattr(refreshing, "run_fold", full)
         assert client.post("/refresh").status_code == 503
+        assert client.get("/health").json() == {"status": "stale", "pending": 1, "problems": ["refresh"]}
     assert items(client, user_id="new", k=1) == ["i21"]
     client.post("/refresh")
-    assert RecPFN.load(shop).history("new") == ["i20"]
+    assert RecPFN.load(shop).history("new") == ["i20"] and client.get("/health").json()["status"] == "ok"
 
 
 def test_refreshes_drop_no_request_and_no_event(client, shop):
@@ -192,7 +166,7 @@ def test_faulty_requests_name_their_cause(client, body, status, cause):
 
 
 def test_too_many_pending_events_are_refused(client, monkeypatch):
-    monkeypatch.setattr(app, "MOST_PENDING", 1)
+    monkeypatch.setattr(changing, "MOST_PENDING", 1)
     assert "accepted" in send(client, "new", "i1") and "waiting" in send(client, "new", "i2", key="2")["detail"]
 
 
@@ -224,6 +198,7 @@ def test_metrics_count_by_route_and_hold_no_ids(client):
     client.delete("/users/someone")
     text = client.get("/metrics").text
     assert 'recpfn_request_seconds_count{route="/recommend",status="200"} 1.0' in text
+    assert "# TYPE recpfn_refreshes_total counter" in text and "# TYPE recpfn_refreshes gauge" in text
     assert "recpfn_items 40.0" in text and "someone" not in text
 
 

@@ -18,7 +18,7 @@ from typing import Any
 
 import llvmlite
 import numba
-from numba.core import caching, compiler, serialize
+from numba.core import caching, compiler, registry, serialize
 
 from recpfn.io.files import cache_path
 
@@ -60,6 +60,14 @@ class KernelCache(caching.NullCache):
         versions = sys.version_info[:2], numba.__version__, llvmlite.__version__, codegen.magic_tuple()
         key = repr((self.function.__qualname__, str(sig), source_digest(self.function), versions))
         return kernel_folder() / f"{self.function.__name__}-{hashlib.sha256(key.encode()).hexdigest()[:24]}"
+
+
+def load_compiler() -> None:
+    """What loading any kernel takes. Processes that are forked after this share it."""
+    import scipy.linalg  # noqa: F401
+
+    registry.cpu_target.typing_context.refresh()
+    registry.cpu_target.target_context.refresh()
 
 
 def kernel_folder() -> Path:

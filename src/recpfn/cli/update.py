@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from recpfn.cli.flags import flag, with_groups
+from recpfn.cli.flags import flag, pairs, with_groups
 from recpfn.cli.reading import ItemFlags, LogFlags, Text, Texts, reported
 from recpfn.cli.terminal import note
 from recpfn.errors import DataError
@@ -17,6 +17,7 @@ def command(
     events: Annotated[Texts, typer.Argument(help="New events: files, globs or URLs.", show_default=False)] = None,
     remove_user: Annotated[Texts, flag(text="Forget this user; repeat for more.", metavar="ID")] = None,
     remove_item: Annotated[Texts, flag(text="Never offer this item again; repeat for more.", metavar="ID")] = None,
+    merge_user: Annotated[Texts, flag(text="Give a guest's history to an account.", metavar="GUEST=ID")] = None,
     only_new: Annotated[bool, flag("--only-new", text="Take only the events since those read last.")] = False,
     text_ids: Annotated[bool, flag("--text-ids", text="Let a text id turn integer ids into text.")] = False,
     refresh: Annotated[bool, flag("--refresh", text="Also read the whole log's ways anew, as a fit does.")] = False,
@@ -33,7 +34,7 @@ def command(
     from recpfn.persistence.storage import locked
     from recpfn.recommender import RecPFN
 
-    if not (events or any(items.files) or remove_item or remove_user or refresh or model):
+    if not (events or any(items.files) or remove_item or remove_user or merge_user or refresh or model):
         raise DataError("There is nothing to do. Give new events, or one of the flags that recpfn update --help lists.")
     with locked(folder):  # two updates at once would each save without the other's events
         recommender = RecPFN.load(folder, device=device, verify=True)
@@ -42,6 +43,8 @@ def command(
         new = reported(recommender.snapshot.read_later(events, options, only_new)) if events else None
         catalogue = items.read(**earlier["items"])
         recommender.update(new, catalogue, items.embeddings, users=items.users, only_new=only_new, text_ids=text_ids)
+        if merge_user:
+            recommender.merge_users(dict(pairs(merge_user, "--merge-user")))
         if remove_item:
             recommender.remove_items(remove_item)
         if remove_user:

@@ -65,11 +65,15 @@ def event_columns(events: pl.DataFrame, types: tuple[str, ...]) -> dict[str, np.
         codes = events["event_type"].cast(pl.Enum(types), strict=False).to_physical().cast(pl.Int32)
         columns["types"] = (codes + 1).fill_null(0).cast(pl.UInt8).to_numpy()
     if "order_id" in events.columns:
-        hashes = (events["order_id"].hash().to_numpy() >> 2).astype(np.int64) + 1
-        columns["orders"] = hashes * events["order_id"].is_not_null().to_numpy()
+        columns["orders"] = order_codes(events["order_id"])
     if "disliked" in events.columns:
         columns["disliked"] = events["disliked"].fill_null(False).to_numpy()
     return columns
+
+
+def order_codes(ids: pl.Series) -> np.ndarray:
+    """0 for none."""
+    return ((ids.hash().to_numpy() >> 2).astype(np.int64) + 1) * ids.is_not_null().to_numpy()
 
 
 def with_types_of(events: pl.DataFrame | None, known: tuple[str, ...] = ()) -> tuple[str, ...]:

@@ -3,7 +3,7 @@
 Once settled, it depends on their content alone, not on how it arrived.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -219,7 +219,7 @@ class Dataset:
 
     @cached_property
     def search_text(self) -> pl.Series:
-        return (self.titles.fill_null("") + " " + self.items.text).str.to_lowercase()
+        return folded(self.titles.fill_null("") + " " + self.items.text)
 
     @cached_property
     def vectors(self) -> np.ndarray | None:
@@ -269,9 +269,11 @@ class Dataset:
             else replace(result, embeddings=joined(self.embeddings, given, self.encoded), encoded=False)
         )
 
-    def settled(self, without_users: pl.Series | None = None, start: float = -np.inf) -> Self:
-        """Numbered as if all had come at once. Events before `start` go."""
-        if self.recent is None and not self.items.added and without_users is None and start == -np.inf:
+    def settled(
+        self, without_users: pl.Series | None = None, start: float = -np.inf, renamed: Mapping[str, str] | None = None
+    ) -> Self:
+        """Numbered as if all had come at once. Events before `start` go, and `renamed` users join others."""
+        if self.recent is None and not self.items.added and without_users is None and start == -np.inf and not renamed:
             return (
                 replace(self, segment_columns=segment_columns(self.user_table, self.details, self.histories))
                 if self.user_table is not None
@@ -283,6 +285,7 @@ class Dataset:
             self.user_table,
             len(self.settled_histories.items),
         )
+        names, aside = self.users.text, self.set_aside
         details = stacked((self.details, settled), (self.recent_details, len(events.items) - settled))
         if without_users is not None:
             stay, leaving = (
@@ -291,20 +294,28 @@ class Dataset:
             )
             events, details = events.take(stay), None if details is None else details.filter(stay)
             mentions, table = mentions.filter(~leaving), None if table is None else table.filter(~leaving)
+            aside = None if aside is None else aside.filter(~leaving)
         if start > -np.inf:
             stay = events.columns["times"] >= start
             events, details = events.take(stay), None if details is None else details.filter(stay)
             if "timestamp" in mentions.columns:
                 mentions = mentions.filter(pl.col("timestamp").fill_null(start) >= start)
+        if renamed:
+            names, new_name = names.replace(renamed), pl.col(USER).replace(renamed)
+            mentions, aside = mentions.with_columns(new_name), None if aside is None else aside.with_columns(new_name)
+            if table is not None:  # the account's own values win
+                table = table.sort(pl.col(USER).is_in(list(renamed)), maintain_order=True).with_columns(new_name)
+                table = table.group_by(USER, maintain_order=True).agg(pl.all().drop_nulls().first())
         described = _described(self.catalogue, None if self.encoded else self.embeddings)
-        users = IdMap.of(self.users.text.filter(np.bincount(events.owners, None, len(self.users)) > 0), self.user_type)
+        users = IdMap.of(names.filter(np.bincount(events.owners, None, len(self.users)) > 0), self.user_type)
         logged = self.items.text.filter(np.bincount(events.items, None, len(self.items)) > 0)
         items = IdMap.of(pl.concat([logged, described]), self.item_type)
-        numbers = users.numbers(self.users.text)[events.owners], items.numbers(self.items.text)[events.items]
+        numbers = users.numbers(names)[events.owners], items.numbers(self.items.text)[events.items]
         types = with_types_of(details)
         columns = events.columns | ({} if details is None else event_columns(details, types))
         histories, order = Arrivals(*numbers, columns).sorted(len(users))
         result = replace(self, users=users, items=items, recent=None, mentions=mentions, user_table=table)
+        result = replace(result, set_aside=aside)
         result = replace(result, settled_histories=histories, settled_popularity=histories.popularity(len(items)))
         return result._with_details(details, order, types)
 
@@ -356,6 +367,11 @@ class Dataset:
         places = np.minimum(np.searchsorted(changed, users), len(changed) - 1)
         settled = self.settled_histories.take_or_empty(np.where(users < len(self.settled_histories), users, -1))
         return settled, recent.take_or_empty(np.where(changed[places] == users, places, -1))
+
+
+def folded(text: pl.Series) -> pl.Series:
+    """In lower case, and without accents."""
+    return text.str.normalize("NFKD").str.replace_all(r"[\u0300-\u036f]", "").str.to_lowercase()
 
 
 def _described(catalogue: pl.DataFrame | None, given: Embeddings | None) -> pl.Series:

@@ -87,6 +87,25 @@ def distinct_keys(ids: Any, what: str) -> tuple[pl.Series, pl.Series]:
     return text, in_type(text, id_type(given))
 
 
+def renaming(users: Any) -> dict[str, str]:
+    """{guest: account} as text. An account that is itself merged hands on what it gets."""
+    if not isinstance(users, Mapping):
+        raise DataError(f"merge_users takes {{guest: account}}, not {users!r:.60}.")
+    guests, accounts = (id_text(as_series(list(ids), "the users"), "merge_users") for ids in (users, users.values()))
+    if guests.has_nulls() or accounts.has_nulls():
+        raise DataError("One of the users is empty.")
+    found = {guest: account for guest, account in zip(guests, accounts, strict=True) if guest != account}
+    for guest, account in list(found.items()):
+        passed = {guest}
+        while account in found:
+            if account in passed:
+                raise DataError(f"The merges go round in a circle, through {account!r}.")
+            passed.add(account)
+            account = found[account]
+        found[guest] = account
+    return found
+
+
 def _column_of(frame: Any, what: str) -> pl.Series:
     """A frame's only column, or else the one that holds `what`."""
     table, role = load_table(frame, what.removeprefix("the ")), "user" if "user" in what else "item"

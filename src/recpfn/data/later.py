@@ -45,10 +45,15 @@ def options_for(table: Table, fitted: EventOptions) -> EventOptions:
             lacking += NEEDING.get(role, [role] * (role == "guests"))
     changes = {name: EventOptions.model_fields[name].default for name in lacking}
     if isinstance(fitted.minimum, dict):
-        changes["minimum"] = {name: least for name, least in fitted.minimum.items() if plain(name) in names}
+        own = {name if plain(name) in names else _role_of(name): least for name, least in fitted.minimum.items()}
+        changes["minimum"] = {name: least for name, least in own.items() if plain(name) in names}
     elif not any(candidates(columns, "value")):
         changes["minimum"] = None
     return fitted.model_copy(update=changes)
+
+
+def _role_of(name: str) -> str:
+    return next((role for role in ("quantity", "price", "rating") if any(candidates([name], role))), name)
 
 
 def meanings_for(table: Table, fitted: EventOptions) -> EventOptions:
@@ -58,7 +63,7 @@ def meanings_for(table: Table, fitted: EventOptions) -> EventOptions:
 
 
 def warn_of_other_times(log: EventLog, data: Dataset) -> None:
-    times = log.frame.get_column("timestamp", default=pl.Series(dtype=float))
+    times = log.frame.get_column("timestamp", default=pl.Series(dtype=pl.Float64))
     if data.has_clock and not data.has_counters and len(times) and (times < 1e8).all():
         message = f"{log.report.source} has times such as {times[0]:g}, where the log has dates."
         warnings.warn(message, DataWarning, stacklevel=5)

@@ -1,5 +1,6 @@
 """The options of read_events and read_items. docs/input.md describes each."""
 
+import contextlib
 import re
 from collections.abc import Iterable, Mapping
 from datetime import timedelta
@@ -7,6 +8,7 @@ from typing import Annotated, Any, TypedDict
 
 from pydantic import AfterValidator, BeforeValidator, PositiveFloat, PositiveInt
 
+from recpfn.errors import DataError
 from recpfn.io.options import FileOptions
 from recpfn.settings import Settings
 
@@ -34,6 +36,14 @@ def _seconds(value: Any) -> Any:
     return value.total_seconds() if isinstance(value, timedelta) else value
 
 
+def seconds_in(duration: str, name: str) -> float:
+    with contextlib.suppress(ValueError):
+        if isinstance(seconds := _seconds(duration), float) and seconds > 0:
+            return seconds
+    raise DataError(f"{name} takes a length of time, such as 30d or 12h, not {duration!r:.40}.")
+
+
+Duration = Annotated[PositiveFloat, BeforeValidator(_seconds)]  # in seconds
 Words = Annotated[tuple[str, ...], BeforeValidator(_words)]  # one value, or several
 
 
@@ -73,8 +83,8 @@ class EventOptions(TableOptions):
     drop_items: Words = ()
     guests: bool | str | None = None  # None: under a session column, if there is one
     missing: Words = ()
-    session_gap: Annotated[PositiveFloat, BeforeValidator(_seconds)] | None = None
-    keep_last: Annotated[PositiveFloat, BeforeValidator(_seconds)] | None = None
+    session_gap: Duration | None = None
+    keep_last: Duration | None = None
     counters: bool = False  # whether numbers in the time column are taken as they are, and never as dates
     preferred: Words = ()  # columns that win their role over others. A fit notes its own, for later files
 

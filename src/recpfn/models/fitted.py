@@ -13,7 +13,8 @@ from recpfn.data.retention import retained
 from recpfn.data.sequences import Sequences
 from recpfn.data.source import Source
 from recpfn.errors import DataError
-from recpfn.models.model import Model
+from recpfn.models.baselines.scorers import Bestsellers
+from recpfn.models.model import Model, ModelSettings
 from recpfn.models.scorer import Arrays, Indexed, Learned, Scorer
 from recpfn.ranking.top import Ranker
 from recpfn.tables.pairs import REACH
@@ -30,6 +31,9 @@ class Origin:
     from_pandas: bool
     journal: dict[str, int] = field(default_factory=dict)  # a service's journal, and its last entry that is held
     read_until: float | None = None  # the latest time that a fit or an update has read
+    unread: int = 0  # events that have come since the network read the log
+    forgotten: dict[str, float] = field(default_factory=dict)  # a digest of each removed user, and when; see served.py
+    saved_at: float = 0
 
 
 @dataclass(frozen=True)
@@ -64,12 +68,25 @@ class Fitted:
             scorer, data = self.scorer, self.data
             if scorer.reads_everything and isinstance(scorer, Indexed):
                 return Ranker(scorer, scorer.demand(target), self.vectors_of)
+            if isinstance(scorer, Bestsellers):
+                return Ranker(scorer, scorer.popularity, self.vectors_of)
             details = [part for part in (data.details, data.recent_details) if part is not None]
             if any("disliked" in part.columns for part in details):
                 return Ranker(scorer, shown_to(scorer, data.histories).popularity(len(data.items)), self.vectors_of)
             return Ranker(scorer, data.popularity, self.vectors_of)
 
         return self._rankers.made(target, make)
+
+    def as_baseline(self, name: str) -> "Fitted":
+        """The same data, answered by a rule. It is made once for each state of the log."""
+
+        def make() -> Fitted:
+            settings = ModelSettings(model=name, encoder=None, calibrate=False, seed=0, model_options={})
+            scorer = (model := Model.open(settings, "cpu")).new_scorer()
+            scorer.fit(Source(shown_to(scorer, self.data.log), len(self.data.items), self.data))
+            return type(self)(model, self.data, self.origin, scorer)
+
+        return replace(self._rankers.made(name, make), data=self.data)
 
     def vectors_of(self, items: np.ndarray) -> np.ndarray | None:
         if isinstance(self.scorer, Indexed):
@@ -82,7 +99,7 @@ class Fitted:
         described = (
             data.items is self.data.items or data.catalogue is self.data.catalogue or not scorer.reads_everything
         )
-        if data.has_vectors_of(self.data) and described:
+        if data.has_vectors_of(self.data) and described and data.settled_histories is self.data.settled_histories:
             if data.recent is self.data.recent and data.items is self.data.items:  # only stock or the like has changed
                 return replace(self, data=data)
             room = min(PATCHED_SHARE * len(data.settled_histories.items), MOST_PATCHED)
@@ -92,11 +109,15 @@ class Fitted:
         learned = scorer.learned() if _kinds_of_input(data) == _kinds_of_input(self.data) else None
         return self.indexed(self.model, data, self.origin, learned)
 
-    def refreshed(self, without_users: pl.Series | None = None, model: Model | None = None) -> Self:
-        data, earlier = _with_users(retained(self.data, self.origin.events, without_users)), self.data
+    def refreshed(
+        self, without_users: pl.Series | None = None, model: Model | None = None, data: Dataset | None = None
+    ) -> Self:
+        """`data` takes the place of ours, which it comes from."""
+        data, earlier = _with_users(retained(data or self.data, self.origin.events, without_users)), self.data
+        origin = replace(self.origin, unread=0)
         if model is None or (model.encoder == self.model.encoder and self.scorer.uses_vectors):
-            return self.of(model or self.model, data, self.origin, earlier)
-        return self.of(model, replace(data, embeddings=None, encoded=False) if data.encoded else data, self.origin)
+            return self.of(model or self.model, data, origin, earlier)
+        return self.of(model, replace(data, embeddings=None, encoded=False) if data.encoded else data, origin)
 
 
 def shown_to(scorer: Scorer, log: Sequences) -> Sequences:

@@ -1,5 +1,7 @@
 """What a saved recommender holds: text as Parquet, and numbers as NumPy arrays, ready to be mapped into memory."""
 
+import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -21,14 +23,24 @@ from recpfn.models.fitted import Fitted, Origin
 from recpfn.models.model import Model, ModelSettings
 from recpfn.models.scorer import Arrays, Indexed
 from recpfn.persistence.migrations import migrated
-from recpfn.persistence.storage import LARGE, MANIFEST, current_generation, new_generation
+from recpfn.persistence.served import origin_over
+from recpfn.persistence.storage import LARGE, MANIFEST, check_folder, current_generation, locked, new_generation
 
 DATASET_FIELDS = ("encoded", "user_type", "item_type", "session_gap", "event_types", "segment_columns")
 GIVEN_COLUMNS = ("times", "weights")  # of events. The others are derived from their details
+SHARED_FROM = 1 << 16  # bytes
 OPTIONAL_FRAMES = ("details", "recent_details", "user_table", "removed", "set_aside")
 
 
-def write_saved(folder: Path, fitted: Fitted) -> None:
+def write_saved(folder: Path, fitted: Fitted, discard_live: bool = False) -> None:
+    check_folder(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    with locked(folder):
+        origin = replace(origin_over(folder, fitted.origin, discard_live), saved_at=time.time())
+        _write(folder, replace(fitted, origin=origin))
+
+
+def _write(folder: Path, fitted: Fitted) -> None:
     model, data, scorer = fitted.model, fitted.data, fitted.scorer
     learned, ids = scorer.learned(complete=True), {"user": data.users, "item": data.items}
     record = {
@@ -69,12 +81,16 @@ def write_saved(folder: Path, fitted: Fitted) -> None:
         raise OSError(f"{folder} could not be written: {error}") from error
 
 
-def read_saved(folder: Path, device: str, verify: bool = False) -> Fitted:
-    """A save that ends during the read removes the files being read, so the read then starts again."""
+def read_saved(folder: Path, device: str, verify: bool = False, mapped: bool = False) -> Fitted:
+    """With `mapped`, all but tiny files are mapped into memory, so that processes share them.
+
+    A save that ends during the read removes the files being read, so the read then starts again.
+    """
     while True:
         before = _manifest_bytes(folder)
         try:
-            return _read(*current_generation(folder, verify), device)
+            files, manifest = current_generation(folder, verify)
+            return _read(files, manifest | {"mapped from": SHARED_FROM if mapped else LARGE}, device)
         except (DataError, OSError, KeyError, TypeError) as error:
             if _manifest_bytes(folder) != before:
                 continue
@@ -90,7 +106,7 @@ def _read(files: Path, manifest: dict[str, Any], device: str) -> Fitted:
     settings, encoder = ModelSettings.parse(manifest["model"], source), Encoder.parse(manifest["encoder"], source)
     model = Model.open(settings, device, checkpoint, encoder)
     options = EventOptions.parse(origin["events"], source), TableOptions.parse(origin["items"], source)
-    origin = Origin(*options, origin["from_pandas"], origin.get("journal", {}), origin.get("read_until"))
+    origin = Origin(**origin | dict(zip(("events", "items"), options, strict=True)))
     learned = load_file(files / "learned.safetensors")
     data = (_first_dataset if manifest["version"] == 1 else _dataset)(files, manifest)
     return Fitted.indexed(model, data, origin, learned, _arrays(files, manifest, "tables"))
@@ -140,7 +156,7 @@ def _arrays(files: Path, manifest: dict[str, Any], group: str) -> Arrays:
     for name in manifest["sha256"]:
         if name.startswith(f"{group}.") and name.endswith(".npy"):
             array = np.asarray(np.load(files / name, mmap_mode="c"))
-            if array.nbytes <= LARGE:
+            if array.nbytes <= manifest["mapped from"]:
                 array, mapped = aligned_zeros(array.shape, array.dtype), array
                 array[...] = mapped
             found[name.removeprefix(f"{group}.").removesuffix(".npy")] = array

@@ -17,7 +17,7 @@ from typing import Any
 from filelock import BaseFileLock, FileLock
 
 from recpfn.errors import DataError
-from recpfn.io.files import atomic_path, flush_to_disk, read_manifest
+from recpfn.io.files import atomic_path, flush_folder, flush_to_disk, read_manifest
 
 FORMAT, VERSION = "recpfn-recommender", 3
 MANIFEST, LOCK = "recpfn.json", ".lock"
@@ -65,6 +65,8 @@ def new_generation(folder: Path, record: dict[str, Any]) -> Iterator[Path]:
             files = sorted(path for path in generation.rglob("*") if path.is_file())
             for path in files:
                 flush_to_disk(path)
+            for own in {folder.resolve().parent, folder, *(path.parent for path in files)}:
+                flush_folder(own)
             named = {path.relative_to(generation).as_posix(): path for path in files}
             manifest = {"format": FORMAT, "version": VERSION, "data": generation.name} | record
             manifest["sha256"] = {name: _checksum(path) for name, path in named.items()}

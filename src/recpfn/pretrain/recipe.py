@@ -46,6 +46,7 @@ class Stage(Settings):
     worlds_a_batch: PositiveInt = 1  # whose items are all negatives to each other
     supports: PositiveInt = 128
     selected: bool = False  # each query gets its own supports from the selector, and its last position is scored
+    scramble: bool = False  # permute and flip the axes of each batch, so that a pool's vectors cannot be memorised
     negatives: PositiveInt = 512  # catalogue items sampled for the softmax
     distractors: NonNegativeInt = 0  # random vectors added to them, which stand for a larger catalogue
     tied: bool = False  # see tied.py

@@ -81,8 +81,13 @@ class TransformerTask:
     def batch(self, world: Tensors, rng: np.random.Generator, validating: bool) -> Tensors:
         rows, n_items = rng.permutation(len(world["queries"]))[: self.stage.queries], len(world["embeddings"])
         negatives = np.r_[rng.permutation(n_items)[: self.stage.negatives], n_items + np.arange(self.stage.distractors)]
+        embeddings, width = world["embeddings"].float(), self.config.embedding_width
+        if self.stage.scramble:
+            embeddings = embeddings[:, rng.permutation(width)] * torch.from_numpy(
+                rng.choice(np.array([-1, 1], np.float32), width)
+            )
         return {
-            "embeddings": torch.cat([world["embeddings"].float(), self.distractors]),
+            "embeddings": torch.cat([embeddings, self.distractors]),
             "queries": world["queries"][rows],
             "supports": world["supports"][rows] if self.stage.selected else world["supports"],
             "negatives": torch.from_numpy(negatives),

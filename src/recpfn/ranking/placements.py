@@ -1,14 +1,19 @@
 """Placements: a TOML file that gives each slot of a site its question and its rules, and groups slots into pages."""
 
+import hashlib
 import tomllib
+from bisect import bisect
 from dataclasses import replace
+from functools import cached_property
+from itertools import accumulate
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
 
 from recpfn.data.conditions import nearest_name
 from recpfn.data.inputs import Context, Horizon, Id, Ids, Moment, PathLike
+from recpfn.data.options import Duration
 from recpfn.errors import DataError
 from recpfn.io import limits
 from recpfn.ranking.options import ListOptions
@@ -19,6 +24,16 @@ from recpfn.settings import Settings
 class Boost(Settings):
     where: dict[str, Any]
     factor: float
+
+
+Show = Literal["recpfn", "nothing", "bestsellers", "viewed", "repeat", "together", "popular", "markov", "itemknn"]
+
+
+class Arm(Settings):
+    """Of an experiment. Its other keys replace the slot's."""
+
+    model_config = ConfigDict(extra="allow")
+    share: PositiveFloat = 1
 
 
 class Slot(Settings):
@@ -36,6 +51,22 @@ class Slot(Settings):
     pin: dict[str, PositiveInt] | None = None
     exclude_same: str | None = None
     diversity: Annotated[float, Field(ge=0, le=1)] = 0
+    show: Show = "recpfn"  # or a baseline, under the same rules
+    rest_after: PositiveInt | None = None  # times that a user has been shown an item and ignored it
+    rest_for: Duration = 7 * 86_400.0  # for which such a time counts
+    experiment: str | None = None  # its name, by default the slot's. A new name draws the arms anew
+    arms: dict[str, Arm] = {}  # noqa: RUF012
+
+    @cached_property
+    def variants(self) -> dict[str, "Slot"]:
+        own = self.model_dump(exclude={"arms"})
+        return {name: Slot.parse(own | (arm.model_extra or {}), f"The arm {name}") for name, arm in self.arms.items()}
+
+    @model_validator(mode="after")
+    def _check_arms(self) -> Self:
+        if len(self.variants) == 1:
+            raise ValueError("an experiment needs two arms or more")
+        return self
 
     @model_validator(mode="after")
     def _check_among(self) -> Self:
@@ -50,17 +81,21 @@ class Slot(Settings):
     def options(self, visit: "Visit", shown: list[str]) -> ListOptions:
         """`shown` are the items of the page's earlier slots."""
         allow: Any = self.allow
+        is_ours = self.show == "recpfn"  # a baseline knows of no targets, relations or context
         if self.question == "search":
             allow = [item for item in visit.found or () if allow is None or str(item) in map(str, allow)]
         boost, deny = [(own.where, own.factor) for own in self.boost], [*self.deny, *shown]
         rules = Rules(allow, deny or None, self.where, self.cap, boost, self.pin, self.exclude_same, self.diversity)
-        options = ListOptions(self.k, rules, "ignore", target=self.target)
+        options = ListOptions(self.k, rules, "ignore", target=self.target if is_ours else None)
         if self.is_about_an_item:
-            return replace(options, relation=self.question)  # type: ignore[arg-type]
+            return replace(options, relation=self.question if is_ours else "next")  # type: ignore[arg-type]
         if self.question == "trending":
             return options
-        exclude_seen = self.question != "search" if self.exclude_seen is None else self.exclude_seen
-        options = replace(options, at=visit.at, context=visit.context, exclude_seen=exclude_seen, horizon=self.horizon)
+        is_of_seen = self.question == "search" or self.show in ("viewed", "repeat")
+        options = replace(
+            options, at=visit.at, exclude_seen=not is_of_seen if self.exclude_seen is None else self.exclude_seen
+        )
+        options = replace(options, context=visit.context, horizon=self.horizon) if is_ours else options
         return replace(options, only_seen=self.question == "again")
 
 
@@ -82,6 +117,11 @@ class Placements(Settings):
 
     @model_validator(mode="after")
     def _check_pages(self) -> Self:
+        plans: dict[str, list] = {}
+        for name, slot in self.slots.items():
+            plan = [(arm, own.share) for arm, own in slot.arms.items()]
+            if plan and plans.setdefault(slot.experiment or name, plan) != plan:
+                raise ValueError(f"the slots of the experiment {slot.experiment or name} need the same arms and shares")
         for page, names in self.pages.items():
             if page in self.slots:
                 raise ValueError(f"{page!r} names both a page and a slot")
@@ -98,8 +138,20 @@ class Placements(Settings):
         except (OSError, UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
             raise DataError(f"{path} cannot be read as a TOML file of placements: {error}") from error
 
-    def slots_of(self, name: str) -> dict[str, Slot]:
+    def arm_of(self, slot: str, user: str | None) -> tuple[str | None, str | None, float | None]:
+        """The experiment, the user's arm and its share. It depends on the two names and the shares alone."""
+        arms, experiment = self.slots[slot].arms, self.slots[slot].experiment or slot
+        if user is None or not arms:
+            return None, None, None
+        lot = int.from_bytes(hashlib.sha256(f"{experiment}\0{user}".encode(errors="replace")).digest()[:6]) / 2**48
+        ends = list(accumulate(arm.share for arm in arms.values()))
+        name = list(arms)[bisect(ends, lot * ends[-1])]
+        return experiment, name, arms[name].share / ends[-1]
+
+    def slots_of(self, name: str, user: str | None = None) -> dict[str, Slot]:
+        """Those of a slot or a page, each as the user's arm has it."""
         if name not in self.slots and name not in self.pages:
             near = nearest_name(name, [*self.slots, *self.pages])
             raise DataError(f"There is no slot or page {name!r:.80}. Did you mean {near!r}?")
-        return {own: self.slots[own] for own in self.pages.get(name, [name])}
+        arms = {own: self.arm_of(own, user)[1] for own in self.pages.get(name, [name])}
+        return {own: self.slots[own] if arm is None else self.slots[own].variants[arm] for own, arm in arms.items()}

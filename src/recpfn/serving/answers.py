@@ -1,22 +1,22 @@
 """From the service's questions to its answers, with no frames on the way."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from recpfn.data.changes import Person
 from recpfn.data.histories import Keyed
 from recpfn.ranking.fill import SOURCES, Ranked
 from recpfn.ranking.options import ListOptions
-from recpfn.ranking.placements import Placements, Visit
+from recpfn.ranking.placements import Slot, Visit
 from recpfn.ranking.rules import Rules, report_unknown
 from recpfn.ranking.shared import FEWEST_USERS
-from recpfn.serving.journal import Entry
 from recpfn.serving.messages import Campaign, Question, Subject, Trend, Visitor, Why
 from recpfn.snapshot import Snapshot
 
 
 class Asked(NamedTuple):
     subject: Subject
-    pending: tuple[Entry, ...] = ()  # the user's entries that the tables do not hold
+    person: Person | None = None  # if it is a user
 
 
 def recommend(snapshot: Snapshot, q: Question, batch: Sequence[Asked]) -> list[dict[str, Any]]:
@@ -47,11 +47,15 @@ def audience(snapshot: Snapshot, asked: Campaign, leaving: set[str]) -> list[dic
 
 
 def place(
-    snapshot: Snapshot, placements: Placements, name: str, visitor: Visitor, user: Asked | None
+    snapshot: Snapshot,
+    slots: Mapping[str, Slot],
+    visitor: Visitor,
+    person: Person | None,
+    rested: Mapping[str, list[str]] | None = None,
 ) -> dict[str, Any]:
     found: Any = visitor.found
     visit = Visit(visitor.item_id, visitor.cart, found, visitor.context, visitor.at)
-    lists = snapshot.place(placements, name, None if user is None else _queries(snapshot, [user])[0], visit)
+    lists = snapshot.place(slots, None if person is None else snapshot.of_people([person]), visit, rested)
     return {"slots": {slot: _suggestions(snapshot, ranked) for slot, ranked in lists.items()}}
 
 
@@ -81,7 +85,7 @@ def _suggestions(snapshot: Snapshot, ranked: Ranked) -> list[dict[str, Any]]:
 def warm_up(snapshot: Snapshot) -> None:
     """So that no request waits for a kernel to load or for titles to be joined."""
     question, item = Question.model_construct(user_id="anyone"), snapshot.search("", 1)[0]["item_id"]
-    recommend(snapshot, question, [Asked(question, (Entry(0, "", item, 0),))])
+    recommend(snapshot, question, [Asked(question, Person((), ((0, {"item_id": item, "timestamp": 0}),)))])
 
 
 def _queries(snapshot: Snapshot, batch: Sequence[Asked]) -> tuple[Keyed, list[list[str]]]:
@@ -89,10 +93,7 @@ def _queries(snapshot: Snapshot, batch: Sequence[Asked]) -> tuple[Keyed, list[li
     if batch[0].subject.user_id is None:
         given: list[Any] = [[s.item_id] if s.history is None else s.history for s, _ in batch]
         return snapshot.of_clean_histories(given)
-    users = [None if pending and pending[0].item is None else str(s.user_id) for s, pending in batch]
-    events = [[(entry.item, entry.time) for entry in pending if entry.item is not None] for _, pending in batch]
-    known = [user is not None and snapshot.has_user(user) for user in users]
-    unknown = [
-        [] if is_known or own else [str(s.user_id)] for is_known, own, (s, _) in zip(known, events, batch, strict=True)
-    ]
-    return snapshot.of_clean_users(users, events), unknown
+    people = [person for _, person in batch if person is not None]
+    known = [bool(person.events) or any(map(snapshot.has_user, person.sources)) for person in people]
+    unknown = [[] if is_known else [str(own.subject.user_id)] for is_known, own in zip(known, batch, strict=True)]
+    return snapshot.of_people(people), unknown

@@ -1,59 +1,33 @@
-"""The routes of `recpfn serve`."""
+"""The application of `recpfn serve`."""
 
-import asyncio
-import sqlite3
-import time
-from collections.abc import Callable
+import contextlib
+from collections.abc import AsyncIterator, Mapping
 from pathlib import Path
-from typing import Annotated, Any
 
-from fastapi import FastAPI, HTTPException, Query, Request, Response
+from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
-from pydantic_core import to_json
+from starlette.requests import ClientDisconnect
 
 from recpfn.errors import DataError
-from recpfn.ranking.placements import Placements
-from recpfn.serving import answers
-from recpfn.serving.batching import Batcher
 from recpfn.serving.guard import Guard
-from recpfn.serving.live import LiveFolder
-from recpfn.serving.messages import (
-    Answer,
-    Campaign,
-    Events,
-    Health,
-    Id,
-    Item,
-    K,
-    Member,
-    Page,
-    Problem,
-    Question,
-    Reasons,
-    Receipt,
-    Subject,
-    Suggestion,
-    Trend,
-    Visitor,
-    Why,
-)
-from recpfn.serving.metrics import Timing, registry_of
+from recpfn.serving.messages import Problem
+from recpfn.serving.metrics import Metrics, Timing
+from recpfn.serving.options import ServiceOptions
+from recpfn.serving.routes import asking, changing, managing, watching
+from recpfn.serving.service import Service, claim
 
-MOST_WAITING, MOST_PENDING = 2000, 1_000_000  # questions; events that the tables do not hold yet
 PAGE = Path(__file__).parent / "page"
-POLICY = {"Content-Security-Policy": "default-src 'self'; frame-ancestors 'none'"}
 PROBLEMS = {
     400: "The body cannot be read.",
     401: "The token is missing or wrong.",
-    403: "With no token, the request did not come from this machine.",
+    403: "The token lacks the right. Or there is none, and the request did not come from this machine.",
     404: "There is no such route.",
     409: "It would remove the last user.",
     413: "The body is too large.",
     422: "The request is faulty, or past a limit.",
     429: "Too much is waiting. Try again.",
-    503: "The disk failed. Nothing was lost; try again.",
+    503: "The disk or the store failed. Nothing that was acknowledged is lost; try again.",
 }
 
 
@@ -64,116 +38,52 @@ def create_app(
     refresh_seconds: float = 300,
     device: str = "auto",
     placements: Path | None = None,
+    store: str | None = None,
+    keep_answers: float | None = None,
+    pictures: str | None = None,
+    tokens: Mapping[str, str] | None = None,
+    trust_proxy: bool = False,
 ) -> FastAPI:
-    site = None if placements is None else Placements.read(placements)
-    live = LiveFolder(folder, device, site)
-    batcher, registry = Batcher(live), registry_of(live)
+    """For one process. `token` has all rights, and `tokens` may give one each for "ask", "events" and "manage"."""
+    options = ServiceOptions(Path(folder), refresh_seconds, device, placements, store, keep_answers, pictures)
+    with claim(options.folder, store) as claimed:
+        app = worker_app(options, {**(tokens or {}), **({"all": token} if token else {})}, trust_proxy)
+        app.state.closing.enter_context(claimed.pop_all())
+    return app
+
+
+def worker_app(options: ServiceOptions, tokens: Mapping[str, str], trust_proxy: bool) -> FastAPI:
+    service, closing = Service(options), contextlib.ExitStack()
+
+    @contextlib.asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        with closing:
+            async with service.running():
+                yield
+
     app = FastAPI(
         title="recpfn",
         version="1",
-        lifespan=lambda _: live.running(refresh_seconds),
+        lifespan=lifespan,
         responses={status: {"model": Problem, "description": text} for status, text in PROBLEMS.items()},
         docs_url=None,  # these pages would load scripts from other hosts
         redoc_url=None,
         redirect_slashes=False,
     )
-    app.add_middleware(Guard, token=token)
-    app.add_middleware(Timing, registry=registry)
-    for kind in (RequestValidationError, DataError, OSError, sqlite3.Error):
+    app.state.closing, metrics = closing, Metrics(service)
+    app.add_middleware(Guard, tokens=tokens, trust_proxy=trust_proxy)
+    app.add_middleware(Timing, times=metrics.times)
+    for kind in (RequestValidationError, ClientDisconnect, DataError, OSError):
         app.add_exception_handler(kind, _problem)
-
-    def check_room() -> None:
-        if batcher.waiting >= MOST_WAITING:
-            raise HTTPException(429, f"{MOST_WAITING:,} questions are waiting.", {"Retry-After": "1"})
-
-    async def in_turn(answer: Callable[..., Any], *arguments: Any) -> Response:
-        check_room()
-        batcher.waiting += 1
-        try:
-            return _json(await asyncio.to_thread(answer, *arguments))
-        finally:
-            batcher.waiting -= 1
-
-    @app.post("/recommend", response_model=Answer)
-    async def recommend(question: Question) -> Response:
-        """The next items for a user, after a history, or with an item."""
-        check_room()
-        return _json(await batcher.answer(question))
-
-    @app.post("/trending", response_model=list[Suggestion])
-    async def trending(asked: Trend) -> Response:
-        """The items with the most events of late, as of the last refresh."""
-        return await in_turn(answers.trending, live.snapshot, asked)
-
-    @app.post("/audience", response_model=list[Member])
-    async def audience(asked: Campaign) -> Response:
-        """The users who are most likely to take an item."""
-        return await in_turn(answers.audience, live.snapshot, asked, live.leaving)
-
-    @app.post("/placements/{name}", response_model=Page)
-    async def place(name: str, visitor: Visitor) -> Response:
-        """A slot, or a page's slots with no item twice."""
-        if site is None:
-            raise HTTPException(404, "The service was started without --placements.")
-        user = None if visitor.user_id is None else live.asked(Subject(user_id=visitor.user_id))
-        return await in_turn(answers.place, live.snapshot, site, name, visitor, user)
-
-    @app.post("/explain", response_model=Reasons)
-    async def explain(why: Why) -> Any:
-        """What speaks for a suggestion. It shows only what five or more users share."""
-        return await asyncio.to_thread(answers.explain, live.snapshot, live.asked(why), why)
-
-    @app.post("/events")
-    async def add_events(body: Events) -> Receipt:
-        """On disk when this returns, and part of each user's next answer."""
-        if live.waiting >= MOST_PENDING:
-            raise HTTPException(429, f"{MOST_PENDING:,} events are waiting for a refresh.", {"Retry-After": "60"})
-        now, latest = time.time(), live.snapshot.latest_plausible
-        events: list[Any] = [
-            (e.id, e.user_id, e.item_id, now if e.timestamp is None or float(e.timestamp) > latest else e.timestamp)
-            for e in body.events
-        ]
-        accepted = await live.add(events)
-        return Receipt(accepted=accepted, repeated=len(events) - accepted)
-
-    @app.delete("/users/{user_id:path}", status_code=202, response_class=Response)
-    async def remove_user(user_id: Id) -> None:
-        """Their history is gone at once. The tables and the folder follow, in a refresh that starts now."""
-        if live.is_last_user(str(user_id)):
-            raise HTTPException(409, "Without this user there would be no events.")
-        await live.remove_user(str(user_id))
-
-    @app.delete("/items/{item_id:path}", status_code=204)
-    async def remove_item(item_id: Id) -> None:
-        """It leaves the answers at once, for good. Returns when that is saved, in a refresh that starts now."""
-        await asyncio.shield(live.remove_item(str(item_id)))
-
-    @app.post("/refresh", status_code=204)
-    async def refresh() -> None:
-        """Take in all events and read the log anew, as a fit does. Returns when that is saved."""
-        await asyncio.shield(live.fold(reread=True))
-
-    @app.get("/items", response_model=list[Item])
-    async def search(q: Annotated[str, Query(max_length=100)] = "", limit: K = 20) -> Any:
-        """The items whose title or id holds every word of `q`, best-sellers first."""
-        return await asyncio.to_thread(live.snapshot.search, q, limit)
-
-    @app.get("/health")
-    async def health() -> Health:
-        """`stale` means that the last refresh failed. The service still answers, and keeps new events."""
-        return Health(status="stale" if live.fault else "ok", pending=live.waiting)
-
-    @app.get("/ping", status_code=204)
-    async def ping() -> Response:
-        """Does nothing."""
-        return Response(status_code=204)
-
-    @app.get("/metrics", response_class=Response)
-    async def metrics() -> Response:
-        return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
-
-    for path, name in (("/", "index.html"), ("/page.js", "page.js"), ("/page.css", "page.css")):
-        app.add_route(path, lambda _, file=PAGE / name: FileResponse(file, headers=POLICY), include_in_schema=False)  # type: ignore[misc]
+    asking.add_routes(app, service)
+    watching.add_routes(app, service, metrics.registry)
+    changing.add_routes(app, service, metrics.events)
+    managing.add_routes(app, service)
+    policy = "default-src 'self'; frame-ancestors 'none'" + "; img-src 'self' https: http:" * bool(options.pictures)
+    headers = {"Content-Security-Policy": policy, "Referrer-Policy": "no-referrer"}
+    for file in PAGE.iterdir():
+        path = "/" + file.name.removesuffix("index.html")
+        app.add_route(path, lambda _, file=file: FileResponse(file, headers=headers), include_in_schema=False)  # type: ignore[misc]
     return app
 
 
@@ -183,9 +93,5 @@ async def _problem(request: Request, error: Exception) -> Response:
         detail = "; ".join(fault.removeprefix(": ") for fault in faults)
     else:
         detail = str(error)
-    status = 422 if isinstance(error, RequestValidationError | DataError) else 503
-    return _json({"detail": detail[:1000].encode(errors="replace").decode()}, status)
-
-
-def _json(content: Any, status: int = 200) -> Response:
-    return Response(to_json(content), status, media_type="application/json")
+    status = 503 if isinstance(error, OSError) else 422
+    return asking.as_json({"detail": detail[:1000].encode(errors="replace").decode()}, status)

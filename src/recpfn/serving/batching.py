@@ -5,9 +5,9 @@ from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from recpfn.serving.answers import recommend
+from recpfn.serving.answers import Asked, recommend
 from recpfn.serving.live import LiveFolder
-from recpfn.serving.messages import Question
+from recpfn.serving.messages import Question, Subject
 
 LARGEST = 16  # small enough that one batch is answered while the loop sends the one before
 Batch = list[tuple[Question, asyncio.Future]]
@@ -20,6 +20,9 @@ class Batcher:
         self._queue: deque[tuple[object, Batch]] = deque()
         self._thread = ThreadPoolExecutor(1)
         self._draining: asyncio.Task | None = None
+
+    def asked(self, subject: Subject) -> Asked:
+        return Asked(subject, None if subject.user_id is None else self.live.person(subject.user_id))
 
     async def answer(self, q: Question) -> dict[str, Any]:
         is_own = q.rules or q.context or q.after is not None
@@ -40,7 +43,7 @@ class Batcher:
             (kind, queue), live = self._queue.popleft(), self.live
             if self._open[kind] is queue:
                 del self._open[kind]
-            batch = [live.asked(q) for q, _ in queue]
+            batch = [self.asked(q) for q, _ in queue]
             work = asyncio.wrap_future(self._thread.submit(recommend, live.snapshot, queue[0][0], batch))
             await asyncio.wait([work])
             self.waiting -= len(queue)

@@ -1,37 +1,41 @@
-"""Taking a journal into its folder: python -m recpfn.serving.fold FOLDER DEVICE [reread] < ITEMS.
+"""Taking a journal into its folder: python -m recpfn.serving.fold FOLDER DEVICE [reread] < STORE.
 
-The service runs it as a process of its own, which gives back all the memory that building tables takes. ITEMS is
-a JSON list of the items to remove.
+The service runs it as a process of its own, which gives back all the memory that building tables takes. The store's
+URL comes on stdin, as JSON, since other users can see a command's arguments.
 """
 
 import json
 import signal
 import sys
-from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
-import polars as pl
-
 from recpfn.errors import DataError
 from recpfn.persistence.storage import locked
-from recpfn.serving.journal import Journal
+from recpfn.serving.journal import Journal, News
+from recpfn.serving.pending import Pending
 from recpfn.snapshot import Snapshot
 
-COLUMNS = {"number": pl.Int64, "user_id": pl.String, "item_id": pl.String, "timestamp": pl.Float64}
 
-
-def fold(folder: Path, device: str, reread: bool, delisted: Sequence[str] = ()) -> None:
+def fold(folder: Path, device: str, reread: bool, store: str | None = None) -> None:
     """The folder records the last entry that it holds, so no stop at any point can make one count twice."""
-    with locked(folder), closing(Journal(folder)) as journal:
+    with locked(folder), closing(Journal(folder, store)) as journal:
         snapshot = Snapshot.load(folder, device)
-        if delisted:
-            snapshot = snapshot.without_items(pl.Series(delisted))
-        entries = journal.after(position := snapshot.position_in(journal.name))
-        rows, removes = pl.DataFrame(entries, COLUMNS, orient="row").drop("number"), pl.col("item_id").is_null()
-        # A removal has taken the user's earlier events out of the journal, so removals go first.
-        changes = rows.filter(~removes), rows.filter(removes)["user_id"]
-        snapshot.with_journal(journal.name, entries[-1].number if entries else position, *changes, reread).save(folder)
+        pending = Pending(position := snapshot.position_in(journal.name), snapshot.forgotten)
+        check_belonging(folder, position, news := journal.after(position))
+        if news.entries or reread:
+            pending.take(news.entries)
+            snapshot.with_journal(journal.name, pending.position, pending.changes(), reread).save(folder)
+
+
+def check_belonging(folder: Path, position: int, news: News) -> None:
+    if position < news.dropped:
+        raise DataError(
+            f"{folder} lacks events or removals that its journal has handed over, so it is another folder or an older "
+            "copy. Put the right one back, or give this one a new journal."
+        )
+    if position > news.head:
+        raise DataError(f"{folder} is ahead of its journal, which must be an older copy. Give it a new journal.")
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import hmac
 import ipaddress
+from collections.abc import Mapping
 from urllib.parse import urlsplit
 
 from starlette.exceptions import HTTPException
@@ -10,8 +11,16 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from recpfn.serving.messages import BODY_BYTES
 
-OPEN = ("/", "/page.js", "/page.css", "/health")  # they hold nothing of the shop's
+RIGHTS = {"ask": {"ask"}, "events": {"events"}, "manage": {"ask", "manage"}, "all": {"ask", "events", "manage"}}
+OPEN = ("/", "/page.js", "/page.css", "/client.js", "/health", "/ready")  # they hold nothing of the shop's
+ASKING = {("POST", path) for path in ("/recommend", "/batch", "/trending", "/explain")}
+ASKING |= {("GET", path) for path in ("/items", "/ping", "/openapi.json")}
+FORWARDING = {b"forwarded", b"x-forwarded-for", b"x-forwarded-host", b"x-forwarded-proto", b"x-real-ip", b"via"}
 TOO_LARGE = f"The body is past the limit of {BODY_BYTES:,} bytes."
+FORWARDED = (
+    "This request came through a proxy, and the service has no token. Set RECPFN_TOKEN, or start it with "
+    "--trust-proxy if the proxy authenticates."
+)
 
 
 def is_loopback(host: str) -> bool:
@@ -21,18 +30,28 @@ def is_loopback(host: str) -> bool:
         return False
 
 
+def right_for(method: str, path: str) -> str:
+    """Whatever is not listed takes the right to manage."""
+    if (method, path) in ASKING or (method == "POST" and path.startswith("/placements/")):
+        return "ask"
+    return "events" if (method, path) == ("POST", "/events") else "manage"
+
+
 class Guard:
-    def __init__(self, app: ASGIApp, token: str | None) -> None:
-        self.app, self.token = app, token and token.encode()
-        self._trusted_host = b"localhost"
+    def __init__(self, app: ASGIApp, tokens: Mapping[str, str], trust_proxy: bool) -> None:
+        self.app, self.trust_proxy, self._trusted_host = app, trust_proxy, b"localhost"
+        self.tokens = [(token.encode(), RIGHTS[name]) for name, token in tokens.items()]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self.app(scope, receive, send)
-        if refusal := self._refusal(scope["path"], dict(scope["headers"])):
+        headers, size = dict(scope["headers"]), 0
+        refusal = self._by_token(scope, headers) if self.tokens else self._by_origin(scope, headers)
+        if not refusal and int(headers.get(b"content-length", 0)) > BODY_BYTES:
+            refusal = 413, TOO_LARGE
+        if refusal:
             challenge = {"WWW-Authenticate": "Bearer"} if refusal[0] == 401 else None
             return await JSONResponse({"detail": refusal[1]}, refusal[0], challenge)(scope, receive, send)
-        size = 0
 
         async def bounded() -> Message:  # a chunked body states no length
             nonlocal size
@@ -43,17 +62,32 @@ class Guard:
 
         await self.app(scope, bounded, send)
 
-    def _refusal(self, path: str, headers: dict[bytes, bytes]) -> tuple[int, str] | None:
-        if self.token:
-            scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
-            if path not in OPEN and not (scheme.lower() == b"bearer" and hmac.compare_digest(token, self.token)):
-                return 401, "Send the service's token, as Authorization: Bearer TOKEN."
-        elif not self._is_local(headers.get(b"host", b""), headers.get(b"origin")):
-            return 403, "With no token, the service answers only to a loopback address, and to its own page."
-        return (413, TOO_LARGE) if int(headers.get(b"content-length", 0)) > BODY_BYTES else None
+    def _by_token(self, scope: Scope, headers: dict[bytes, bytes]) -> tuple[int, str] | None:
+        if scope["path"] in OPEN:
+            return None
+        scheme, _, given = headers.get(b"authorization", b"").partition(b" ")
+        held = [rights for token, rights in self.tokens if hmac.compare_digest(given, token)]
+        if not held or scheme.lower() != b"bearer":
+            return 401, "Send the service's token, as Authorization: Bearer TOKEN."
+        right = right_for(scope["method"], scope["path"])
+        return None if any(right in rights for rights in held) else (403, f"This token lacks the right: {right}.")
 
-    def _is_local(self, host: bytes, origin: bytes | None) -> bool:
+    def _by_origin(self, scope: Scope, headers: dict[bytes, bytes]) -> tuple[int, str] | None:
         """Another site, open in a browser on this machine, could otherwise read and write through it."""
+        host, origin = headers.get(b"host", b""), headers.get(b"origin")
+        # Left to its defaults, nginx adds no such header, but speaks HTTP/1.0 and says that it will close.
+        is_bare = scope["http_version"] == "1.0" and headers.get(b"connection") == b"close"
+        if is_bare or not FORWARDING.isdisjoint(headers):
+            if not self.trust_proxy:
+                return 403, FORWARDED
+            host, is_known = headers.get(b"x-forwarded-host", host), True
+        else:
+            is_known = self._is_local(host)
+        if is_known and (origin is None or origin.partition(b"://")[2] == host):
+            return None
+        return 403, "With no token, the service answers only to a loopback address, and to its own page."
+
+    def _is_local(self, host: bytes) -> bool:
         if host != self._trusted_host:
             try:
                 if not is_loopback(urlsplit(f"//{host.decode()}").hostname or ""):
@@ -61,4 +95,4 @@ class Guard:
             except ValueError:
                 return False
             self._trusted_host = host
-        return origin is None or origin.partition(b"://")[2] == host
+        return True

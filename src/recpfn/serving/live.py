@@ -1,151 +1,178 @@
-"""A saved folder that takes events while it answers. All methods belong to the event loop's thread."""
+"""A saved folder and its journal, as one worker follows them. All methods belong to the event loop's thread."""
 
 import asyncio
 import contextlib
-import json
 import logging
-import subprocess
-import sys
-from collections.abc import AsyncIterator, Callable, Sequence
+import os
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import Any
 
 import polars as pl
-from filelock import FileLock, Timeout
 
+from recpfn.data.changes import Person
 from recpfn.errors import DataError
-from recpfn.persistence.storage import MANIFEST, locked
-from recpfn.ranking.placements import Placements
-from recpfn.serving.answers import Asked, warm_up
-from recpfn.serving.journal import Entry, Journal
-from recpfn.serving.messages import Subject
+from recpfn.persistence.storage import MANIFEST
+from recpfn.serving.answers import warm_up
+from recpfn.serving.fold import check_belonging
+from recpfn.serving.journal import Change, Entry, Journal, News, Posted
+from recpfn.serving.options import ServiceOptions
+from recpfn.serving.pending import Pending
+from recpfn.serving.stores import StoreError
 from recpfn.snapshot import Snapshot
 
-
-def run_fold(folder: Path, device: str, reread: bool, delisted: Sequence[str] = ()) -> None:
-    command = [sys.executable, "-P", "-m", "recpfn.serving.fold", str(folder), device, *["reread"] * reread]
-    if (
-        ended := subprocess.run(command, input=json.dumps(delisted), capture_output=True, text=True, errors="replace")
-    ).returncode:
-        raise OSError(ended.stderr.strip().rpartition("\n")[2] or f"It ended with the status {ended.returncode}.")
+CATCHING_UP = 2  # seconds that a question waits for another worker's entries
 
 
 class LiveFolder:
-    def __init__(self, folder: Path, device: str = "auto", placements: Placements | None = None) -> None:
-        self.folder, self.device = folder, device
+    def __init__(self, options: ServiceOptions) -> None:
+        self.options, self.folder, self.board = options, options.folder, options.board
+        self.problems: dict[str, str] = {}  # what is wrong, by its kind
+        self.on_removal: Callable[[str], None] = lambda _: None
+        self.prepare: Callable[[Snapshot], None] = warm_up
         self._loader = ThreadPoolExecutor(1)  # the allocator keeps freed memory for each thread apart
-        self._manifest, self.snapshot = self._loader.submit(self._load, True).result()
-        if placements is not None:
-            self.snapshot.check(placements)
-        self._delisted: set[str] = set()  # items whose removal waits for a fold
-        self._claim = FileLock(folder / ".serving", thread_local=False)
-        try:
-            self._claim.acquire(blocking=False)
-        except Timeout:
-            raise DataError(f"{folder} is being served already. Serve a copy of it.") from None
-        self._journal, self._writer = Journal(folder), ThreadPoolExecutor(1)
-        self._folding, self._wanted = asyncio.Lock(), asyncio.Event()
-        self.pending: dict[str, tuple[Entry, ...]] = {}  # for each user: what the tables do not hold yet
-        self.waiting, self.folds, self.fault = 0, 0, ""
-        self._remember(self._journal.after(self._applied))
-
-    async def add(self, events: Sequence[tuple[str, str, str, float | None]]) -> int:
-        """How many were new."""
-        entries = await self._in_journal(self._journal.add, events)
-        self._remember(entries)
-        return len(entries)
-
-    async def remove_user(self, user: str) -> None:
-        self._remember([await self._in_journal(self._journal.remove_user, user)])
-        self._wanted.set()
-
-    async def remove_item(self, item: str) -> None:
-        """It leaves the answers at once. Removals that wait together share a fold."""
-        self._delisted.add(item)
-        self.snapshot = self.snapshot.without_items(pl.Series([item]))
-        await self.fold(unless_done=item)
+        self._manifest, snapshot = self._loader.submit(self._load, True).result()
+        self._identity, self._refused = os.stat(self.folder), b""
+        self.journal, self._writer = Journal(self.folder, options.store), ThreadPoolExecutor(1)
+        self._following, self._loading = asyncio.Lock(), asyncio.Lock()
+        self.dropped = 0
+        self.snapshot, self.pending = self._on_top(snapshot, self.journal.after(snapshot.position_in(self.name)))
 
     @property
-    def leaving(self) -> set[str]:
-        """The users who were removed since the tables were built."""
-        return {user for user, entries in self.pending.items() if entries[0].item is None}
+    def name(self) -> str:
+        return self.journal.name
 
-    def asked(self, subject: Subject) -> Asked:
-        return Asked(subject, self.pending.get(str(subject.user_id), ()) if subject.user_id else ())
+    @property
+    def folded(self) -> int:
+        """The last entry that the tables hold."""
+        return self.snapshot.position_in(self.name)
+
+    def person(self, user: object) -> Person:
+        return self.pending.person(str(user))
 
     def is_last_user(self, user: str) -> bool:
-        leaving = {user, *self.leaving}
-        return sum(map(self.snapshot.has_user, leaving)) == self.snapshot.counts[0]
+        people = self.pending.people | {user: Person(())}
+        staying = {source for person in people.values() for source in person.sources}
+        leaving = sum(self.snapshot.has_user(own) for own in people if own not in staying)
+        return leaving == self.snapshot.counts[0] and not any(person.events for person in people.values())
 
-    async def fold(self, reread: bool = False, unless_done: str | None = None) -> None:
-        """Take the journal, and any save from outside, into new tables. The old ones answer until then."""
-        async with self._folding:
-            delisted = sorted(self._delisted)
-            if (self.pending or reread or delisted) and (unless_done is None or unless_done in delisted):
-                await asyncio.to_thread(run_fold, self.folder, self.device, reread, delisted)
-                self._delisted.difference_update(delisted)
-            if self._manifest != (self.folder / MANIFEST).read_bytes():
-                self._manifest, self.snapshot = await asyncio.wrap_future(self._loader.submit(self._load, False))
-                if self._delisted:
-                    self.snapshot = self.snapshot.without_items(pl.Series(sorted(self._delisted)))
-                left = [entry for entries in self.pending.values() for entry in entries]
-                self.pending, self.waiting, self.folds = {}, 0, self.folds + 1
-                self._remember(left)
-                await self._in_journal(self._journal.drop_until, self._applied)
-            self.fault = ""
+    async def add_events(self, events: Sequence[Posted]) -> int:
+        """How many were new."""
+        self.check_folder()
+        accepted, head = await self.in_journal(self.journal.add_events, events, writes=True)
+        await self._acknowledge(head)
+        return accepted
 
-    @contextlib.asynccontextmanager
-    async def running(self, seconds: float) -> AsyncIterator[None]:
-        """Folds every so many seconds, after a removal, and at the end."""
-        stopping = False
+    async def add(self, *changes: Change) -> int:
+        """The last one's number."""
+        self.check_folder()
+        await self._acknowledge(head := await self.in_journal(self.journal.add, changes, writes=True))
+        return head
 
-        async def keep_folding() -> None:
-            last = False
-            while not last:
-                with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(self._wanted.wait(), seconds)
-                self._wanted.clear()
-                last = stopping
-                try:
-                    await self.fold()
-                except Exception as error:  # the journal keeps everything, so go on answering and try again
-                    self.fault = f"The tables could not be refreshed: {error}"
-                    logging.getLogger(__name__).exception(self.fault)
+    async def _acknowledge(self, head: int) -> None:
+        self.board.note("head", max(head, self.board.own("head")))
+        await self.be_current()
 
-        if self.pending:
-            self._wanted.set()
-        task = asyncio.create_task(keep_folding())
+    async def be_current(self) -> None:
+        """With all that any worker has acknowledged. If that cannot be had, answers go on without."""
+        if (head := self.board.head) > self.pending.position and "store" not in self.problems:
+            await asyncio.wait([asyncio.ensure_future(self.follow(head))], timeout=CATCHING_UP)
+
+    async def follow(self, until: float = float("inf")) -> None:
+        """Take in new entries."""
+        with contextlib.suppress(StoreError):
+            async with self._following:
+                if self.pending.position >= until:
+                    return
+                news = await self.in_journal(self.journal.after, self.pending.position)
+                if is_whole := news.dropped <= self.pending.position:
+                    self.snapshot = await self._taken(self.snapshot, news.entries)
+                    self.pending.take(news.entries)
+                    self.dropped = news.dropped
+                    self._note(self.snapshot, self.pending, news.entries)
+            if not is_whole:  # they went into the folder before this worker saw them
+                await self.reload()
+
+    async def reload(self) -> None:
+        """Move to the folder's latest save, if there is one. The old tables answer until then."""
+        async with self._loading:
+            manifest = b""
+            try:
+                self.check_folder()
+                if (manifest := (self.folder / MANIFEST).read_bytes()) in (self._manifest, self._refused):
+                    if manifest == self._manifest:
+                        self.problems.pop("folder", None)
+                    return
+                manifest, snapshot = await self._in_loader(self._load, False)
+                async with self._following:
+                    news = await self.in_journal(self.journal.after, snapshot.position_in(self.name))
+                    self.snapshot, self.pending = await self._in_loader(self._on_top, snapshot, news)
+                self._manifest = manifest
+                self.problems.pop("folder", None)
+            except StoreError:
+                return
+            except (DataError, OSError) as error:
+                self._refused = manifest if isinstance(error, DataError) else b""
+                self.report("folder", error)
+
+    def check_folder(self) -> None:
+        """Entries would be lost if they went to the journal of a folder that has been moved away."""
+        if not self.folder.is_dir() or not os.path.samestat(os.stat(self.folder), self._identity):
+            error = OSError("The served folder was moved or replaced. Put it back, or stop the service.")
+            self.report("folder", error)
+            raise error
+
+    def report(self, kind: str, error: BaseException) -> None:
+        if kind not in self.problems:
+            logging.getLogger(__name__).error("%s: %s", kind, error)
+        self.problems[kind] = str(error)
+
+    async def in_journal(self, call: Callable[..., Any], *arguments: Any, writes: bool = False) -> Any:
+        """A full disk still reads, so only a write shows that writing works again."""
         try:
-            yield
-        finally:
-            stopping = True
-            self._wanted.set()
-            await task
-            self._loader.shutdown()
-            self._writer.shutdown()
-            self._journal.close()
-            self._claim.release()
+            result = await asyncio.get_running_loop().run_in_executor(self._writer, call, *arguments)
+        except StoreError as error:
+            self.report("journal" if writes else "store", error)
+            raise
+        if self.problems.pop("store", None) or writes:
+            self.problems.pop("journal", None)
+        return result
+
+    def close(self) -> None:
+        self._loader.shutdown(wait=False, cancel_futures=True)
+        self._writer.submit(self.journal.close)
+        self._writer.shutdown()
+
+    async def _in_loader(self, call: Callable[..., Any], *arguments: Any) -> Any:
+        return await asyncio.get_running_loop().run_in_executor(self._loader, call, *arguments)
 
     def _load(self, verify: bool) -> tuple[bytes, Snapshot]:
-        with locked(self.folder):
-            snapshot, manifest = Snapshot.load(self.folder, self.device, verify), (self.folder / MANIFEST).read_bytes()
-        warm_up(snapshot)
+        """A save during this gives an older manifest than the snapshot's, which only costs another load."""
+        manifest = (self.folder / MANIFEST).read_bytes() if (self.folder / MANIFEST).is_file() else b""
+        self.prepare(snapshot := Snapshot.load(self.folder, self.options.device, verify, mapped=True))
         return manifest, snapshot
 
-    @property
-    def _applied(self) -> int:
-        return self.snapshot.position_in(self._journal.name)
+    def _on_top(self, snapshot: Snapshot, news: News) -> tuple[Snapshot, Pending]:
+        pending = Pending(position := snapshot.position_in(self.name), snapshot.forgotten)
+        check_belonging(self.folder, position, news)
+        pending.take(news.entries)
+        self._note(snapshot, pending, news.entries)
+        return _with_stock(snapshot, news.entries), pending
 
-    def _remember(self, entries: list[Entry]) -> None:
-        applied, grouped = self._applied, {}
-        for entry in entries:
-            if entry.number > applied:
-                if entry.user not in grouped or entry.item is None:
-                    grouped[entry.user] = [] if entry.item is None else list(self.pending.get(entry.user, ()))
-                grouped[entry.user].append(entry)
-                self.waiting += 1
-        self.pending.update((user, tuple(own)) for user, own in grouped.items())
+    async def _taken(self, snapshot: Snapshot, entries: list[Entry]) -> Snapshot:
+        if any(entry.change.kind in ("item", "remove item") for entry in entries):
+            return await asyncio.to_thread(_with_stock, snapshot, entries)
+        return snapshot
 
-    async def _in_journal(self, call: Callable[..., Any], *arguments: Any) -> Any:
-        return await asyncio.get_running_loop().run_in_executor(self._writer, call, *arguments)
+    def _note(self, snapshot: Snapshot, pending: Pending, entries: list[Entry]) -> None:
+        for _, received, (kind, key, _) in entries:
+            if kind == "item" and not snapshot.has_item(key):
+                pending.first_new_item = min(pending.first_new_item, received)
+            elif kind == "remove user":
+                self.on_removal(key)
+
+
+def _with_stock(snapshot: Snapshot, entries: list[Entry]) -> Snapshot:
+    own = Pending(0, {})
+    own.take(entry for entry in entries if entry.change.kind in ("item", "remove item"))
+    return snapshot.with_stock(own.items, pl.Series(sorted(own.delisted), dtype=pl.String)) if own.count else snapshot

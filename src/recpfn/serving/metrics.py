@@ -1,38 +1,63 @@
-"""The service's Prometheus metrics."""
+"""The service's Prometheus metrics, added up over its workers."""
 
 import time
+from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
-from prometheus_client import CollectorRegistry, Gauge, Histogram, ProcessCollector
+from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, multiprocess
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from recpfn.serving.live import LiveFolder
+from recpfn.serving.service import Service
 
 SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 10)
 
 
-def registry_of(live: LiveFolder) -> CollectorRegistry:
-    registry = CollectorRegistry()
-    ProcessCollector(registry=registry)
-    for name, meaning, value in (
-        ("pending_entries", "Events and removals that the tables do not hold yet.", lambda: live.waiting),
-        ("refreshes", "Times that the tables were replaced since the start.", lambda: live.folds),
-        ("stale", "1 if the last refresh failed.", lambda: bool(live.fault)),
-        ("users", "In the tables.", lambda: live.snapshot.counts[0]),
-        ("items", "In the tables.", lambda: live.snapshot.counts[1]),
-    ):
-        Gauge(f"recpfn_{name}", meaning, registry=registry).set_function(value)
-    return registry
+class Metrics:
+    """With several workers, prometheus_client keeps the counts in files, whose folder it is told before its import."""
+
+    def __init__(self, service: Service) -> None:
+        self.registry, is_shared = CollectorRegistry(), len(service.options.board.rows) > 1
+        own = None if is_shared else self.registry
+        if is_shared:
+            multiprocess.MultiProcessCollector(self.registry)
+        self.times = Histogram(
+            "recpfn_request_seconds", "To the answer.", ("route", "status"), registry=own, buckets=SECONDS
+        )
+        self.events = Counter("recpfn_events", "Events that were accepted.", registry=own)
+        self.registry.register(_State(service))
+
+
+class _State(Collector):
+    def __init__(self, service: Service) -> None:
+        self.service = service
+
+    def collect(self) -> Iterator[Metric]:
+        live, rows = self.service.live, self.service.options.board.rows
+        refreshes = float(rows["refreshes"].sum())
+        for name, meaning, value in (
+            ("pending_entries", "Events and other changes that the tables do not hold yet.", live.pending.count),
+            ("refreshes", "The same as recpfn_refreshes_total, under its earlier name.", refreshes),
+            ("stale", "1 if /health names a problem.", bool(self.service.problems)),
+            ("users", "In the tables.", live.snapshot.counts[0]),
+            ("items", "In the tables.", live.snapshot.counts[1]),
+        ):
+            yield GaugeMetricFamily(f"recpfn_{name}", meaning, value)
+        yield CounterMetricFamily("recpfn_refreshes", "Refreshes that this service has run.", refreshes)
+        each = [list(ProcessCollector(pid=lambda n=int(pid): n, registry=None).collect()) for pid in rows["pid"]]  # type: ignore[misc]
+        for same in zip(*filter(None, each), strict=False):
+            values = [metric.samples[0].value for metric in same]
+            total = min(values) if "start_time" in same[0].name else sum(values)
+            same[0].samples[0] = same[0].samples[0]._replace(value=total)
+            yield same[0]
 
 
 class Timing:
     """Labelled by the route's pattern, so that no id becomes a label."""
 
-    def __init__(self, app: ASGIApp, registry: CollectorRegistry) -> None:
-        times = Histogram(
-            "recpfn_request_seconds", "To the answer.", ("route", "status"), registry=registry, buckets=SECONDS
-        )
+    def __init__(self, app: ASGIApp, times: Histogram) -> None:
         self.app = app
         self._series: Any = cache(times.labels)
 

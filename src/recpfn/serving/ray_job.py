@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import shutil
 import uuid
 from dataclasses import dataclass, field, replace
@@ -13,6 +14,7 @@ import polars as pl
 import pyarrow as pa
 import ray
 import ray.data
+from ray._private import ray_constants
 
 from recpfn.data.histories import key_column
 from recpfn.data.ids import id_text
@@ -25,6 +27,7 @@ from recpfn.io.urls import scheme_of
 from recpfn.persistence.storage import MANIFEST
 from recpfn.recommender import RecPFN
 
+AUTHENTICATES_FROM = 2, 59  # the release in which a local cluster has a token by default
 USERS_A_BATCH = 20_000
 BYTES_A_GROUP = 16 << 20  # of Parquet
 PLACE, GROUP = "recpfn place", "recpfn group"  # a row's place in the input, and the worker's batch that it joins
@@ -79,8 +82,7 @@ def run_on_ray(job: Job, output: Path | str, *, address: str | None = None, work
     started = not ray.is_initialized()
     if started:
         os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
-        local: dict[str, Any] = {"address": "local", "include_dashboard": False, "_node_ip_address": "127.0.0.1"}
-        ray.init(**({"address": address} if address else local), logging_level=logging.ERROR)
+        ray.init(**({"address": address} if address else _local()), logging_level=logging.ERROR)
     try:
         cores = int(ray.cluster_resources()["CPU"])
         return _write(_scored(job, manifest, len(recommender.users), workers or cores), output)
@@ -89,6 +91,17 @@ def run_on_ray(job: Job, output: Path | str, *, address: str | None = None, work
     finally:
         if started:
             ray.shutdown()
+
+
+def _local() -> dict[str, Any]:
+    """Whoever reaches a Ray can run code in it, so ours listens on loopback alone and asks for a token."""
+    if tuple(map(int, re.findall(r"\d+", ray.__version__)[:2])) < AUTHENTICATES_FROM:
+        raise DataError(f"Ray {ray.__version__} starts with no authentication. Upgrade to 2.59, or give --address.")
+    if os.environ.get("RAY_AUTH_MODE", "token") != "token":
+        raise DataError("A local Ray needs its token. Unset RAY_AUTH_MODE, or give --address.")
+    # Otherwise Ray takes 127.0.0.1 to mean this machine's own address. Its processes read the first, and we the second.
+    os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"], ray_constants.ENABLE_RAY_CLUSTER = "0", False
+    return {"address": "local", "include_dashboard": False, "_node_ip_address": "127.0.0.1"}
 
 
 def _scored(job: Job, manifest: bytes, n_users: int, workers: int) -> ray.data.Dataset:

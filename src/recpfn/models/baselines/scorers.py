@@ -9,10 +9,14 @@ from pydantic import Field, NonNegativeFloat, PositiveInt
 from recpfn.data.sequences import Sequences
 from recpfn.data.source import Source
 from recpfn.data.vectors import unit
+from recpfn.data.visits import has_calendar, opens_history, opens_order, starts_of
 from recpfn.errors import DataError
 from recpfn.models.scorer import Learned, Queries, Scored, Scorer
 from recpfn.retrieval.dense import retrieve
 from recpfn.settings import Settings
+
+WEEK = 7 * 86_400
+LARGEST_BASKET = 200  # items. A larger one counts as several
 
 
 class Baseline(Scorer):
@@ -43,6 +47,47 @@ class Popular(Baseline):
         return Scored.of(found.lengths, found.items, self.popularity[found.items])
 
 
+class Bestsellers(Popular):
+    """Those of the log's last week, and after them those of all time."""
+
+    def fit(self, source: Source, learned: Learned | None = None) -> None:
+        log, overall = source.log, source.log.popularity(source.n_items)
+        recent = log.keep(log.times >= log.times.max() - WEEK) if log.times is not None and has_calendar(log) else log
+        self.popularity = recent.popularity(source.n_items) + overall / (2 * overall.max())
+
+
+class Viewed(Baseline):
+    """The history's own items, the latest first."""
+
+    def fit(self, source: Source, learned: Learned | None = None) -> None:
+        self.n_items = source.n_items
+
+    def score(self, queries: Queries) -> Scored:
+        lengths, items, _, ages = _own_items(queries.histories, self.n_items)
+        return Scored.of(lengths, items, 1 / (1 + ages))
+
+
+class Together(Baseline):
+    """Bought together with the history's last three items, by cosine: in an order, or else in a day of one user's."""
+
+    def fit(self, source: Source, learned: Learned | None = None) -> None:
+        log, opens = source.log, opens_history(source.log)
+        if log.orders is not None:
+            opens = opens_order(log)
+        elif log.times is not None and has_calendar(log):
+            opens[1:] |= np.diff(log.times // 86_400) != 0
+        opens |= (np.arange(len(opens)) - starts_of(opens)) % LARGEST_BASKET == 0
+        cells = np.ones(len(opens), bool), (np.cumsum(opens) - 1, log.items)
+        baskets = sp.csr_array(cells, (opens.sum(), source.n_items)).astype(np.float32)
+        self.by_item, self.baskets, self.scale = baskets.T.tocsr(), baskets, 1 / np.sqrt(np.maximum(baskets.sum(0), 1))
+
+    def score(self, queries: Queries) -> Scored:
+        histories = queries.histories.tails(3)
+        chosen = _as_matrix(histories, self.scale[histories.items], len(self.scale))
+        found = _from_matrix(chosen @ self.by_item @ self.baskets)
+        return found._replace(scores=found.scores * self.scale[found.items])
+
+
 class Markov(Baseline):
     """How often each item directly followed the history's last."""
 
@@ -63,11 +108,8 @@ class Repeat(Baseline):
         self.n_items = source.n_items
 
     def score(self, queries: Queries) -> Scored:
-        histories = queries.histories
-        cells = (histories.owners.astype(np.int64) * self.n_items + histories.items)[::-1]
-        cells, latest, counts = np.unique(cells, return_index=True, return_counts=True)
-        lengths = np.bincount(cells // self.n_items, minlength=len(histories))
-        return Scored.of(lengths, cells % self.n_items, counts + 1 / (2 + _ages(histories)[::-1][latest]))
+        lengths, items, counts, ages = _own_items(queries.histories, self.n_items)
+        return Scored.of(lengths, items, counts + 1 / (2 + ages))
 
 
 class EmbKNNOptions(Settings):
@@ -128,6 +170,14 @@ def _ages(histories: Sequences) -> np.ndarray:
     return histories.offsets[histories.owners + 1] - 1 - np.arange(len(histories.items))
 
 
+def _own_items(histories: Sequences, n_items: int) -> tuple[np.ndarray, ...]:
+    """How many different ones each history has; and those, with their counts and the steps since their latest."""
+    cells = (histories.owners.astype(np.int64) * n_items + histories.items)[::-1]
+    cells, latest, counts = np.unique(cells, return_index=True, return_counts=True)
+    lengths = np.bincount(cells // n_items, minlength=len(histories))
+    return lengths, cells % n_items, counts, _ages(histories)[::-1][latest]
+
+
 def _as_matrix(histories: Sequences, values: np.ndarray, n_items: int) -> sp.csr_array:
     return sp.csr_array((values, (histories.owners, histories.items)), (len(histories), n_items))
 
@@ -137,9 +187,12 @@ def _from_matrix(scores: sp.csr_array) -> Scored:
 
 
 BASELINES: dict[str, type[Baseline]] = {
+    "bestsellers": Bestsellers,
     "embknn": EmbKNN,
     "itemknn": ItemKNN,
     "markov": Markov,
     "popular": Popular,
     "repeat": Repeat,
+    "together": Together,
+    "viewed": Viewed,
 }

@@ -1,0 +1,1 @@
+"""The routes of `recpfn serve`, by the right that they take."""

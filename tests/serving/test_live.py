@@ -1,0 +1,218 @@
+"""What changes while the service runs, and what may write its folder."""
+
+import shutil
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import polars as pl
+import pytest
+from samples import START, catalogue, log_of, ring
+from served import client_of, items, send
+
+from benchmarks.servers import wait_until
+from recpfn import DataError, RecPFN, read_events
+from recpfn.serving import journal, refreshing
+
+LATER = START + 90 * 86_400
+
+
+def test_a_save_that_lacks_what_the_service_saved_is_refused(client, shop, command):
+    stale = RecPFN.load(shop)
+    send(client, "new", "i20")
+    client.delete("/users/u7?wait=true")
+    with pytest.raises(DataError, match="--discard-live"):
+        stale.save(shop)
+    ring().write_csv("log.csv")
+    assert command("fit", "log.csv", "--model", "markov", "-o", shop)[0] == 2
+    assert RecPFN.load(shop).history("new") == ["i20"] and "u7" not in RecPFN.load(shop).users
+    assert command("fit", "log.csv", "--model", "markov", "-o", shop, "--discard-live")[0] == 0
+    send(client, "later", "i20")
+    assert client.post("/refresh").status_code == 204
+    assert {"later", "u7"} <= set(users := RecPFN.load(shop).users) and "new" not in users
+
+
+def test_a_user_who_is_removed_outside_does_not_come_back_from_the_journal(shop, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(refreshing, "LAST_FOLD", 0)
+        with client_of(shop) as client:
+            send(client, "u7", "i30")
+    RecPFN.load(shop).remove_users(["u7"]).save(shop)
+    with client_of(shop) as client:
+        assert client.post("/recommend", json={"user_id": "u7"}).json()["unknown"] == ["u7"]
+    assert "u7" not in RecPFN.load(shop).users
+
+
+def test_a_removal_that_is_waited_for_has_left_every_file(shop):
+    with client_of(shop, keep_answers=1000) as client:
+        send(client, "guest-private", "i20")
+        client.post("/users/merge", json={"guest_id": "guest-private", "user_id": "private"})
+        client.post("/users?wait=true", json={"users": [{"user_id": "private", "columns": {"city": "Privateville"}}]})
+        items(client, user_id="private")
+        send(client, "private", "i21")
+        assert client.delete("/users/private?wait=true").status_code == 202
+        for path in filter(Path.is_file, shop.rglob("*")):
+            content = pl.read_parquet(path).write_json().encode() if path.suffix == ".parquet" else path.read_bytes()
+            assert b"private" not in content.lower(), path
+
+
+def test_a_folder_that_is_swapped_or_put_back_older_is_reported(client, shop, original):
+    send(client, "new", "i20")
+    shutil.copytree(original, shop.rename(shop.with_name("old")).with_name("shop"))
+    assert "moved or replaced" in send(client, "new", "i21", key="2")["detail"]
+    assert client.post("/refresh").status_code == client.get("/ready").status_code == 503
+    assert "folder" in client.get("/health").json()["problems"] and items(client, user_id="new", k=1) == ["i21"]
+    shutil.rmtree(shop)
+    shop.with_name("old").rename(shop)
+    assert client.post("/refresh").status_code == client.get("/ready").status_code == 204
+    shutil.copytree(original, shop, dirs_exist_ok=True)
+    assert "older copy" in client.post("/refresh").json()["detail"] and items(client, user_id="new", k=1) == ["i21"]
+
+
+def test_a_full_journal_refuses_events_and_says_so(shop, monkeypatch):
+    opened, connect = [], sqlite3.connect
+    monkeypatch.setattr(sqlite3, "connect", lambda *a, **k: opened.append(connect(*a, **k)) or opened[-1])
+    with client_of(shop) as client:
+        opened[0].execute("PRAGMA max_page_count = 1")
+        events = [{"id": n, "user_id": "new", "item_id": "i1"} for n in range(1000)]
+        assert client.post("/events", json={"events": events}).status_code == 503
+        assert client.get("/health").json()["problems"] == ["journal"]
+        opened[0].execute("PRAGMA max_page_count = 100000")
+        assert client.post("/events", json={"events": events}).json()["accepted"] == 1000
+        assert client.get("/health").json()["status"] == "ok"
+
+
+def test_live_events_equal_those_of_an_update_under_the_fits_options(tmp_path):
+    log = ring().with_columns(action=pl.Series(["view", "buy"]).extend_constant("view", len(ring()) - 2), Qty=1)
+    options = {"drop_items": "FEE", "drop_duplicates": True, "dislikes": "return", "keep_events": ["view", "buy"]}
+    options |= {"minimum": {"Qty": 1}, "event": "action", "event_weights": {"buy": 2}}
+    library = RecPFN().fit(read_events(log, **options))
+    library.save(tmp_path)
+    rows = [("i5", "View", 1, None), ("FEE", "buy", 1, "o"), ("i7", "return", 1, None), ("i9", "hover", 1, None)]
+    rows += [("i11", "buy", 0, "o"), ("i6", "buy", 2, "o")]
+    new = pl.DataFrame(rows, ["item_id", "event_type", "quantity", "order_id"], orient="row")
+    new = new.with_columns(user_id=pl.lit("ann"), timestamp=LATER + pl.int_range(pl.len()))
+    with client_of(tmp_path) as client:
+        for key in "ab":
+            client.post("/events", json={"events": [row | {"id": f"{key}{n}"} for n, row in enumerate(new.to_dicts())]})
+        offered = items(client, user_id="ann", k=40, exclude_seen="buy")
+        assert "i5" in offered and not {"i6", "i7"} & set(offered)
+        send(client, "bob", "i1")  # with no type
+    saved, expected = RecPFN.load(tmp_path), library.update(new)
+    assert saved.history("ann") == expected.history("ann") == ["i5", "i7", "i6"] and saved.history("bob") == ["i1"]
+    columns = [own.snapshot.of_users(["ann"]).sequences.columns for own in (saved, expected)]
+    assert all((columns[0][name] == values).all() for name, values in columns[1].items())
+
+
+def test_the_timed_refresh_reads_a_log_anew_that_has_grown(tmp_path):
+    log = ring().sort("timestamp")
+    RecPFN().fit(log[:300]).save(tmp_path)
+    with client_of(tmp_path, refresh_seconds=0.1) as client:
+        client.post("/events", json={"events": [row | {"id": n} for n, row in enumerate(log[300:1200].to_dicts())]})
+        wait_until(lambda: not client.get("/health").json()["pending"])
+    assert RecPFN.load(tmp_path).recommend().equals(RecPFN().fit(log[:1200]).recommend())
+
+
+def test_stock_counts_at_once_and_a_new_item_after_a_refresh_that_it_starts(tmp_path, monkeypatch):
+    monkeypatch.setattr(refreshing, "NEW_ITEMS", 0)
+    RecPFN().fit(ring(), catalogue().with_columns(title="Thing " + pl.col("item_id"))).save(tmp_path)
+    sold = {"item_id": "i3", "columns": {"In Stock": False, "price": 2.5, "tags": ["on sale", "tea"], "title": "Café"}}
+    with client_of(tmp_path) as client:
+        assert items(client, history=["i1", "i2"], k=1, where={"in_stock": True}) == ["i3"]
+        client.post("/items", json={"items": [sold]})
+        assert items(client, history=["i1", "i2"], k=1, where={"in_stock": True}) != ["i3"]
+        assert items(client, history=["i1"], where={"price": {"<": 3}, "tags": "on sale"}) == ["i3"]
+        assert client.get("/items?q=cafe").json() == [{"item_id": "i3", "title": "Café"}]
+        client.delete("/items/i4")
+        assert "i4" not in items(client, history=["i3"], k=40)
+        client.post("/items", json={"items": [{"item_id": "novel", "columns": {"title": "Thing i9"}}]})
+        wait_until(lambda: "novel" in items(client, history=["i3"], k=50))
+    saved = RecPFN.load(tmp_path)
+    assert saved.titles["i3"] == "Café" and "i4" not in saved.trending(50)["item_id"]
+    assert saved.recommend_next(["i1"], where={"tags": "tea"})["item_id"].to_list() == ["i3"]
+
+
+def test_a_users_columns_count_in_their_next_answer(tmp_path):
+    histories = {f"{land}{n}": own for land, own in (("de", "ab"), ("fr", "xy")) for n in range(60)}
+    users = pl.DataFrame({"user_id": list(histories), "land": [user[:2] for user in histories]})
+    RecPFN().fit(log_of(histories), users=users).save(tmp_path)
+    with client_of(tmp_path) as client:
+        for land, own in (("fr", "xy"), ("de", "ab")):
+            client.post("/users", json={"users": [{"user_id": "new", "columns": {"Land": land}}]})
+            assert set(items(client, user_id="new", k=2)) == set(own)
+    assert set(RecPFN.load(tmp_path).recommend(["new"], k=2, on_unknown="ignore")["item_id"]) == set("ab")
+
+
+def test_a_merge_equals_the_librarys_before_and_after_the_refresh(client, shop):
+    library = RecPFN.load(shop)
+    both = library.history("u1") + library.history("u2")
+    send(client, "u1", "i20", timestamp=LATER)
+    client.post("/users/merge", json={"guest_id": "u1", "user_id": "u2"})
+    library.update(pl.DataFrame({"user": ["u1"], "item": "i20", "time": LATER})).merge_users({"u1": "u2"})
+    assert sorted(library.history("u2")) == sorted([*both, "i20"]) and "u1" not in library.users
+    for _ in range(2):
+        offered = items(client, user_id="u2", k=40)
+        assert set(offered) == {f"i{n}" for n in range(40)} - {*both, "i20"}
+        assert client.post("/recommend", json={"user_id": "u1"}).json()["unknown"] == ["u1"]
+        client.post("/refresh")
+    assert RecPFN.load(shop).history("u2") == library.history("u2")
+    with pytest.raises(DataError, match="circle"):
+        library.merge_users({"a": "b", "b": "c", "c": "b"})
+
+
+def test_a_batch_equals_its_questions(client):
+    questions = [{"user_id": "u1"}, {"history": ["i1"], "k": 2}, {"item_id": "i5", "deny": ["i6"]}]
+    singly = [client.post("/recommend", json=question).json() for question in questions]
+    assert client.post("/batch", json={"questions": questions}).json() == {"answers": singly}
+    faulty = client.post("/batch", json={"questions": [*questions, {"user_id": "u1", "where": {"colour": 1}}]})
+    assert faulty.status_code == 422 and "questions.3" in faulty.text
+
+
+def test_placements_reload_and_a_bad_file_leaves_the_old_rules(shop, tmp_path):
+    def length():
+        return len(client.post("/placements/top", json={}).json()["slots"]["top"])
+
+    (site := tmp_path / "site.toml").write_text(slot := '[slots.top]\nquestion = "trending"\n')
+    with client_of(shop, placements=site) as client:
+        site.write_text(slot + "k = 2")
+        wait_until(lambda: length() == 2)
+        site.write_text(slot + "k = 3\nwhere.colour = 1")
+        wait_until(lambda: client.get("/health").json()["problems"] == ["placements"])
+        assert length() == 2
+        site.write_text(slot + "k = 4")
+        wait_until(lambda: length() == 4 and client.get("/health").json()["status"] == "ok")
+
+
+def test_refreshes_that_wait_together_share_one(client):
+    with ThreadPoolExecutor(6) as pool:
+        assert {own.status_code for own in pool.map(client.post, ["/refresh"] * 6)} == {204}
+    assert any(f"recpfn_refreshes_total {n}.0" in client.get("/metrics").text for n in (1, 2))
+
+
+def test_not_all_users_can_be_removed_at_once(tmp_path):
+    RecPFN("markov").fit(ring(users=4)).save(tmp_path)
+    with client_of(tmp_path) as client, ThreadPoolExecutor(4) as pool:
+        statuses = sorted(own.status_code for own in pool.map(client.delete, [f"/users/u{n}" for n in range(4)]))
+        assert statuses == [202, 202, 202, 409] and client.post("/refresh").status_code == 204
+
+
+def test_each_token_has_its_rights(shop):
+    tokens = {right: right.ljust(16, "x") for right in ("ask", "events", "manage")}
+    calls = [("POST", "/recommend"), ("POST", "/events"), ("DELETE", "/users/who"), ("POST", "/audience")]
+    calls += [("POST", "/items"), ("POST", "/users/merge"), ("GET", "/metrics")]
+    with client_of(shop, tokens=tokens, token="a" * 16) as client:
+        passed = {
+            right: "".join(
+                "-+"[client.request(*call, headers={"Authorization": f"Bearer {token}"}).status_code != 403]
+                for call in calls
+            )
+            for right, token in (tokens | {"all": "a" * 16}).items()
+        }
+    assert passed == {"ask": "+------", "events": "-+-----", "manage": "+-+++++", "all": "+++++++"}
+
+
+def test_a_journal_of_format_2_is_taken_in(shop):
+    shutil.copy(Path(__file__).parents[1] / "fixtures" / "journal-2.sqlite", shop / journal.NAME)
+    with client_of(shop) as client:
+        assert items(client, user_id="account", k=1) == ["i22"]
+    assert (saved := RecPFN.load(shop)).history("account") == ["i20"] and "u1" not in saved.users
