@@ -6,6 +6,7 @@ import polars as pl
 from recpfn.data.sequences import Sequences
 
 MODELS = ["evidence", "transformer", "embknn", "itemknn", "markov", "popular", "repeat"]
+MODELS += ["bestsellers", "together", "viewed"]
 START = 1_700_000_000
 HOSTILE_TITLE = """<img src=x onerror="window.attacked=1"><script>window.attacked=1</script> $\\x{$"""
 

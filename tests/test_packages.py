@@ -32,15 +32,16 @@ for call in (lambda: RecPFN("transformer"), lambda: RecPFN("embknn").fit(events,
 """
 
 
-def test_the_slim_package_is_the_full_one_less_three_dependencies():
+def test_the_slim_package_is_the_full_one_less_four_dependencies():
     full, slim = (tomllib.loads((ROOT / folder / "pyproject.toml").read_text())["project"] for folder in (".", "slim"))
-    assert [name.partition(">")[0] for name in full["dependencies"][-3:]] == [
+    assert [name.partition(">")[0] for name in full["dependencies"][-4:]] == [
+        "matplotlib",
         "pyarrow",
         "sentence-transformers",
         "torch",
     ]
     del full["optional-dependencies"]["dev"]
-    assert slim == full | {"name": "recpfn-slim", "dependencies": full["dependencies"][:-3]}
+    assert slim == full | {"name": "recpfn-slim", "dependencies": full["dependencies"][:-4]}
     assert (ROOT / "slim" / "src").resolve() == (ROOT / "src").resolve()
 
 

@@ -7,7 +7,12 @@ import pytest
 from benchmarks.paper.__main__ import PARTS, main
 from benchmarks.paper.lab import Lab
 
-FIGURES = {"little_compute": "compute.svg", "sensitivity": "sensitivity.svg", "case": "case.png"}
+FIGURES = {
+    "little_compute": "compute.svg",
+    "sensitivity": "sensitivity.svg",
+    "case": "case.png",
+    "recipes": "copying.svg",
+}
 
 
 @pytest.fixture(scope="module")

@@ -7,16 +7,20 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.paper.lab import Lab
-from benchmarks.paper.pretraining import WIDTH, checkpoint
 from benchmarks.plots import new_figure, save_figure
 from benchmarks.tables import Row
 from recpfn.data.source import PlainSide, Source
 from recpfn.models.model import Model, ModelSettings
+from recpfn.pretrain.recipe import recipe_from
+from recpfn.pretrain.run import pretrain
 from recpfn.prior import Bank
 from recpfn.prior.paper import LONGEST, SHORTEST, sample_environment
 from recpfn.ranking.top import Ranker, Request
 
 WORLDS, ITEMS, USERS, QUERIES = 5, 500, 300, 80
+WIDTH = 96  # of the short run
+SHORT_RUN = {"worlds": 40, "epochs": 2, "steps": 200, "accumulate": 1, "validation_steps": 20, "distractors": 2000}
+TINY_RUN = {"epochs": 1, "steps": 2, "validation_steps": 1, "queries": 2, "supports": 2, "examples": 4}
 # (prior, setting): the ends of its range in pretraining, and the values that are tried.
 SWEEPS: dict[tuple[str, str], tuple[tuple[float, float], tuple[float, ...]]] = {
     **{
@@ -36,10 +40,21 @@ SWEEPS: dict[tuple[str, str], tuple[tuple[float, float], tuple[float, ...]]] = {
 MODELS = ("ceiling", "evidence", "transformer", "short run on these priors")
 
 
+def short_run(lab: Lab) -> Path:
+    """The recipe `transformer`, narrow and brief, on the paper's two priors. It is pretrained when first needed."""
+    prior = {"shares": {"graph": 1, "latent": 1}} | (
+        {"items": [40, 40], "events": 2000} if lab.tiny else {"items": [500, 1000]}
+    )  # type: ignore[dict-item]
+    stage = SHORT_RUN | (TINY_RUN if lab.tiny else {}) | {"prior": prior}
+    values = {"extends": "transformer", "bank": {"titles": 0}, "network": {"embedding_width": WIDTH}, "stages": [stage]}
+    pretrain(recipe_from(values, "the short run"), folder := lab.work / "runs" / "short", device=lab.device)
+    return folder
+
+
 def sensitivity(lab: Lab) -> Iterator[Row]:
     """Figure 4: MRR@10 as a share of the true model's, on average inside the range / at its worst outside."""
     sweeps = dict(list(SWEEPS.items())[:1]) if lab.tiny else SWEEPS
-    lab.kept("run", "base", "made", measure=lambda: checkpoint(lab, "base").name)  # once, not in every process
+    lab.kept("run", "base", "made", measure=lambda: short_run(lab).name)  # once, not in every process
     found = iter(lab.each(_scores, [(*key, value) for key, (_, values) in sweeps.items() for value in values]))
     figure, panels = new_figure([f"{kind}: {name}" for kind, name in sweeps], up="MRR@10")
     for panel, ((kind, name), ((low, high), values)) in zip(panels, sweeps.items(), strict=True):
@@ -71,7 +86,7 @@ def _world(lab: Lab, kind: str, fixed: dict[str, float], seed: int) -> list[floa
     histories, answers = asked.spans(asked.offsets[:-1], asked.offsets[1:] - 1), asked.tails(1).items
     chances = np.stack([dynamics.next_probabilities(histories[n]) for n in range(queries)])
     ranks = [1 + np.nonzero(np.argsort(-chances, 1, kind="stable")[:, :10] == answers[:, None])[1]]
-    for model in ("evidence-1", "transformer", lab.work / "runs" / "base"):
+    for model in ("evidence-1", "transformer", lab.work / "runs" / "short"):
         scorer = _model(model, lab.device).new_scorer()
         scorer.fit(Source(log, n_items, PlainSide(vectors if isinstance(model, str) else vectors[:, :WIDTH])))
         ranked = Ranker(scorer, log.popularity(n_items)).rank(Request(histories, 10, False, histories.tails(0)))

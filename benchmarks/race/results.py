@@ -37,7 +37,7 @@ def report(work: Path, races: list[str]) -> None:
 
 def _accuracy(race: str, result: dict[str, Row], scores: dict[str, pl.DataFrame]) -> Row:
     baseline = max((name for name in BASELINES if name in result), key=lambda name: result[name][METRIC])
-    differences = compare(scores, [*PEERS, baseline], METRIC, seed=0)[0]
+    differences = compare(scores, [*PEERS, baseline], METRIC, seed=0)
     gap, low, high = differences.filter(model="evidence", metric=METRIC).select("value", "low", "high").row(0)
     return {
         "log": race,

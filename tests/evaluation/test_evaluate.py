@@ -7,6 +7,7 @@ import pytest
 from samples import log_of, ring, vectors
 
 from recpfn import DataWarning, evaluate
+from recpfn.models.baselines.scorers import BASELINES
 
 ITEMS = [f"i{n}" for n in range(40)]
 
@@ -60,7 +61,7 @@ def test_a_missing_list_is_a_miss_and_is_warned_of():
 
 def test_the_baselines_run_by_default_and_differences_are_paired():
     report = evaluate(ring(), embeddings=vectors())
-    assert list(report.seconds) == ["evidence", "embknn", "itemknn", "markov", "popular", "repeat"]
+    assert list(report.seconds) == ["evidence", *BASELINES]
     assert report.table.columns == ["model", "metric", "value", "low", "high"]
     gap = report.differences.filter(model="evidence", metric="hr@10").row(0, named=True)
     assert gap["value"] == pytest.approx(value(report, "evidence", "hr@10") - value(report, gap["baseline"], "hr@10"))

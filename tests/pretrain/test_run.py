@@ -4,13 +4,15 @@ import sys
 
 import pytest
 import torch
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 from samples import ring, vectors
+from samples import ring as ring_log
 
 from recpfn import DataError, RecPFN
 from recpfn.pretrain.recipe import Recipe, load_recipe, recipe_from
 from recpfn.pretrain.run import pretrain
 from recpfn.pretrain.stage import StageTrainer
+from recpfn.pretrain.state import recipe_to_continue
 
 SMALL_SHOPS = {
     "extends": "evidence",
@@ -106,3 +108,33 @@ def test_two_processes_share_a_run_through_gloo(tmp_path):
     one, two = log(tmp_path / "one"), log(tmp_path / "two")
     assert [row["baseline_mrr"] for row in two] == pytest.approx([row["baseline_mrr"] for row in one])
     assert two[0]["validation_loss"] != one[0]["validation_loss"]  # the second process brought batches of its own
+
+
+def test_a_curriculum_moves_on_at_its_score_and_learns_to_copy_from_random_weights(tmp_path):
+    ring = {"prior": {"shares": {"chain": 1}, "items": [6, 6]}, "supports": 1, "queries": 2, "worlds_a_batch": 12}
+    shared = {"optimiser": "muon", "learning_rate": 6e-3, "decay": False, "steps": 40, "validation_steps": 2}
+    network = {"kind": "transformer", "embedding_width": 32, "blocks": 1, "heads": 4, "dropout": 0, "reduce": True}
+    stages = [ring | {"epochs": 20, "advance_at": 0.7}, ring | {"epochs": 1, "steps": 2, "scramble": True}]
+    recipe = recipe_from({"network": network, "defaults": shared, "stages": stages}, "the test")
+
+    def stop(record):
+        if record["steps"] == 40:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        pretrain(recipe, tmp_path, on_epoch=stop)
+    pretrain(recipe, tmp_path)
+    *early, passed, last = map(json.loads, (tmp_path / "log.jsonl").read_text().splitlines())
+    assert max(record["mrr"] for record in early) < 0.7 <= passed["mrr"] and (passed["stage"], last["stage"]) == (1, 2)
+    assert RecPFN(tmp_path).fit(ring_log(), embeddings=vectors(width=50)).recommend(k=1).height == 150
+
+
+def test_a_run_of_the_earlier_paper_recipe_goes_on_as_it_began(tmp_path):
+    asked, began = load_recipe("paper"), load_recipe("paper").model_dump(mode="json")
+    del began["network"]["activation"], began["network"]["scale_tokens"], began["bank"]["random_share"]
+    for stage in began["stages"]:
+        stage["prior"]["repeats"] = True
+    record = {"version": 1, "run": {"recipe": began, "processes": 1}}
+    save_file({}, tmp_path / "state", {"recpfn": json.dumps(record)})
+    with pytest.warns(match="began with"):
+        assert recipe_to_continue(tmp_path / "state", asked).network.activation == "gelu" != asked.network.activation

@@ -116,20 +116,20 @@ def test_the_timed_refresh_reads_a_log_anew_that_has_grown(tmp_path):
 def test_stock_counts_at_once_and_a_new_item_after_a_refresh_that_it_starts(tmp_path, monkeypatch):
     monkeypatch.setattr(refreshing, "NEW_ITEMS", 0)
     RecPFN().fit(ring(), catalogue().with_columns(title="Thing " + pl.col("item_id"))).save(tmp_path)
-    sold = {"item_id": "i3", "columns": {"In Stock": False, "price": 2.5, "tags": ["on sale", "tea"], "title": "Café"}}
+    sold = {"item_id": "i2", "columns": {"In Stock": False, "price": 2.5, "tags": ["on sale", "tea"], "title": "Café"}}
     with client_of(tmp_path) as client:
-        assert items(client, history=["i1", "i2"], k=1, where={"in_stock": True}) == ["i3"]
+        assert items(client, history=["i1"], k=1, where={"in_stock": True}) == ["i2"]
         client.post("/items", json={"items": [sold]})
-        assert items(client, history=["i1", "i2"], k=1, where={"in_stock": True}) != ["i3"]
-        assert items(client, history=["i1"], where={"price": {"<": 3}, "tags": "on sale"}) == ["i3"]
-        assert client.get("/items?q=cafe").json() == [{"item_id": "i3", "title": "Café"}]
+        assert items(client, history=["i1"], k=1, where={"in_stock": True}) != ["i2"]
+        assert items(client, history=["i1"], where={"price": {"<": 3}, "tags": "on sale"}) == ["i2"]
+        assert client.get("/items?q=cafe").json() == [{"item_id": "i2", "title": "Café"}]
         client.delete("/items/i4")
         assert "i4" not in items(client, history=["i3"], k=40)
         client.post("/items", json={"items": [{"item_id": "novel", "columns": {"title": "Thing i9"}}]})
         wait_until(lambda: "novel" in items(client, history=["i3"], k=50))
     saved = RecPFN.load(tmp_path)
-    assert saved.titles["i3"] == "Café" and "i4" not in saved.trending(50)["item_id"]
-    assert saved.recommend_next(["i1"], where={"tags": "tea"})["item_id"].to_list() == ["i3"]
+    assert saved.titles["i2"] == "Café" and "i4" not in saved.trending(50)["item_id"]
+    assert saved.recommend_next(["i1"], where={"tags": "tea"})["item_id"].to_list() == ["i2"]
 
 
 def test_a_users_columns_count_in_their_next_answer(tmp_path):
@@ -214,5 +214,5 @@ def test_each_token_has_its_rights(shop):
 def test_a_journal_of_format_2_is_taken_in(shop):
     shutil.copy(Path(__file__).parents[1] / "fixtures" / "journal-2.sqlite", shop / journal.NAME)
     with client_of(shop) as client:
-        assert items(client, user_id="account", k=1) == ["i22"]
+        assert len(offered := items(client, user_id="account", k=40)) == 38 and not {"i20", "i21"} & set(offered)
     assert (saved := RecPFN.load(shop)).history("account") == ["i20"] and "u1" not in saved.users

@@ -57,7 +57,7 @@ def test_replicas_share_all_changes_and_outlive_postgresql(shop, postgres, store
     with client_of(shop, store=store) as one, client_of(shop, store=store) as other:
         assert send(one, "new", "i20")["accepted"] == send(other, "new", "i20")["repeated"] == 1
         one.delete("/items/i21")
-        wait_until(lambda: items(other, user_id="new", k=1) == ["i22"])
+        wait_until(lambda: not {"i20", "i21"} & set(items(other, user_id="new", k=40)))
         other.delete("/users/u7?wait=true")
         wait_until(lambda: one.get("/health").json()["pending"] == 0)
         assert "recpfn_refreshes_total 0.0" in one.get("/metrics").text + other.get("/metrics").text
@@ -136,11 +136,11 @@ def test_the_dockerfiles_steps_give_a_service_that_compiles_nothing(tmp_path):
             shutil.copytree(source, target, symlinks=True) if source.is_dir() else shutil.copy(source, target)
         elif verb == "RUN" and not rest.startswith("useradd"):
             subprocess.run(
-                rest.replace("python -m venv", f"{sys.executable} -m venv"),
+                rest.replace("python -m venv", f"{sys.executable} -m venv").replace("install", "install --no-deps"),
                 shell=True,
                 check=True,
                 cwd=tmp_path,
-                env=settings | {"PIP_NO_DEPS": "1"},
+                env=settings,
             )
             for packages in tmp_path.glob("venv/lib/*/site-packages"):
                 (packages / "borrowed.pth").write_text(str(Path(httpx.__file__).parents[1]))

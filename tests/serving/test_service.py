@@ -152,7 +152,7 @@ def test_the_last_user_cannot_be_removed(tmp_path):
         (b'{"user_id": "u1", "history": []}', 422, "one of"),
         (b'{"user_id": "u1", "where": {"colour": "red"}}', 422, "colour"),
         (b'{"user_id": "u1", "at": NaN}', 422, "at"),
-        (b'{"user_id": "\\ud800"}', 422, "user_id"),
+        (b'{"user_id": "\\ud800"}', 422, "JSON"),
         (b'{"user_id": " "}', 422, "blank"),
         (b"{", 422, "JSON"),
         (b" " * (1 << 20) + b"{}", 413, "limit"),

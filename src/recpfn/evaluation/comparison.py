@@ -1,25 +1,31 @@
-"""Each model's figures with their intervals, the paired differences to the best baseline, and the verdict."""
+"""Each model's figures with their intervals, and the paired differences to the best baseline."""
 
 import numpy as np
 import polars as pl
 
 from recpfn.data.dataset import Dataset
-from recpfn.evaluation.metrics import intervals
+from recpfn.evaluation.metrics import intervals, per_query, users_of
+from recpfn.evaluation.revenue import held
 
 FIGURES = {"value": pl.Float64, "low": pl.Float64, "high": pl.Float64}
 
 
 def measure(
-    name: str, scores: pl.DataFrame, lists: pl.DataFrame, data: Dataset, ks: list[int], seed: int
+    name: str, targets: pl.DataFrame, lists: pl.DataFrame, data: Dataset, ks: list[int], seed: int
 ) -> pl.DataFrame:
     """model, metric, value, low, high. Coverage is a plain count, so its interval is a point.
 
     coverage@k is the share of the catalogue that is in any list. popularity@k is the mean percentile of the listed
     items by their events: 0.5 for random lists, and near 1 for the best-sellers.
     """
-    rows = [
-        (name, metric, *row) for metric, row in zip(scores.columns, intervals(scores.to_numpy(), seed), strict=True)
-    ]
+    scores = per_query(targets, lists, ks)
+    users, scores = users_of(scores["query_id"]), scores.drop("query_id")
+    figures = dict(zip(scores.columns, intervals(scores.to_numpy(), seed, users), strict=True))
+    if "revenue" in targets.columns:
+        worth = held(targets, lists, ks).drop("query_id")
+        shares = intervals(worth.drop("revenue").to_numpy(), seed, users, per=worth["revenue"].to_numpy())
+        figures |= zip(worth.columns, shares, strict=False)
+    rows = [(name, metric, *row) for metric, row in figures.items()]
     percentiles = (pl.Series(data.histories.popularity(len(data.items))).rank().to_numpy() - 0.5) / len(data.items)
     numbers = data.items.numbers(lists["item_id"])
     lists = lists.with_columns(percentile=percentiles[numbers]).filter(numbers >= 0)
@@ -31,8 +37,10 @@ def measure(
     return pl.DataFrame(rows, {"model": pl.String, "metric": pl.String} | FIGURES, orient="row")
 
 
-def compare(scores: dict[str, pl.DataFrame], baselines: list[str], metric: str, seed: int) -> tuple[pl.DataFrame, str]:
-    """The verdict is on the first model. With no baseline beside it, the best of the other models stands in."""
+def compare(
+    scores: dict[str, pl.DataFrame], baselines: list[str], metric: str, seed: int, users: np.ndarray | None = None
+) -> pl.DataFrame:
+    """With no baseline beside the first model, the best of the other models stands in."""
     first, *others = scores
     means = {name: float(table[metric].to_numpy().mean()) for name, table in scores.items()}
     best = max([name for name in baselines if name != first] or others, key=means.__getitem__, default=None)
@@ -40,15 +48,9 @@ def compare(scores: dict[str, pl.DataFrame], baselines: list[str], metric: str, 
         (name, measured, best, *row)
         for name, table in scores.items()
         if best not in (None, name)
-        for measured, row in zip(table.columns, intervals((table - scores[str(best)]).to_numpy(), seed), strict=True)
+        for measured, row in zip(
+            table.columns, intervals((table - scores[str(best)]).to_numpy(), seed, users), strict=True
+        )
     ]
     schema = {"model": pl.String, "metric": pl.String, "baseline": pl.String} | FIGURES
-    differences = pl.DataFrame(rows, schema, orient="row")
-    if best is None:
-        return differences, f"{first} reaches {means[first]:.4f} in {metric.upper()}."
-    gap, low, high = differences.filter(model=first, metric=metric).select(list(FIGURES)).row(0)
-    standing = "is ahead of" if low > 0 else "is behind" if high < 0 else "cannot be told apart from"
-    return differences, (
-        f"{first} {standing} the best {'baseline' if best in baselines else 'other model'}, {best}: {metric.upper()} "
-        f"{means[first]:.4f} against {means[best]:.4f} (difference {gap:+.4f}, 95% interval {low:+.4f} to {high:+.4f})."
-    )
+    return pl.DataFrame(rows, schema, orient="row")

@@ -4,7 +4,7 @@ import copy
 import os
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias, runtime_checkable
 
@@ -17,6 +17,7 @@ from recpfn.data.ids import id_text
 from recpfn.data.inputs import Frame, PathLike
 from recpfn.data.names import require_column
 from recpfn.data.numbers import parse_numbers
+from recpfn.data.options import WEIGHTS
 from recpfn.data.tables import load_table
 from recpfn.data.users import USER
 from recpfn.errors import DataError, DataWarning
@@ -24,6 +25,7 @@ from recpfn.evaluation.splits import Split
 from recpfn.io.frames import is_frame
 from recpfn.io.names import plain
 from recpfn.models.baselines.scorers import BASELINES
+from recpfn.ranking.options import ListOptions
 from recpfn.recommender import RecPFN
 
 
@@ -47,17 +49,31 @@ class Contest:
     catalogue: Catalogue | None
     embeddings: Any
     k: int
-    exclude_seen: bool
+    exclude_seen: bool | list[str]
     seed: int
     users: Any = None
+    target: Sequence[str] = ()
 
-    def lists(self, model: Any, name: str) -> pl.DataFrame:
+    def fitted(self, model: RecPFN) -> RecPFN:
+        """A copy, so that the caller's keeps the log that it has. Best-sellers are counted in the target's events."""
+        context, users = self.split.context, None if model.model in BASELINES else self.users
+        if self.target and model.model == "bestsellers":
+            counts = pl.when(pl.col("event_type").is_in(self.target)).then(1).otherwise(WEIGHTS[0])
+            context = replace(context, frame=context.frame.with_columns(weight=counts.cast(pl.Float32)))
+        return copy.copy(model).fit(context, self.catalogue, self.embeddings, users=users)
+
+    @property
+    def seen(self) -> pl.DataFrame:
+        """The histories' events whose items are left out."""
+        histories, masked = self.split.histories, self.exclude_seen
+        return histories.filter(pl.col("event_type").is_in(masked) if isinstance(masked, list) else pl.lit(masked))
+
+    def lists(self, model: Any, name: str, is_fitted: bool = False) -> pl.DataFrame:
         """query_id, item_id, rank."""
         split = self.split
-        if isinstance(model, RecPFN):  # a copy, so that the caller's keeps the log that it has
-            users = None if model.model in BASELINES else self.users
-            fitted = copy.copy(model).fit(split.context, self.catalogue, self.embeddings, users=users)
-            histories, known = split.histories, fitted.snapshot.data.user_table
+        if isinstance(model, RecPFN):
+            snapshot = model.snapshot if is_fitted else self.fitted(model).snapshot
+            histories, known = split.histories, snapshot.data.user_table
             if known is not None:  # a query's id is its user's
                 histories = histories.join(
                     known.rename(lambda name: "query_id" if name == USER else f"{OTHER}{name} "),
@@ -65,9 +81,9 @@ class Contest:
                     "left",
                     maintain_order="left",
                 )
-            found = fitted.recommend_next(
-                histories, k=self.k, exclude_seen=self.exclude_seen, on_unknown="ignore", at=split.asked_at
-            )
+            target = (self.target or None) if snapshot.fitted.scorer.reads_everything else None
+            options = ListOptions(self.k, at=split.asked_at, exclude_seen=self.exclude_seen, target=target)
+            found = snapshot.lists("query_id", snapshot.of_histories(histories), options)
             return found.select("query_id", "item_id", "rank")
         if isinstance(model, OutsideModel):
             items = (
@@ -76,7 +92,12 @@ class Contest:
                 else self.catalogue.frame.select(pl.exclude(f"^{LISTED}.*$")).rename({TEXT: "item_text"}, strict=False)
             )
             model.fit(split.context.frame, items)
-            model = model.recommend_next(split.histories, k=self.k, exclude_seen=self.exclude_seen)
+            room = (
+                self.seen.group_by("query_id").len()["len"].to_numpy().max(initial=0)
+                if self.exclude_seen is not True
+                else 0
+            )
+            model = model.recommend_next(split.histories, k=self.k + int(room), exclude_seen=self.exclude_seen is True)
         return self._tidy(model, name)
 
     def _tidy(self, found: Any, name: str) -> pl.DataFrame:
@@ -96,8 +117,7 @@ class Contest:
         if lacking := int((~asked.is_in(lists["query_id"].unique().to_list())).sum()):
             message = f"{name} has no list for {lacking:,} of the {len(asked):,} queries. Those count as misses."
             warnings.warn(message, DataWarning, stacklevel=4)
-        if self.exclude_seen:
-            lists = lists.join(self.split.histories, list(ids), "anti")
+        lists = lists.join(self.seen, list(ids), "anti")
         lists = lists.filter(pl.col("query_id").is_in(asked.to_list())).sort("order", "lot", nulls_last=True)
         lists = lists.unique(list(ids), keep="first", maintain_order=True)
         ranked = lists.select(*ids, rank=pl.int_range(1, pl.len() + 1).over("query_id"))

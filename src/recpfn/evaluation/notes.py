@@ -7,19 +7,23 @@ import polars as pl
 
 from recpfn.evaluation.splits import Split
 
-FEW_QUERIES, SAMPLES, SAMPLE_LENGTH = 1000, 6, 5
+FEW_QUERIES, SAMPLES, SAMPLE_LENGTH = 1000, 4, 5
 
 
-def notes_on(split: Split, targets: pl.DataFrame, exclude_seen: bool, seed: int) -> list[str]:
+def notes_on(splits: list[Split], targets: pl.DataFrame, seed: int) -> list[str]:
+    split, possible = splits[-1], sum(own.possible for own in splits)
     asked, events, total = targets["query_id"].n_unique(), split.context.frame, targets.height
-    sample = f", a sample of {split.possible:,} drawn with seed {seed}" if asked < split.possible else ""
-    notes = [f"{asked:,} queries{sample}: {split.description}. Models read {events.height:,} events."]
+    sample = f", a sample of {possible:,} drawn with seed {seed}" if asked < possible else ""
+    folds = f" in {len(splits)} folds. The last" * (len(splits) > 1)
+    notes = [f"{asked:,} queries{sample}{folds}: {split.description}. Models read {events.height:,} events."]
     unknown, repeats = targets["unknown"].sum(), (targets["seen"] & ~targets["unknown"]).sum()
     if unknown:
         notes.append(f"{unknown:,} of {total:,} targets are items that no model was told of. They count as misses.")
-    if repeats:
-        outcome = "are masked as seen, so they count as misses; see --include-seen" if exclude_seen else "may be found"
-        notes.append(f"{repeats:,} of {total:,} targets are repeats from the query's own history, and {outcome}.")
+    if masked := (targets["masked"] & ~targets["unknown"]).sum():
+        outcome = "are masked as seen, so they count as misses; see --include-seen"
+        notes.append(f"{masked:,} of {total:,} targets are repeats from the query's own history, and {outcome}.")
+    elif repeats:
+        notes.append(f"{repeats:,} of {total:,} targets are repeats from the query's own history, and may be found.")
     if "timestamp" in events.columns and split.asked_at is None:
         tied = events.select((pl.col("timestamp").diff().over("user_id") == 0).mean()).item() or 0
         if tied > 0.05:
@@ -32,22 +36,25 @@ def notes_on(split: Split, targets: pl.DataFrame, exclude_seen: bool, seed: int)
     return notes
 
 
-def sample_lists(split: Split, lists: pl.DataFrame, titles: dict[str, str | None]) -> list[dict[str, Any]]:
-    """A few queries, chosen without regard to their result, and without their users' ids."""
+def sample_lists(split: Split, lists: pl.DataFrame, titles: dict[str, str | None], k: int) -> list[dict[str, Any]]:
+    """A few queries, chosen without regard to their result, and without their users' ids. Baskets are whole."""
 
     def named(items: pl.Series) -> list[str]:
         return [titles.get(item) or item for item in items]
 
     asked, samples = split.targets["query_id"].unique().sort(), []
     for query in asked.gather(np.random.default_rng(0).permutation(len(asked))[:SAMPLES]):
-        history, answers = (part.filter(query_id=query)["item_id"] for part in (split.histories, split.targets))
-        suggested = lists.filter(query_id=query).sort("rank")["item_id"].head(SAMPLE_LENGTH)
+        history, answers = split.histories.filter(query_id=query), split.targets.filter(query_id=query)["item_id"]
+        latest = pl.int_range(pl.len()) >= pl.len() - SAMPLE_LENGTH
+        if split.asked_at is not None:
+            latest |= pl.col("timestamp") == pl.col("timestamp").max()
+        suggested = lists.filter(query_id=query).sort("rank")["item_id"].head(k)
         samples.append(
             {
-                "history": named(history.tail(SAMPLE_LENGTH)),
+                "history": named(history.filter(latest)["item_id"]),
                 "suggested": named(suggested),
                 "right": [item in answers for item in suggested],
-                "chosen": named(answers.head(SAMPLE_LENGTH)),
+                "chosen": named(answers),
             }
         )
     return samples

@@ -1,98 +1,90 @@
-"""A report as one HTML page. It is built as a tree, so the users' text can only ever be text."""
+"""A report or an experiment as one HTML page. Jinja escapes all text."""
 
-from collections.abc import Iterable, Sequence
-from xml.etree.ElementTree import Element, tostring
+from datetime import UTC, datetime
+from typing import Any
 
 import polars as pl
+from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from recpfn.evaluation import charts
+from recpfn.evaluation.experiment import METRICS, Experiments, with_interval
 from recpfn.evaluation.report import Report
+from recpfn.evaluation.wording import group_name, model_name, percent
+from recpfn.models.baselines.scorers import BASELINES
 
-STYLE = """
-body { font: 15px/1.5 system-ui, sans-serif; color: #1c2430; max-width: 60rem; margin: 2rem auto; padding: 0 1rem }
-h2 { margin-top: 2.2rem; font-size: 1.15rem }
-.verdict { font-size: 1.1rem; background: #eef3fa; border-left: 4px solid #2a62b8; padding: .8rem 1rem }
-.scroll { overflow-x: auto }
-table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums }
-th, td { text-align: left; vertical-align: top; padding: .3rem .7rem .3rem 0; border-bottom: 1px solid #dde2ea }
-td ol { margin: 0; padding-left: 1.3rem; overflow-wrap: anywhere }
-svg { width: 100%; max-width: 46rem; font-size: 13px }
-"""
+MOST_LINES = 4
+TEMPLATES = Environment(loader=PackageLoader("recpfn.evaluation"), autoescape=True, undefined=StrictUndefined)
+TEMPLATES.filters |= {"percent": percent, "model": model_name, "group": group_name, "interval": with_interval}
 
 
-def render(report: Report) -> str:
+def render(report: Report, whole: bool = True) -> str:
+    """Without `whole`, it is a part of another page, such as a notebook."""
     k = report.counts["k"]
-    metric, label = f"ndcg@{k}", f"NDCG@{k}"
-    figures = report.table.filter(metric=metric).select("model", "value", "low", "high").rows()
-    every = report.table.pivot("model", index="metric", values="value")
-    slices = report.slices.filter(metric=metric).pivot("model", index=["slice", "group", "queries"], values="value")
-    differences = report.differences.filter(metric=metric).drop("metric").rename({"value": "difference"})
-    body = [
-        tag("h1", "Evaluation"),
-        tag("p", report.verdict, **{"class": "verdict"}),
-        tag("ul", *(tag("li", note) for note in report.notes)),
-        tag("h2", f"{label}, with 95% intervals"),
-        _bars(figures),
-        _table(*report.headline()),
-        tag("h2", f"Paired differences in {label}"),
-        _frame(differences),
-        tag("h2", f"{label} by kind of query"),
-        _frame(slices),
-    ]
+    metric, score = f"ndcg@{k}", f"Score (NDCG@{k})"
+    ranked = report.table.filter(metric=metric).sort("value", descending=True, maintain_order=True)
+    names, first = ranked["model"].to_list(), next(iter(report.seconds))
+    figures = {name: dict(report.table.filter(model=name).select("metric", "value").rows()) for name in names}
+    rule = next((name for name in names if name in BASELINES), names[-1])
+    shown = list(dict.fromkeys([names[0], first, *names]))[:MOST_LINES]
+    periods = curve = None
+    if len(report.cuts) > 1:
+        series = {model_name(own): report.folds.filter(model=own, metric=metric)["value"].to_list() for own in shown}
+        periods = charts.lines(series, _dates(report.cuts), "Period, by its start", score)
     if report.context_curve is not None:
-        curve = report.context_curve.select("share", "users", metric).rows()
-        body.append(tag("h2", f"{label} of {figures[0][0]} by the users in the log"))
-        body.append(_bars([(f"{share:.0%} ({users:,})", value, value, value) for share, users, value in curve]))
-    samples = [
-        [_listed(sample["history"]), _listed(sample["suggested"], sample["right"]), _listed(sample["chosen"])]
-        for sample in report.samples
-    ]
-    body += [tag("h2", "Sample queries"), _table(["Latest items", f"{figures[0][0]} suggests", "Chosen next"], samples)]
-    body += [tag("h2", "All metrics"), _frame(every)]
-    head = tag(
-        "head",
-        tag("meta", charset="utf-8"),
-        tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
-        tag("title", "recpfn evaluation"),
-        tag("style", STYLE),
-    )
-    return "<!doctype html>\n" + tostring(tag("html", head, tag("body", *body), lang="en"), "unicode", method="html")
-
-
-def tag(kind: str, /, *content: str | Element, **attributes: object) -> Element:
-    element = Element(kind, {name: str(value) for name, value in attributes.items()})
-    element.text = "".join(part for part in content if isinstance(part, str))
-    element.extend([part for part in content if not isinstance(part, str)])
-    return element
-
-
-def _table(header: Sequence[str], rows: Iterable[Sequence[str | Element]]) -> Element:
-    lines = [tag("tr", *(tag("td", cell) for cell in row)) for row in rows]
-    return tag("div", tag("table", tag("tr", *(tag("th", name) for name in header)), *lines), **{"class": "scroll"})
-
-
-def _frame(frame: pl.DataFrame) -> Element:
-    return _table(
-        frame.columns, ([f"{v:.4f}" if isinstance(v, float) else str(v) for v in row] for row in frame.rows())
+        ticks = [f"{users:,}" for users in report.context_curve["users"]]
+        curve = charts.lines(
+            {model_name(first): report.context_curve[metric].to_list()}, ticks, "Customers in the log", score
+        )
+    return TEMPLATES.get_template("report.html").render(
+        whole=whole,
+        report=report,
+        k=k,
+        first=first,
+        winner=names[0],
+        rule=rule,
+        figures=figures,
+        chart=_bars(ranked, score),
+        periods=periods,
+        curve=curve,
+        groups=_against_the_best_other(report.slices.filter(metric=metric), ["slice", "group"], names[0]),
+        slots=[]
+        if report.placements is None
+        else _against_the_best_other(report.placements.filter(metric="ndcg"), ["slot"]),
     )
 
 
-def _listed(titles: list[str], right: Sequence[bool] = ()) -> Element:
-    marks = list(right) or [False] * len(titles)
-    lines = (
-        tag("strong", f"{title[:120]} ✓") if hit else title[:120] for title, hit in zip(titles, marks, strict=True)
-    )
-    return tag("ol", *(tag("li", line) for line in lines))
-
-
-def _bars(rows: list[tuple[str, float, float, float]]) -> Element:
-    """A bar from zero for each (label, value, low, high)."""
-    left, scale, parts = 150, 480 / max(max(row[3] for row in rows), 1e-9), []
-    for n, (label, value, low, high) in enumerate(rows):
-        y, ends = 28 * n + 14, (round(left + scale * low, 1), round(left + scale * high, 1))
-        parts += [
-            tag("text", label[:22], x=0, y=y + 4),
-            tag("rect", x=left, y=y - 9, width=round(scale * value, 1), height=18, fill="#8fb2e6"),
-            tag("line", x1=ends[0], x2=ends[1], y1=y, y2=y, stroke="#1c2430", **{"stroke-width": 2}),
-            tag("text", f"{value:.4f}", x=ends[1] + 8, y=y + 4),
+def render_experiments(experiments: Experiments, whole: bool = True) -> str:
+    def chart(outcome: Any) -> Any:
+        rows = [
+            (arm["arm"], "other arms" if n else "control", *arm[outcome.metric]) for n, arm in enumerate(outcome.arms)
         ]
-    return tag("svg", *parts, viewBox=f"0 0 720 {28 * len(rows) + 8}", role="img")
+        return charts.bars(rows, f"{outcome.metric.capitalize()} per user", as_percent=False)
+
+    outcomes = [(outcome, chart(outcome)) for outcome in experiments.outcomes]
+    return TEMPLATES.get_template("experiment.html").render(
+        whole=whole, outcomes=outcomes, metrics=METRICS, empty=repr(experiments)
+    )
+
+
+def _bars(ranked: pl.DataFrame, axis: str) -> Any:
+    rows = ranked.select("model", "value", "low", "high").rows()
+    return charts.bars(
+        [(model_name(own), "simple rule" if own in BASELINES else "model", *rest) for own, *rest in rows], axis
+    )
+
+
+def _against_the_best_other(table: pl.DataFrame, keys: list[str], model: str | None = None) -> list[dict[str, Any]]:
+    """For each group of rows: the model's, by default the first, beside the best of the others."""
+    found = []
+    for _, part in table.group_by(keys, maintain_order=True):
+        is_own = pl.col("model") == (model or part["model"][0])
+        own, others = part.filter(is_own).row(0, named=True), part.filter(~is_own).sort("value", descending=True)
+        other = others.row(0, named=True) if others.height else None
+        lead = own["value"] / other["value"] - 1 if other and other["value"] else None
+        found.append(own | {"other": other, "lead": lead})
+    return found
+
+
+def _dates(cuts: list[float]) -> list[str]:
+    form = "%d %b\n%Y" if cuts[1] - cuts[0] > 86_400 else "%d %b\n%H:%M"
+    return [f"{datetime.fromtimestamp(cut, UTC):{form}}" if 1e8 < cut < 1e10 else f"{cut:,.0f}" for cut in cuts]

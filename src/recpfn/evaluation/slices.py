@@ -9,8 +9,8 @@ SLICES = ("history length", "item popularity", "cold or warm", "repeat or new")
 LENGTHS = {1: "1", 4: "2 to 4", 19: "5 to 19", 99: "20 to 99"}
 
 
-def describe_targets(split: Split, catalogue_ids: list[str]) -> pl.DataFrame:
-    """The targets with a column for each slice, `length`, and whether they are `seen` or `unknown`."""
+def describe_targets(split: Split, catalogue_ids: list[str], masked: pl.DataFrame) -> pl.DataFrame:
+    """The targets with a column for each slice, `length`, and whether they are `seen`, `masked` or `unknown`."""
     events = split.context.frame["item_id"].value_counts(name="events")
     lengths = split.histories["query_id"].value_counts(name="length")
     seen = split.histories.select("query_id", "item_id").unique().with_columns(seen=True)
@@ -18,7 +18,8 @@ def describe_targets(split: Split, catalogue_ids: list[str]) -> pl.DataFrame:
         split.targets.join(events, "item_id", "left")
         .join(lengths, "query_id", "left")
         .join(seen, ["query_id", "item_id"], "left")
-        .with_columns(pl.col("events").fill_null(0), pl.col("seen").fill_null(False))
+        .join(masked.select("query_id", "item_id", masked=True).unique(), ["query_id", "item_id"], "left")
+        .with_columns(pl.col("events").fill_null(0), pl.col("seen", "masked").fill_null(False))
     )
     length, cold = pl.lit("100 or more"), pl.col("events") == 0
     for most, label in reversed(LENGTHS.items()):

@@ -18,6 +18,11 @@ from recpfn.pretrain.recipe import Recipe
 from recpfn.pretrain.task import Tensors
 
 VERSION = 2
+DEPARTURES: Any = {
+    "network": {"activation", "scale_tokens"},
+    "bank": {"random_share"},
+    "stages": {"__all__": {"prior": {"repeats"}}},
+}
 
 
 @dataclass
@@ -77,14 +82,16 @@ def load_state(path: Path, recipe: Recipe, processes: int) -> State:
 
 
 def recipe_to_continue(path: Path, asked: Recipe) -> Recipe:
-    """When a run of version 1 began, the name "evidence" stood for the recipe that is now "evidence-1"."""
-    if not path.exists() or getattr(asked.network, "generation", 1) == 1:
-        return asked
-    with suppress(SafetensorError), safe_open(path, "pt") as file:
-        record = json.loads(file.metadata()["recpfn"])
-        if record["version"] == 1 and record["run"]["recipe"]["network"]["kind"] == "evidence":
-            warnings.warn(f"{path.parent} goes on with the recipe that it began with.", DataWarning, stacklevel=3)
-            return Recipe.parse(record["run"]["recipe"], str(path))
+    """When a run of version 1 began, "evidence" stood for what is now "evidence-1", and "paper" had four departures."""
+    with suppress(SafetensorError, FileNotFoundError), safe_open(path, "pt") as file:
+        if (record := json.loads(file.metadata()["recpfn"]))["version"] == 1:
+            began = Recipe.parse(record["run"]["recipe"], str(path))
+            is_renamed = began.network.kind == "evidence" and getattr(asked.network, "generation", 1) > 1
+            if is_renamed or (
+                began != asked and began.model_dump(exclude=DEPARTURES) == asked.model_dump(exclude=DEPARTURES)
+            ):
+                warnings.warn(f"{path.parent} goes on with the recipe that it began with.", DataWarning, stacklevel=3)
+                return began
     return asked
 
 

@@ -1,5 +1,6 @@
 """The explanation of one suggestion, in a shop's own ids and titles. It holds no user ids."""
 
+import html
 from dataclasses import dataclass
 from typing import Any
 
@@ -47,6 +48,9 @@ class Explanation:
         if self.sequences:
             lines += ["Sequences from the log:", *("  " + " > ".join(map(self._name, row)) for row in self.sequences)]
         return "\n".join(lines)
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{html.escape(str(self))}</pre>"
 
     def _name(self, item: Any) -> str:
         return f"{self.titles[item][:60]} [{item}]" if item in self.titles else str(item)

@@ -165,6 +165,16 @@ class Visitor(Message):
     at: Moment | None = None
 
 
+class Preview(Visitor):
+    slot: Annotated[Text | None, Field(description="With none, what trends.")] = None
+    where: Filter | None = None
+    boost: Annotated[list[tuple[Filter, Number]], Field(max_length=20)] | None = None
+
+
+class Customer(Message):
+    user_id: Id
+
+
 class Why(Subject):
     suggestion: Id
     question: Asks = "next"

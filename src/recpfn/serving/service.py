@@ -51,6 +51,8 @@ class Service:
         self.options, self.live, self.is_stopping = options, LiveFolder(options), False
         self.site, self.refresher = Site(self.live, options.placements), Refresher(self.live)
         self.batcher, self.log = Batcher(self.live), AnswerLog(self.live)
+        if options.pictures is not None:
+            self.live.snapshot.data.item_attributes.column(options.pictures)  # refused now, if there is none
         options.board.note("pid", os.getpid())
 
     @property

@@ -1,0 +1,50 @@
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from recpfn.cli.flags import flag
+from recpfn.cli.reading import Text, Texts
+from recpfn.cli.serve import Store
+from recpfn.cli.terminal import note, say
+from recpfn.errors import DataError
+
+
+def command(
+    folder: Annotated[Path, typer.Argument(help="A folder that is or was served with --log-answers.")],
+    store: Store = None,
+    metric: Annotated[str, flag(text="What decides: purchases (the default), clicks or revenue.")] = "purchases",
+    control: Annotated[Text, flag(text="The arm to compare with, if not the one named control.", metavar="ARM")] = None,
+    purchase: Annotated[Texts, flag(text="An event type that is a purchase.", metavar="TYPE")] = None,
+    gain: Annotated[float, flag(text="The least gain worth finding; 0.05 by default.")] = 0.05,
+    json: Annotated[Path | None, flag(text="Write the results as JSON.", metavar="FILE")] = None,
+    html: Annotated[Path | None, flag(text="Write the results as one HTML page.", metavar="FILE")] = None,
+    export: Annotated[Path | None, flag(text="Write the logs of answers and events there.", metavar="FOLDER")] = None,
+) -> None:
+    """Report each arm's clicks, purchases and revenue per user.
+
+    Example: recpfn experiment shop --html experiment.html
+    """
+    from recpfn.evaluation.experiment import analyse
+    from recpfn.io.output import check_place, write_table
+    from recpfn.serving.answer_log import read_logs
+    from recpfn.serving.journal import NAME, Journal
+
+    for path in filter(None, (json, html)):
+        check_place(path, inputs=[])
+    if store is None and not (folder / NAME).is_file():
+        raise DataError(f"{folder} has no journal. Serve it with --log-answers, or name its --store.")
+    with closing(Journal(folder, store)) as journal:
+        answers, events = read_logs(journal)
+    found = analyse(answers, events, metric=metric, control=control, purchases=purchase or (), gain=gain)
+    say(found)
+    if json:
+        found.to_json(json)
+    if html:
+        found.to_html(html)
+    if export:
+        export.mkdir(parents=True, exist_ok=True)
+        for name, frame in (("answers", answers), ("events", events)):
+            write_table(frame, export / f"{name}.parquet")
+        note(f"{export}: {answers.height:,} answers and {events.height:,} events.")

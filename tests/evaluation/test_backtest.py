@@ -1,0 +1,122 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from samples import START, catalogue, log_of, ring
+
+from recpfn import DataError, Placements, RecPFN, evaluate
+from recpfn.evaluation.slots import RULES
+
+pytestmark = pytest.mark.filterwarnings("ignore::recpfn.DataWarning")
+DAY = 86_400
+
+
+def orders(users=120):
+    """Each buys milk, and one pair that always goes together, every few days. Milk costs 1, and the others 2."""
+    rng, rows = np.random.default_rng(0), []
+    for user, day in ((user, day) for day in range(12) for user in range(users) if rng.random() < 0.5):
+        pair = 2 * rng.integers(15)
+        rows += [
+            (f"u{user}", item, START + day * DAY + user, f"{user}-{day}")
+            for item in ("milk", f"i{pair}", f"i{pair + 1}")
+        ]
+    frame = pl.DataFrame(rows, ["user_id", "item_id", "timestamp", "order_id"], orient="row")
+    return frame.with_columns(price=pl.when(item_id="milk").then(1).otherwise(2))
+
+
+class Milk:
+    def __init__(self):
+        self.ends = []
+
+    def fit(self, events, items):
+        self.ends.append(events["timestamp"].max())
+
+    def recommend_next(self, histories, *, k, exclude_seen):
+        return histories.select("query_id").unique().with_columns(item_id=pl.lit("milk"), rank=1)
+
+
+def test_folds_roll_through_time_and_count_the_revenue_held():
+    log, milk = orders(), Milk()
+    report = evaluate(log, models=[milk, "viewed"], folds=4, exclude_seen=False)
+    assert report.folds.columns == ["fold", "model", "metric", "value"] and milk.ends == report.cuts
+    assert [(log["timestamp"] <= cut).mean() for cut in report.cuts] == pytest.approx([0.6, 0.7, 0.8, 0.9], abs=0.01)
+    assert report.folds.filter(model="Milk", metric="revenue@10")["value"].to_list() == pytest.approx([0.2] * 4)
+    assert report.table.filter(model="Milk", metric="revenue@10").row(0)[2:] == pytest.approx([0.2] * 3)
+    assert "no uplift" in str(report) and "of 4 periods" in report.verdict
+    last = evaluate(log, models="viewed", split="time", exclude_seen=False).table.filter(metric="hr@5")["value"]
+    assert report.folds.filter(model="viewed", metric="hr@5", fold=4)["value"].item() == pytest.approx(last.item())
+    with pytest.raises(DataError, match="each fold needs its own"):
+        evaluate(log, models={"mine": pl.DataFrame({"query_id": ["u1"], "item_id": "milk", "rank": 1})}, folds=2)
+
+
+def test_with_a_target_what_was_viewed_may_be_the_answer():
+    log = log_of(
+        {user: [f"i{user}", f"i{user}", "ad", f"i{user + 1}", f"i{user + 1}", "ad"] for user in range(50)}, True
+    )
+    log = log.with_columns(event_type=pl.Series(["view", "buy", "view"] * 100))
+    report = evaluate(log, models="viewed", target="Buy", k=1)
+    assert report.table.filter(metric="hr@1")["value"].item() == 1 and report.counts["masked_targets"] == 0
+    assert evaluate(log, models="viewed", target="buy", exclude_seen=True).counts["masked_targets"] == 50
+    with pytest.raises(DataError, match=r"'sale'.*'buy', 'view'"):
+        evaluate(log, target="sale")
+
+
+def test_each_question_and_slot_is_judged_under_its_rules():
+    slots = {"pair": {"question": "together", "k": 2}, "no_milk": {"question": "again", "k": 1, "deny": ["milk"]}}
+    site = Placements.parse({"slots": slots | {"milk": {"question": "again", "k": 1}}}, "the test")
+    table = evaluate(orders(), models="evidence", folds=1, placements=site, questions=True).placements
+    assert set(table["slot"]) == {*RULES, "pair", "no_milk", "milk"}
+    hits = {
+        (slot, model): value for slot, model, value in table.filter(metric="hr").select("slot", "model", "value").rows()
+    }
+    assert hits["milk", "evidence"] > 0.95 < hits["milk", "repeat"] and hits["no_milk", "evidence"] < 0.3
+    assert hits["pair", "evidence"] > 0.6 and hits["cart", "together"] > 0.6
+
+
+def test_the_verdict_names_the_users_own_model_and_where_it_loses():
+    log = ring(users=600)
+    answers = log.group_by(query_id="user_id").agg(pl.last("item_id"), rank=1)
+    top = log.filter(pl.int_range(pl.len()).over("user_id") < 4)["item_id"].value_counts()
+    top = top.filter(pl.col("count") >= pl.col("count").quantile(0.8, "higher"))
+    mine = answers.with_columns(
+        item_id=pl.when(pl.col("item_id").is_in(top["item_id"].implode())).then(pl.lit("x")).otherwise("item_id")
+    )
+    verdict = evaluate(log, models=["popular", "viewed"], extra={"ours": mine}, exclude_seen=False).verdict
+    assert verdict.startswith("ours is ahead of the best other model, all-time best-sellers, by ")
+    assert "loses on the fifth of items that sell best, where it is 100% behind all-time best-sellers" in verdict
+
+
+def test_a_report_still_has_all_that_format_1_had():
+    old = json.loads((Path(__file__).parents[1] / "fixtures" / "report-1.json").read_text())
+    new = json.loads(evaluate(ring(), models=["markov", "popular"], k=1, context_curve=True).to_json())
+    assert new["version"] == old["version"] and new["counts"] == old["counts"]
+    for name in ("table", "differences", "slices", "context_curve"):
+        assert new[name] == [pytest.approx(row) for row in old[name]]
+    assert old.keys() <= new.keys() and old["samples"][0].keys() == new["samples"][0].keys()
+
+
+@pytest.fixture(scope="module")
+def html():
+    titles = catalogue().with_columns(title="<b>" + pl.col("item_id") + "W" * 80)
+    models = {"evidence": RecPFN("together"), "<b>mine $x^{$": "repeat", "bestsellers": "bestsellers"}
+    options = {"folds": 3, "exclude_seen": False, "questions": "again", "context_curve": True}
+    return evaluate(orders(), titles, models=models, **options).to_html()
+
+
+@pytest.mark.parametrize("media", ["screen", "print"])
+def test_the_page_fits_loads_nothing_and_keeps_text_as_text(page, html, media):
+    fetched = []
+    page.on("request", lambda request: fetched.append(request))
+    page.emulate_media(media=media)
+    page.set_content(html)
+    assert page.evaluate(
+        "[...document.querySelectorAll('main *:not(svg *)')].every(e => e.getBoundingClientRect().right <= innerWidth)"
+    )
+    assert not fetched and not page.locator("b, script").count() and "evidence" not in page.inner_text("main")
+    chart = page.locator("svg").first.text_content()
+    assert all(words in chart for words in ("<b>mine $x^{$", "Score (NDCG@10)", "95% interval", "simple rule"))
+    assert page.locator(".sample").first.locator("ul").last.locator("li").count() == 3
+    page.keyboard.press("End")
+    page.wait_for_function("scrollY > 0")
