@@ -8,12 +8,17 @@ from pathlib import Path
 from benchmarks.parts import parser_for, run_parts
 from benchmarks.speed.bench import Bench
 from benchmarks.speed.growth import scale, shapes
-from benchmarks.speed.release import release, rules, titles
+from benchmarks.speed.reading import backtest, exports
+from benchmarks.speed.release import first_run, release, rules, titles
 from benchmarks.speed.rivalry import jobs, queries
-from benchmarks.speed.service import service, soak
+from benchmarks.speed.service import service
+from benchmarks.speed.soak import soak
 from benchmarks.speed.text import encoder, neighbours, transformer
 
-PARTS = (release, titles, rules, jobs, scale, queries, shapes, neighbours, encoder, transformer, service, soak)
+PARTS = (
+    *(release, first_run, titles, rules, exports, backtest, service, soak),
+    *(jobs, scale, queries, shapes, neighbours, encoder, transformer),
+)
 
 if __name__ == "__main__":
     parser = parser_for(__doc__, PARTS, "speed")

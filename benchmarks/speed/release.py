@@ -20,13 +20,10 @@ EVENTS = 5_000_000  # of the large fit
 
 def release(bench: Bench) -> Iterator[Row]:
     """The better of two turns: this tree / the release / this tree with that release's network."""
-    archive = subprocess.check_output(["git", "archive", RELEASE, "src"], cwd=ROOT)
-    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
-        files.extractall(bench.work / RELEASE, filter="data")
-    sides = [(ROOT / "src", "evidence"), (bench.work / RELEASE / "src", "evidence"), (ROOT / "src", "evidence-1")]
+    sides = [(ROOT / "src", "evidence"), (released_source(bench), "evidence"), (ROOT / "src", "evidence-1")]
     shop, beauty = bench.work / "release.parquet", bench.data / "amazon14_beauty"
     bench.ours("write_shop", shop, EVENTS, EVENTS // 50)
-    turns = [[_measure(source, "beside", model, beauty, shop) for source, model in sides] for _ in range(TURNS)]
+    turns = [[measure(source, "beside", model, beauty, shop) for source, model in sides] for _ in range(TURNS)]
     for name in turns[0][0]:
         ours, theirs, first = (min(turn[side][name] for turn in turns) for side in range(3))
         yield {
@@ -36,16 +33,18 @@ def release(bench: Bench) -> Iterator[Row]:
             "ratio": f"{ours / theirs:.2f}",
             "evidence-1": f"{first / theirs:.2f}",
         }
-    seconds = []
-    for source, model in sides[:2]:
+
+
+def first_run(bench: Bench) -> Iterator[Row]:
+    """Seconds to the first lists from an empty cache of kernels, as the better of two turns."""
+
+    def seconds(source: Path) -> float:
         with tempfile.TemporaryDirectory() as empty:
-            seconds.append(_measure(source, "first_run", model, NUMBA_CACHE_DIR=empty))
-    yield {
-        "cost": "first run, s",
-        "default": seconds[0],
-        RELEASE: seconds[1],
-        "ratio": f"{seconds[0] / seconds[1]:.2f}",
-    }
+            return measure(source, "first_run", "evidence", NUMBA_CACHE_DIR=empty)
+
+    turns = [[seconds(source) for source in (ROOT / "src", released_source(bench))] for _ in range(TURNS)]
+    ours, theirs = map(min, zip(*turns, strict=True))
+    yield {"default": ours, RELEASE: theirs, "ratio": f"{ours / theirs:.2f}"}
 
 
 def titles(bench: Bench) -> Iterator[Row]:
@@ -60,6 +59,13 @@ def rules(bench: Bench) -> Iterator[Row]:
     yield bench.ours("rules")
 
 
-def _measure(source: Path, *arguments: object, **settings: str) -> Any:
+def released_source(bench: Bench) -> Path:
+    archive = subprocess.check_output(["git", "archive", RELEASE, "src"], cwd=ROOT)
+    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+        files.extractall(bench.work / RELEASE, filter="data")
+    return bench.work / RELEASE / "src"
+
+
+def measure(source: Path, *arguments: object, **settings: str) -> Any:
     command = sys.executable, "-m", "benchmarks.speed.stopwatch", *arguments
     return json.loads(run(*command, threads=THREADS, PYTHONPATH=str(source), **settings))

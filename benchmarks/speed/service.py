@@ -1,82 +1,102 @@
-"""`recpfn serve` under wrk, which must be on the PATH. Both share the same cores. Memory is read from Linux's /proc."""
+"""`recpfn serve` under wrk, which must be on the PATH and shares its cores."""
 
+import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
-import time
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
+import psutil
 
-from benchmarks.logs import load_log
+from benchmarks import servers
 from benchmarks.speed.bench import Bench
 from benchmarks.tables import Row
 from recpfn import RecPFN
 
-PORT = 8611
-ADDRESS, SCRIPT = f"http://127.0.0.1:{PORT}", Path(__file__).with_name("load.lua")
-SOAK_MINUTES, WRITES = 10, 0.02
+SCRIPT, SECONDS, CONNECTIONS = Path(__file__).with_name("load.lua"), 15, 32
+UNITS = {"us": 1e-3, "ms": 1, "s": 1e3}
+
+
+class Replica:
+    def __init__(self, folder: Path, *flags: object) -> None:
+        self.port = servers.free_port()
+        self.address = f"http://{servers.HOST}:{self.port}"
+        self.command = [sys.executable, "-m", "recpfn", "serve", *map(str, (folder, "--port", self.port, *flags))]
+
+    def start(self) -> None:
+        self.process = subprocess.Popen(self.command, process_group=0)
+        servers.wait_until(lambda: servers.is_listening(self.port), 300)
+
+    def kill(self) -> None:
+        with suppress(ProcessLookupError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.wait()
+
+    def processes(self) -> list[psutil.Process]:
+        """The first, and its workers. A refresh has a process of its own, which is not among them."""
+        first = psutil.Process(self.process.pid)
+        return [first, *first.children()] if "--workers" in self.command else [first]
+
+    def mib(self) -> float:
+        """Each page counts once, however many of them share it."""
+        return sum(own.memory_full_info().pss for own in self.processes()) / 2**20
+
+
+@contextmanager
+def running(folder: Path, *flags: object) -> Iterator[Replica]:
+    replica = Replica(folder, *flags)
+    try:
+        replica.start()
+        yield replica
+    finally:
+        replica.kill()
+
+
+def fresh_beauty(bench: Bench) -> Path:
+    shutil.rmtree(folder := bench.work / "served", ignore_errors=True)
+    return shutil.copytree(bench.beauty(), folder)
 
 
 def service(bench: Bench) -> Iterator[Row]:
     """On Beauty, for random users, with no cache of answers."""
-    with _serving(bench) as (_, questions):
-        for connections in (16, 32):
-            for name, arguments in (("/ping", [f"{ADDRESS}/ping"]), ("/recommend", [*questions, "0"])):
-                yield {"route": name, "connections": connections} | _summary(_wrk(15, connections, *arguments))
-
-
-def soak(bench: Bench) -> Iterator[Row]:
-    """Ten minutes in which one request in fifty sends an event, and the tables are refreshed every minute."""
-    with _serving(bench) as (process, questions):
-        wrk, memory = _wrk(60 * SOAK_MINUTES, 32, *questions, str(WRITES)), []
-        while wrk.poll() is None:
-            memory.append(int(Path(f"/proc/{process.pid}/statm").read_text().split()[1]) // 256)
-            time.sleep(1)
-        counted = re.findall(
-            r'_count{route="/events",status="200"} (.*)|^recpfn_refreshes (.*)',
-            httpx.get(f"{ADDRESS}/metrics").text,
-            re.M,
-        )
-        refreshes, events = (round(float("".join(found))) for found in counted)
-        minutes = [sorted(memory[60 * n : 60 * n + 60]) for n in range(SOAK_MINUTES)]
-        middles = " ".join(str(minute[len(minute) // 2]) for minute in minutes)
-        yield _summary(wrk) | {"events": f"{events:,}", "refreshes": refreshes, "median MiB, by minute": middles}
+    folder, users = fresh_beauty(bench), bench.work / "users.txt"
+    users.write_text("\n".join(map(str, RecPFN.load(folder).users)))
+    for workers in (1, 2):
+        with running(folder, *["--workers", workers] * (workers > 1)) as replica:
+            questions = "-s", str(SCRIPT), replica.address, "--", str(users)
+            _wrk(5, *questions)
+            for route, arguments in (("/ping", [f"{replica.address}/ping"]), ("/recommend", questions)):
+                yield {"workers": workers, "route": route} | _wrk(SECONDS, *arguments) | {"MiB": replica.mib()}
+            if workers == 1:
+                with _refreshing(replica.address):
+                    yield {"workers": 1, "route": "/recommend, during refreshes"} | _wrk(2 * SECONDS, *questions)
 
 
 @contextmanager
-def _serving(bench: Bench) -> Iterator[tuple[subprocess.Popen, list[str]]]:
-    folder, pairs = bench.work / "served", bench.work / "pairs.tsv"
-    shutil.rmtree(folder, ignore_errors=True)
-    users = RecPFN.load(shutil.copytree(bench.beauty(), folder)).users
-    items = load_log(bench.data, "amazon14_beauty")[0]["item_id"].sample(len(users), seed=0)
-    pairs.write_text("".join(f"{user}\t{item}\n" for user, item in zip(users, items, strict=True)))
-    command = [sys.executable, "-m", "recpfn", "serve", str(folder), "--port", str(PORT), "--refresh-every", "60"]
-    with subprocess.Popen(command) as process:
-        try:
-            httpx.Client(transport=httpx.HTTPTransport(retries=8)).get(f"{ADDRESS}/health")
-            yield process, ["-s", str(SCRIPT), ADDRESS, "--", str(pairs)]
-        finally:
-            process.terminate()
+def _refreshing(address: str) -> Iterator[None]:
+    def refresh() -> None:
+        while not done.is_set():
+            httpx.post(f"{address}/refresh", timeout=600, trust_env=False).raise_for_status()
+
+    done, thread = threading.Event(), threading.Thread(target=refresh)
+    thread.start()
+    yield
+    done.set()
+    thread.join()
 
 
-def _wrk(seconds: int, connections: int, *arguments: str) -> subprocess.Popen:
-    command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "--latency", *arguments]
-    return subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
-
-
-def _summary(wrk: subprocess.Popen) -> Row:
-    report = wrk.communicate()[0]
+def _wrk(seconds: int, *arguments: str) -> Row:
+    command = ["wrk", "-t1", f"-c{CONNECTIONS}", f"-d{seconds}s", "--latency", *arguments]
+    report = subprocess.check_output(command, text=True)
     errors = " ".join(re.findall(r"(?:Socket errors|Non-2xx or 3xx responses):(.*)", report))
-    [rate], [middle], [slow] = (
-        re.findall(rf"^\s*{label}\s+(\S+)", report, re.M) for label in ("Requests/sec:", "50%", "99%")
-    )
-    return {
-        "requests a second": float(rate),
-        "p50": middle,
-        "p99": slow,
-        "errors": sum(map(int, re.findall(r"\d+", errors))),
+    waits = {
+        f"p{n}, ms": float(time) * UNITS[unit] for n, time, unit in re.findall(r"(50|99)%\s+([\d.]+)(\w+)", report)
     }
+    rate = float(re.findall(r"Requests/sec:\s+(\S+)", report)[0])
+    return {"requests a second": rate} | waits | {"errors": sum(map(int, re.findall(r"\d+", errors)))}

@@ -10,7 +10,7 @@ import polars as pl
 
 from benchmarks.peers.record import peak_mib, run_named, seconds_of
 from benchmarks.speed.shops import START, YEAR, shaped, shop
-from recpfn import RecPFN
+from recpfn import RecPFN, evaluate, read_events
 
 
 def _warm_up(model: str = "evidence") -> None:
@@ -102,6 +102,23 @@ def rules() -> dict[str, float]:
     for _ in range(2):  # the first turn brings the tables into the processor's cache, for all alike
         found = {name: 1000 * median(seconds_of(call, x) for x in own) for name, (own, call) in calls.items()}
     return {"users": len(recommender.users)} | found
+
+
+def read(path: str) -> list[float]:
+    return [seconds_of(read_events, path), peak_mib() / 1024]
+
+
+def duckdb_alone(path: str) -> list[float]:
+    """A row for each line of each order, with the types that it guesses from a sample."""
+    import duckdb
+
+    query = "SELECT order_id, customer.*, created_at, unnest(lines, recursive := true) FROM read_json($path)"
+    return [seconds_of(lambda: pl.DataFrame(duckdb.sql(query, params={"path": path}))), peak_mib() / 1024]
+
+
+def folds(log: str) -> list[float]:
+    _warm_up()
+    return [seconds_of(lambda count: evaluate(log, folds=count), count) for count in (1, 1, 4)][1:]
 
 
 def shape(name: str, events: str) -> dict[str, float]:

@@ -53,7 +53,7 @@ def test_folds_roll_through_time_and_count_the_revenue_held():
 
 def test_with_a_target_what_was_viewed_may_be_the_answer():
     log = log_of(
-        {user: [f"i{user}", f"i{user}", "ad", f"i{user + 1}", f"i{user + 1}", "ad"] for user in range(50)}, True
+        {user: [f"i{user}", f"i{user}", "ad", f"i{49 - user}", f"i{49 - user}", "ad"] for user in range(50)}, True
     )
     log = log.with_columns(event_type=pl.Series(["view", "buy", "view"] * 100))
     report = evaluate(log, models="viewed", target="Buy", k=1)

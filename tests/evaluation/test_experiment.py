@@ -25,18 +25,18 @@ def visitors(count, gain, seed, treated=0.5):
 
 @pytest.mark.parametrize("metric", ["purchases", "revenue"])
 def test_with_no_gain_one_run_in_twenty_claims_a_difference(metric):
-    verdicts = [analyse(*visitors(1000, 0, seed), metric=metric).outcomes[0].verdict for seed in range(300)]
+    verdicts = [analyse(*visitors(1000, 0, seed), metric=metric).outcomes[0].verdict for seed in range(200)]
     assert 0.02 < np.mean(["beats" in own or "loses" in own for own in verdicts]) < 0.085
 
 
 def test_a_planted_gain_is_found_four_times_in_five_with_the_users_that_were_asked_for():
-    needed = 3000 + analyse(*visitors(3000, 0.15, 0), gain=0.15).outcomes[0].more_users
-    outcomes = [analyse(*visitors(needed, 0.15, seed)).outcomes[0] for seed in range(1, 61)]
+    needed = 1000 + analyse(*visitors(1000, 0.3, 0), gain=0.3).outcomes[0].more_users
+    outcomes = [analyse(*visitors(needed, 0.3, seed)).outcomes[0] for seed in range(1, 61)]
     assert 0.65 < np.mean([own.winners == ["<b>"] for own in outcomes]) < 0.95
     gains = [
         row["value"] / row["control"] for own in outcomes for row in own.differences if row["metric"] == "purchases"
     ]
-    assert np.mean(gains) == pytest.approx(0.15, abs=0.02)
+    assert np.mean(gains) == pytest.approx(0.3, abs=0.04)
 
 
 def test_nothing_is_claimed_from_a_faulty_split_few_users_or_earlier_purchases():

@@ -24,7 +24,9 @@ def address(tmp_path_factory):
     titles[3], titles[4] = "Amélie <b>", f"Teapot {HOSTILE_TITLE}"
     items = catalogue().with_columns(title=pl.Series(titles), picture=pl.lit(f"http://{servers.HOST}:{port}/none.png"))
     RecPFN().fit(ring(), items).save(folder)
-    running = server.Server(server.uvicorn.Config(create_app(folder, token=TOKEN), port=port, http=server.Impatient))
+    running = server.Server(
+        server.uvicorn.Config(create_app(folder, token=TOKEN), port=port, http=server.Impatient, log_level="error")
+    )
     (thread := threading.Thread(target=running.run)).start()
     servers.wait_until(lambda: running.started)
     yield f"http://{servers.HOST}:{port}"
@@ -56,14 +58,14 @@ def test_by_keyboard_from_a_customer_to_reasons_and_back(page, address):
     expect(slot(page, "Again").get_by_role("listitem").first).to_contain_text("You chose this before")
     for key in ("Tab", "Tab", *"amelie"):
         page.keyboard.press(key)
-    expect(page.locator("#found bdi")).to_have_text(["Amélie <b>"])
+    expect(page.locator("#found bdi[title]")).to_have_text(["Amélie <b>"])
     for key in ("Tab", "Enter", "Tab", "Enter"):
         page.keyboard.press(key)
     expect(page.locator("#chosen")).to_have_text("Customer u1, viewing Amélie <b>, 1 in the cart")
     expect(page.locator("#chosen")).to_be_in_viewport()
     expect(page.locator("#found").get_by_text("Add")).to_be_focused()
     best = slot(page, "Together").get_by_role("listitem").first
-    expect(best).to_contain_text(f"Teapot {HOSTILE_TITLE}Often bought together with Amélie <b>.")
+    expect(best).to_contain_text(f"Teapot {HOSTILE_TITLE} i4Often bought together with Amélie <b>.")
     best.get_by_text("View", exact=True).press("Enter")
     expect(slot(page, "Together").get_by_role("heading")).to_be_focused()
     assert page.evaluate(FITS) and not page.locator("img, b").count() and page.evaluate("window.attacked") is None
@@ -78,7 +80,7 @@ def test_a_rule_a_double_click_and_an_outage(page, address):
     page.get_by_label("Value").fill("s2")
     page.get_by_text("Try it").click()
     expect(page.locator("#toml")).to_have_text('where = { "shelf" = { "=" = "s2" } }')
-    expect(slot(page, "Trending").locator("bdi").filter(has_text=re.compile(r"[27]$"))).to_have_count(6)
+    expect(slot(page, "Trending").locator("bdi[title]").filter(has_text=re.compile(r"[27]$"))).to_have_count(6)
     for n in (0, 1):
         page.locator("#found").get_by_text("Add").nth(n).dblclick()
     page.get_by_text("Remove").first.dblclick()

@@ -21,7 +21,7 @@ def verdict_on(
         return f"{winner} reaches {means[best]:.4f} in {metric.upper()}."
     second, (_, low, _) = others[0], _lead(scores[best], scores[others[0]], metric, seed, relative=False)
     rival = f"the best other model, {model_name(second)}"
-    figures = f"{metric.upper()} {means[best]:.4f} against {means[second]:.4f}"
+    figures = f"a score of {means[best]:.1%} against {means[second]:.1%}"
     if not means[second]:
         sentences = [f"{winner} {'is ahead of' if low > 0 else 'cannot be told apart from'} {rival}: {figures}."]
     else:

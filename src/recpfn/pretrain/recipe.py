@@ -62,6 +62,7 @@ class Recipe(Settings):
     seed: NonNegativeInt = 0
     network: Annotated[EvidenceConfig | TransformerConfig, Field(discriminator="kind")]
     start: Literal["random", "copying"] = "random"
+    weights: str | None = None  # a checkpoint folder of the same network, to start from in place of random weights
     bank: BankSettings = BankSettings()
     stages: Annotated[list[Stage], Field(min_length=1)]
 
@@ -70,6 +71,8 @@ class Recipe(Settings):
         tied, network = [stage.tied for stage in self.stages], self.network
         if isinstance(network, EvidenceConfig) and any(stage.worlds_a_batch > 1 for stage in self.stages):
             raise ValueError("worlds_a_batch is for the transformer")
+        if self.weights is not None and self.start == "copying":
+            raise ValueError("give either weights or a copying start")
         if self.start == "copying" or any(tied):
             shaped = isinstance(network, TransformerConfig) and network.spare_width * network.heads == network.width
             if not (shaped and isinstance(network, TransformerConfig) and network.heads >= 4 and network.start_token):

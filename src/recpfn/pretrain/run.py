@@ -12,7 +12,7 @@ from recpfn.errors import DataError
 from recpfn.io.files import atomic_path
 from recpfn.models.transformer.config import TransformerConfig
 from recpfn.models.transformer.network import Transformer
-from recpfn.persistence.checkpoint import Network, build_network, save_checkpoint
+from recpfn.persistence.checkpoint import Checkpoint, Network, build_network, save_checkpoint
 from recpfn.pretrain.processes import join_processes
 from recpfn.pretrain.recipe import Recipe, Stage
 from recpfn.pretrain.stage import StageTrainer
@@ -94,7 +94,11 @@ def _starting_network(recipe: Recipe) -> Network:
     torch.manual_seed(recipe.seed)
     if isinstance(recipe.network, TransformerConfig) and recipe.start == "copying":
         return tied_copying_circuit(recipe.network)
-    return build_network(recipe.network)
+    if recipe.weights is None:
+        return build_network(recipe.network)
+    if (checkpoint := Checkpoint.read(Path(recipe.weights))).config != recipe.network:
+        raise DataError(f"{recipe.weights} holds another network than the recipe's.")
+    return checkpoint.network().requires_grad_(True)
 
 
 def _dense(network: Network, tied: bool) -> Network:

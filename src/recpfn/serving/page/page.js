@@ -26,7 +26,8 @@ function button(label, item, act) {
 
 function row(item, ...buttons) {
   const picture = item.picture ? [element("img", [], { src: item.picture, alt: "", loading: "lazy" })] : [];
-  const text = element("div", [name(item), ...(item.sentence ? [quiet(item.sentence)] : [])]);
+  const id = item.title ? [" ", element("bdi", [item.item_id], { className: "quiet" })] : [];
+  const text = element("div", [name(item), ...id, ...(item.sentence ? [quiet(item.sentence)] : [])]);
   return element("li", [...picture, text, ...buttons]);
 }
 
@@ -138,7 +139,9 @@ async function search() {
   const isCurrent = beginTurn("search");
   try {
     const items = await call(`items?${new URLSearchParams({ q: byId("search").value, limit: 5 })}`);
-    if (isCurrent()) replace(byId("found"), items.map((item) => row(item, ...choices(item))), byId("search"));
+    const shown = [...byId("found").querySelectorAll("[data-view]")].map((own) => own.dataset.view);
+    if (!isCurrent() || String(shown) === String(items.map((item) => item.item_id))) return; // which keeps the focus
+    replace(byId("found"), items.map((item) => row(item, ...choices(item))), byId("search"));
   } catch (error) {
     fail(error);
   }

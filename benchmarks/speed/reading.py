@@ -1,0 +1,46 @@
+"""Reading large exports, and backtests."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import polars as pl
+
+from benchmarks.peers.environments import ROOT
+from benchmarks.speed.bench import Bench
+from benchmarks.speed.release import RELEASE, measure, released_source
+from benchmarks.speed.shops import shop
+from benchmarks.tables import Row
+
+CSV_EVENTS, JSON_EVENTS = 10_000_000, 2_000_000
+
+
+def exports(bench: Bench) -> Iterator[Row]:
+    """Seconds and peak GiB to read a log: flat CSV beside the release, and nested JSON beside DuckDB alone."""
+    for kind, most, rival in (("csv", CSV_EVENTS, RELEASE), ("jsonl", JSON_EVENTS, "DuckDB")):
+        for events in (most // 10, most):
+            _write(events, path := bench.work / f"export.{kind}")
+            ours = measure(ROOT / "src", "read", path)
+            theirs = (
+                measure(released_source(bench), "read", path) if kind == "csv" else bench.ours("duckdb_alone", path)
+            )
+            path.unlink()
+            row = {"file": kind, "events": f"{events:,}", "recpfn": ours, "beside": rival, "its own": theirs}
+            yield row | {"ratio of seconds": f"{ours[0] / theirs[0]:.2f}"}
+
+
+def backtest(bench: Bench) -> Iterator[Row]:
+    """Seconds of `evaluate` on steam, with the default model and the baselines that need no titles."""
+    one, four = bench.ours("folds", bench.data / "steam" / "events.parquet")
+    yield {"one fold": one, "four": four, "ratio": f"{four / one:.2f}"}
+
+
+def _write(events: int, path: Path) -> None:
+    """The JSON has orders of two lines, with an object for the customer and a list for the lines."""
+    log = shop(events, events // 50).with_columns(pl.from_epoch("timestamp").dt.strftime("%Y-%m-%d %H:%M:%S"))
+    if path.suffix == ".csv":
+        return log.write_csv(path)
+    line = pl.struct(sku=pl.format("SKU-{}", "item_id"), quantity=1, price=pl.col("item_id") % 50 + 0.5)
+    orders = log.group_by(order_id=pl.int_range(pl.len()) // 2, maintain_order=True).agg(
+        customer=pl.struct(id=pl.first("user_id"), country=pl.lit("DE")), created_at=pl.first("timestamp"), lines=line
+    )
+    orders.write_ndjson(path)
