@@ -2,6 +2,7 @@
 
 import doctest
 import inspect
+import json
 import re
 import shlex
 import shutil
@@ -31,6 +32,15 @@ def test_the_examples_run(page, command, tmp_path):
             program, *arguments = shlex.split(line)
             status, _, errors = command(*arguments)
             assert (program, status) == ("recpfn", 0), errors
+
+
+@pytest.mark.filterwarnings("ignore::recpfn.DataWarning")
+def test_the_notebook_runs_and_ends_in_a_page(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    cells, names = json.loads((DOCS / "examples" / "demo.ipynb").read_bytes())["cells"], {}
+    for code in ("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"):
+        exec(code.replace("HOUSEHOLDS = 400", "HOUSEHOLDS = 5").replace("folds=4", "folds=2"), names)
+    assert "recpfn" in names["report"]._repr_html_() and "<html" not in names["report"]._repr_html_()
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,8 @@
 """On simulated visitors."""
 
+import json
+from pathlib import Path
+
 import numpy as np
 import polars as pl
 import pytest
@@ -45,6 +48,13 @@ def test_nothing_is_claimed_from_a_faulty_split_few_users_or_earlier_purchases()
         assert words in outcome.verdict and not outcome.winners
     answers, events = visitors(1000, 9, 0)
     assert not analyse(answers, events.with_columns(logged=0.0)).outcomes[0].winners
+
+
+def test_its_json_still_has_all_that_format_1_had():
+    old = json.loads((Path(__file__).parents[1] / "fixtures" / "experiment-1.json").read_text())
+    new = json.loads(analyse(*visitors(300, 0, 0)).to_json())
+    assert new["version"] == old["version"] and old["experiments"][0].keys() <= new["experiments"][0].keys()
+    assert new["experiments"][0]["differences"] == [pytest.approx(row) for row in old["experiments"][0]["differences"]]
 
 
 def test_its_page(page):

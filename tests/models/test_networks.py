@@ -18,7 +18,9 @@ def hit_rate(recommender, step):
     return np.mean([f"i{(n + step) % 40}" in found[n] for n in STEPS])
 
 
-@pytest.mark.parametrize("options", [{}, {"calibrate": False}, {"model": "transformer"}])
+@pytest.mark.parametrize(
+    "options", [{}, {"calibrate": False}, {"model": "transformer"}, {"model": "transformer-learned"}]
+)
 @pytest.mark.parametrize("step", [1, 7])
 def test_the_same_weights_follow_whichever_order_the_log_has(options, step):
     assert hit_rate(RecPFN(**options).fit(ring(step=step), embeddings=vectors()), step) > 0.8

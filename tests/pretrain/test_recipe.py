@@ -11,11 +11,13 @@ from recpfn.pretrain.stage import learning_rate
 from recpfn.pretrain.tied import tied_copying_circuit
 
 
-@pytest.mark.parametrize("name", ["evidence", "evidence-1", "transformer"])
+@pytest.mark.parametrize("name", ["evidence", "evidence-1", "transformer", "transformer-learned"])
 def test_shipped_weights_are_small_and_come_from_a_whole_run_of_their_recipe(name):
     record, recipe = json.loads((SHIPPED[name] / "config.json").read_bytes())["pretraining"], load_recipe(name)
     assert Recipe.parse(record["recipe"], name) == recipe
-    assert record["steps"] == sum(stage.epochs * stage.steps for stage in recipe.stages)
+    most = [stage.epochs * stage.steps for stage in recipe.stages]
+    least = [stage.steps if stage.advance_at else own for stage, own in zip(recipe.stages, most, strict=True)]
+    assert sum(least) <= record["steps"] <= sum(most)
     assert (SHIPPED[name] / "model.safetensors").stat().st_size < 16_000_000
 
 

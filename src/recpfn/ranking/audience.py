@@ -15,7 +15,7 @@ from recpfn.tables.timeline import TIMELINE
 
 PERIOD = 1 / 8  # of the log's span: the time ahead that a score is for, and the half-life of a user's activity
 PRIOR_EVENTS = 0.05  # of the mean user's activity, which anyone is taken to have
-SCORED, FEWEST = 2, 1000  # users are scored for each one that is wanted, and at least so many
+SCORED, FEWEST = 1.5, 1000  # users are scored for each one that is wanted, and at least so many
 EVENTS = 150_000  # the latest of all the partners together, and the item's own latest again
 ALIKE = 16  # titles that stand in for partners
 
@@ -47,7 +47,7 @@ def likely_users(
     may_repeat: bool,
 ) -> np.ndarray:
     """By their activity, times their share of events with its partners. Without `may_repeat`, none who had it."""
-    timeline, offsets, wanted = tables[TIMELINE], data.settled_histories.offsets, max(SCORED * count, FEWEST)
+    timeline, offsets, wanted = tables[TIMELINE], data.settled_histories.offsets, max(int(SCORED * count), FEWEST)
     partners, weights = _partners(tables, item)
     ends = timeline.item_offsets[partners + 1]
     most = np.where(partners == item, EVENTS if may_repeat else len(timeline.items), EVENTS // len(partners))
