@@ -70,6 +70,10 @@ FILES = {
     ),
     "parallel.jsonl": lines(LOG.group_by(session="user_id").agg(item_ids="item_id", ts="timestamp").to_dicts()),
     "python_lists.csv": pd.DataFrame(ORDERS, columns=["user", "time", "item"]).to_csv(index=False).encode(),
+    "postgresql.csv": "\n".join(["user,time,sku", *(f'{u},{t},"{{{",".join(i)}}}"' for u, t, i in ORDERS)]).encode(),
+    "mongo.jsonl": lines(
+        {"user": {"$oid": u}, "sku": i, "ts": {"$date": t}, "x": {"a": 1, "A": 2}} for u, i, t in ROWS
+    ),
     "joined.csv": "\n".join(["user,time,skus", *(f"{u},{t},{'|'.join(i)}" for u, t, i in ORDERS)]).encode(),
     "json_cells.csv": table("user,time,properties", '{0},{2},"{{""sku"": ""{1}""}}"'),
     "snowplow.csv": table("app_id,etl_tstamp,user_id,ti_sku,derived_tstamp", "web,2024-04-0{n}1,{0},{1},{2}").replace(
@@ -164,6 +168,8 @@ def test_a_time_within_the_day_orders_it_and_unused_times_are_named():
     assert read_events(frame).sequences() == {"u": ["b", "a"]}
     with pytest.warns(DataWarning, match="file order, not 'loaded_at'.*--time"):
         read_events(LOG.rename({"timestamp": "loaded_at"}))
+    with pytest.warns(DataWarning, match="file order, not 't'"):
+        read_events(LOG.drop("timestamp").with_columns(t=1_710_000_000 + pl.int_range(5)))
     assert "Unused times: 'shipped_at'" in str(read_events(LOG.with_columns(shipped_at="timestamp")).report)
 
 

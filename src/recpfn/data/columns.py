@@ -189,7 +189,8 @@ def _title_column(table: Table, item: str, names: list[str], options: EventOptio
     for name in (name for tier in candidates(names, "text") for name in tier):
         if name in options.preferred:
             return [name]
-        pairs = pl.DataFrame({"item": id_text(sample[item], table.source), "text": as_text(sample[name])}).drop_nulls()
+        text = as_text(sample[name]).str.replace_all(r"\s+", " ")
+        pairs = pl.DataFrame({"item": id_text(sample[item], table.source), "text": text}).drop_nulls()
         again = pairs.height - pairs["item"].n_unique()
         if again and pairs.height - pairs.n_unique() >= AGREEMENT * again and pairs["text"].n_unique() > 1:
             return [name]

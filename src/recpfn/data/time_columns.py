@@ -16,6 +16,7 @@ from recpfn.io.tables import as_text
 SAMPLE = 200  # values that show what a column holds
 TIME_WORD = re.compile(r"time|stamp|date|epoch|\b(ts|dt|ds|at|on|day|when|datum|zeit\w*|fecha|data)\b")
 CLOCK = r"^(1899-12-3\d )?\d\d?:\d\d(:\d\d([.,]\d+)?)? ?(?i:[ap]m)?$"
+EPOCH, AN_ID = r"^1\d{9}(\d{3})?$", re.compile(r"(id|no|number|code|phone|ean|upc|gtin|isbn)$")
 LOADED = re.compile(
     r"\b(etl|load\w*|ingest\w*|insert\w*|sync\w*|export\w*|extract\w*|batch|fivetran|airbyte|sdc|dbt)\b"
 )
@@ -61,6 +62,9 @@ def time_columns(
         within = within or [name for name in free if plain(name) in WITHIN_DAY and _are_whole(name, values[name])]
         chosen = finer if len(finer) == 1 else chosen + within * (len(within) == 1)
     unused = [name for name in (*timed, *clocks) if name not in chosen]
+    if not chosen:  # these may be epochs, or just long numbers
+        numbers = [name for name in free if name not in unused and not AN_ID.search(plain(name))]
+        unused += [name for name in numbers if len(values[name]) and values[name].str.contains(EPOCH).all()]
     is_sure = chosen and any(chosen[0] in tier for tier in tiers[: 1 + len(usual)])
     is_coarse = len(chosen) == 1 and _are_bare_dates(values[chosen[0]])
     if doubtful := [name for name in unused if not chosen or ((is_coarse or not is_sure) and name in own + clocks)]:

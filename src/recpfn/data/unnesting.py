@@ -107,8 +107,9 @@ def _as_lists(column: pl.Series, source: str, may_split: bool) -> pl.Series:
         pythons = pl.when(cell.str.contains('"')).then(cell).otherwise(cell.str.replace_all("'", '"'))
         wrapped = '["' + cell.str.replace_all(r'["\\]', r"\$0") + '"]'
         return decoded(column.to_frame().select(pl.when(is_list).then(pythons).otherwise(wrapped)).to_series(), source)
-    if may_split and plain(column.name) in PLURAL:
+    is_postgresqls = _starts(column, r"^\{[^:]*,[^:]*\}$") and column.str.starts_with("{").all()
+    if is_postgresqls or (may_split and plain(column.name) in PLURAL):
         marks = "[,;|]" if column.str.contains("[,;|]").any() else r"\s+"
         if marks != r"\s+" or column.str.contains(r"^(\S*\d\S*\s*)*$").all():
-            return column.str.strip_chars("{} ").str.replace_all(marks, "\0").str.split("\0")
+            return column.str.strip_chars("{} ").str.replace_all('"', "").str.replace_all(marks, "\0").str.split("\0")
     return column

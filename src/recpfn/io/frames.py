@@ -31,6 +31,8 @@ def tidy(frame: pl.DataFrame, depth: int = 0) -> pl.DataFrame:
     columns: dict[str, pl.Series] = {}
     for column in frame:
         column = column.ext.storage() if _is_extension(column.dtype) else column
+        while column.dtype == pl.Struct and [name[:1] for name in column.struct.fields] == ["$"]:  # MongoDB's types
+            column = column.struct[0].alias(column.name)
         if column.dtype == pl.Struct:
             fields = column.struct.unnest().rename(lambda field, outer=column.name: f"{outer}.{field}")  # type: ignore[misc]
             columns |= {own.name: own for own in tidy(fields, depth + 1) if own.name not in frame.columns}

@@ -12,7 +12,8 @@ from recpfn.io import limits
 
 OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
 MOST_KEYS = 1000  # of a nested object. With more it is a map, and stays JSON text
-STRUCTURE = f"""records = 'auto', sample_size = -1, maximum_depth = {limits.NESTING + 2},
+# Without ignore_errors it refuses the keys id and ID in one object. The second pass finds the real errors.
+STRUCTURE = f"""records = 'auto', sample_size = -1, ignore_errors = true, maximum_depth = {limits.NESTING + 2},
     field_appearance_threshold = 0, map_inference_threshold = {MOST_KEYS}"""
 
 
