@@ -67,7 +67,7 @@ def test_markup_and_escape_codes_stay_text_in_a_terminal(command, monkeypatch):
         (["recommend", "items.csv"], "no item column"),
         (["recommend", "events.csv", "-o", "events.csv"], "would be overwritten"),
         (["recommend", "events.csv", "-o", "out.doc"], "must end in"),
-        (["recommend", ".", "-o", "out.csv"], "not a whole recpfn-recommender"),
+        (["recommend", ".", "-o", "out.csv"], "need the same columns"),
         (["fit", "events.csv", "-o", "."], "not a saved recommender"),
         (["update", "absent", "events.csv"], "no folder absent"),
         (["evaluate", "events.csv", "--split", "random"], "split must be"),

@@ -76,6 +76,12 @@ def test_the_default_models_lists_and_titles_equal_a_fits_and_the_log_stops_grow
     assert_frame_equal(stepwise.refresh().recommend(), whole.recommend())
 
 
+def test_a_bot_stays_one_after_the_tables_were_built_without_it():
+    recommender = RecPFN("markov").fit(read_events(pl.DataFrame({"user": ["a", "b"], "item": "x"}), max_user_events=2))
+    for items in (["y", "z"], ["w"]):
+        assert recommender.update(pl.DataFrame({"user": "a", "item": items})).refresh().users.to_list() == ["b"]
+
+
 def test_a_frame_with_standard_names_needs_none_of_the_options_columns():
     log = pl.DataFrame([("a", "i1", START, "buy", 1, None)] * 2, COLUMNS, orient="row")
     options = OPTIONS | {"user": "Who", "time": "When", "event": "action", "returns": True, "guests": True}

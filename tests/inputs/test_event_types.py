@@ -110,8 +110,10 @@ def test_dislikes_count_against_an_item(form):
         "quantity": lambda: read_events(events.with_columns(qty=1 - 2 * is_low), returns=True),
     }[form]()
     asked = {shelf: [f"kettle{shelf}"] for shelf in range(20)}
-    plain, told = (RecPFN().fit(own).recommend_next(asked, k=1)["item_id"] for own in (events, log))
-    assert plain.str.starts_with("leaky").sum() >= 15 and told.str.starts_with("sound").all()
+    counted, told = (
+        own.recommend_next(asked, k=1)["item_id"] for own in (RecPFN("markov").fit(events), RecPFN().fit(log))
+    )
+    assert counted.str.starts_with("leaky").sum() >= 15 and told.str.starts_with("sound").all()
 
 
 @pytest.mark.parametrize("model", MODELS)

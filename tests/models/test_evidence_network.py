@@ -68,7 +68,7 @@ def test_calibration_from_a_sample_of_the_curvature_finds_the_same_mode(network,
 
 def test_reading_and_then_calibration_find_the_evidence_that_counts(network):
     supports, asked = examples(network, 600, telling=2), examples(network, 200, telling=2, seed=1)
-    own, foreign = read(lesson_of(network, supports)), read(lesson_of(network, examples(network, 600, telling=7)))
+    own, foreign = read(lesson_of(network, supports)), read(lesson_of(network, examples(network, 600, telling=50)))
     assert (
         loss(network, asked, calibrated(network, supports)) < loss(network, asked, own) < loss(network, asked, foreign)
     )

@@ -61,7 +61,7 @@ def retained(data: Dataset, options: EventOptions, without_users: pl.Series | No
     if aside is not None:  # with their old events gone, some may be under the limit again
         data, aside = data.extended(aside.filter(~is_bot)), aside.filter(is_bot)
     leaving = pl.concat([leaving, theirs["user_id"].unique()])
-    return _setting_aside(data, options, theirs, aside).settled(leaving if len(leaving) else None, start)
+    return _setting_aside(data.settled(leaving if len(leaving) else None, start), options, theirs, aside)
 
 
 def events_of_users(data: Dataset, users: pl.Series) -> pl.DataFrame:
