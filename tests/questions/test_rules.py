@@ -186,16 +186,25 @@ def test_exclude_same_leaves_out_the_families_of_the_history_or_the_item(fitted)
     assert not {"i0", "i2", "i3"} & set(fitted.recommend_to_items(["i1"], exclude_same="family")["item_id"])
 
 
-def test_diversity_trades_best_sellers_and_twins_for_variety():
+def breakfasts(unsold=()):
     """After the bread, people take one of five like jams, or less often one of four other things."""
     rng, things = np.random.default_rng(0), ["cheese", "butter", "ham", "honey"]
     histories = {
         n: ["bread", f"jam{rng.integers(5)}" if rng.random() < 0.75 else rng.choice(things)] for n in range(900)
     }
     points = {name: rng.normal(size=32) for name in ["bread", "jam", *things, *map(str, range(40))]}
-    recommender = RecPFN().fit(
-        log_of(histories), embeddings=points | {f"jam{n}": points["jam"] + 0.1 * rng.normal(size=32) for n in range(5)}
-    )
+    jam = points.pop("jam")
+    points |= {f"jam{n}": jam + 0.1 * rng.normal(size=32) for n in range(5)} | dict.fromkeys(unsold, jam)
+    return RecPFN().fit(log_of(histories), embeddings=points)
+
+
+def test_an_unsold_twin_does_not_take_the_chances_of_those_that_sell():
+    chances = dict(breakfasts(["jam"]).recommend_next(["bread"], k=10).select("item_id", "score").rows())
+    assert chances["jam"] < sum(chances[f"jam{n}"] for n in range(5))
+
+
+def test_diversity_trades_best_sellers_and_twins_for_variety():
+    recommender = breakfasts()
     jams = [
         recommender.recommend_next(["bread"], k=4, diversity=d)["item_id"].str.contains(r"jam\d").sum()
         for d in (0, 0.01, 0.7)

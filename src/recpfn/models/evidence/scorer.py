@@ -166,6 +166,8 @@ class EvidenceScorer(Indexed):
         found = gatherer.gather(asked, count, extra)
         offsets = (found.items < 0) * np.float32(ABSENT)
         logits = network.logits(found.candidates, found.queries, offsets, reading)
+        if self.reads_everything and self.novelty.has_cold:
+            logits = self.novelty.restrain(logits, found.items, count)
         if extra > 0:
             chances = np.exp(np.minimum(logits - logits[:, :count].max(1, keepdims=True), 30))
             chances = np.minimum(chances / chances[:, :count].sum(1, keepdims=True), 1)
