@@ -2,6 +2,8 @@
 PYTHON ?= python3
 BIN = .venv/bin
 INSTALL = $(BIN)/pip install --quiet --constraint requirements.lock
+# Libraries are compiled as they are first imported. Were that not kept, each process of a test would take seconds more.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint lock
 

@@ -1,4 +1,8 @@
 import os
+
+# Before PyTorch is imported. Its idle threads spin, which starves the tests that run beside it.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+
 import shutil
 
 import pytest

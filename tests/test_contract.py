@@ -74,7 +74,9 @@ def test_catalogue_filters_and_caps_keep_lists_full(fitted):
 
 
 def test_unknown_users_and_items_follow_on_unknown(fitted):
-    counts = dict(EVENTS["item_id"].value_counts().iter_rows())
+    days = 7 if fitted.model == "bestsellers" else 99
+    recent = EVENTS.filter(pl.col("timestamp") >= pl.col("timestamp").max() - days * 86_400)
+    counts = dict(recent["item_id"].value_counts().iter_rows())
     for ask in (fitted.recommend, fitted.recommend_next, fitted.recommend_to_items):
         with pytest.warns(DataWarning, match="stranger"):
             found = ask(["stranger"], k=3)

@@ -1,5 +1,6 @@
 """The slim package, the version, and the modules that have moved."""
 
+import os
 import subprocess
 import sys
 import tomllib
@@ -47,8 +48,9 @@ def test_the_slim_package_is_the_full_one_less_four_dependencies():
 
 def test_the_default_model_needs_neither_pytorch_nor_pyarrow_and_the_others_say_so(tmp_path):
     ended = subprocess.run(
-        [sys.executable, "-c", WITHOUT_THE_HEAVY, tmp_path],
+        [sys.executable, "-c", WITHOUT_THE_HEAVY, tmp_path / "shop"],
         cwd=ROOT / "docs" / "examples",
+        env=os.environ | {"RECPFN_CACHE": str(tmp_path / "cache")},  # cached titles would need no encoder
         capture_output=True,
         text=True,
     )

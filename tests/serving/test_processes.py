@@ -39,6 +39,18 @@ def test_workers_share_events_and_metrics_and_a_dead_one_is_replaced(serve, shop
     process, client = serve("--workers", 2)
     client.headers.update(ANEW)
     first, second = psutil.Process(process.pid).children()
+
+    def answers_without(asleep):
+        """Not yet while either is starting, and may hold the journal."""
+        asleep.suspend()
+        try:
+            return client.get("/ready", timeout=2).is_success
+        except httpx.TimeoutException:
+            return False
+        finally:
+            asleep.resume()
+
+    wait_until(lambda: answers_without(first) and answers_without(second))
     for asleep, step in ((first, lambda: send(client, "new", "i20")), (second, lambda: items(client, user_id="new"))):
         asleep.suspend()
         found = step()

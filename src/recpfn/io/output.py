@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import polars as pl
+from narwhals.typing import IntoDataFrame
 
 from recpfn.errors import DataError
 from recpfn.io.files import atomic_path
@@ -46,7 +47,7 @@ def with_titles(lists: pl.DataFrame, titles: Mapping[Any, str]) -> pl.DataFrame:
     return lists.with_columns(title=pl.Series([titles.get(item) for item in lists["item_id"]], dtype=pl.String))
 
 
-def write_lists(lists: Any, destination: str | os.PathLike[str], *, table: str | None = None) -> None:
+def write_lists(lists: IntoDataFrame, destination: str | os.PathLike[str], *, table: str | None = None) -> None:
     """Write lists where a site can read them. They replace the last run's all at once, or not at all.
 
     Args:
