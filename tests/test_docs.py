@@ -39,7 +39,7 @@ def test_the_notebook_runs_and_ends_in_a_page(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     cells, names = json.loads((DOCS / "examples" / "demo.ipynb").read_bytes())["cells"], {}
     for code in ("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"):
-        exec(code.replace("HOUSEHOLDS = 400", "HOUSEHOLDS = 5").replace("folds=4", "folds=2"), names)
+        exec(code.replace("HOUSEHOLDS = None", "HOUSEHOLDS = 5").replace("folds=4", "folds=2"), names)
     assert "recpfn" in names["report"]._repr_html_() and "<html" not in names["report"]._repr_html_()
 
 

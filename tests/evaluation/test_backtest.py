@@ -75,6 +75,11 @@ def test_each_question_and_slot_is_judged_under_its_rules():
     assert hits["pair", "evidence"] > 0.6 and hits["cart", "together"] > 0.6
 
 
+def test_a_rule_that_wins_leaves_no_other_to_be_called_the_best_rule():
+    verdict = evaluate(orders(), models=["repeat", Milk(), "viewed"], exclude_seen=False).verdict
+    assert verdict.startswith("buy again") and "best simple rule" not in verdict
+
+
 def test_the_verdict_names_the_users_own_model_and_where_it_loses():
     log = ring(users=600)
     answers = log.group_by(query_id="user_id").agg(pl.last("item_id"), rank=1)

@@ -33,7 +33,7 @@ def verdict_on(
             else f"{winner} cannot be told apart from {rival}. Its lead of {percent(gain)} may be chance: the true "
             f"one lies {span} ({figures})."
         ]
-    rule = next((name for name in others if name in baselines), None)
+    rule = next((name for name in [best, *others] if name in baselines), None)
     for name in others[1:]:
         if means[best] and (name not in baselines or name == rule):
             own = f"The best simple rule, {model_name(name)}," if name == rule else model_name(name)
