@@ -12,6 +12,7 @@ from samples import START, lists, ring
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from recpfn import RecPFN
+from recpfn._native.threads import fixed_rounding
 
 LATER = START + 40 * 86_400
 
@@ -24,6 +25,20 @@ def together(*tasks):
     gate = threading.Barrier(len(tasks))
     with ThreadPoolExecutor(len(tasks)) as pool:
         return list(pool.map(lambda task: (gate.wait(), task())[1], tasks))
+
+
+def test_any_thread_gets_linear_algebra_on_one_thread_and_gives_it_back():
+    def counts():
+        return {library["num_threads"] for library in threadpool_info() if "scipy_openblas" in library["prefix"]}
+
+    def inside():
+        with fixed_rounding:
+            return counts()
+
+    if not inside():
+        pytest.skip("NumPy has another BLAS")
+    with threadpool_limits(2):
+        assert (inside(), *together(inside), counts()) == ({1}, {1}, {2})
 
 
 def test_writers_take_turns_and_lose_nothing():

@@ -104,7 +104,11 @@ class _FixedRounding:
 
     def _set(self, counts: list[int]) -> None:
         for library, count in zip(self._libraries or (), counts, strict=True):
+            # From threadpoolctl 3.8, OpenBLAS heeds only the thread that last set it, until that is cleared.
+            clear = getattr(library, "clear_controlling_thread", lambda force: None)
+            clear(force=True)
             library.set_num_threads(count)
+            clear(force=True)
 
 
 fixed_rounding = _FixedRounding()
