@@ -11,6 +11,8 @@ from typing import Any
 
 
 def peak_mib() -> float:
+    if sys.platform == "linux":  # where getrusage would count the peak of the process that started this one
+        return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) / 2**10
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
 
 

@@ -12,20 +12,23 @@ from benchmarks.speed.shops import shop
 from benchmarks.tables import Row
 
 CSV_EVENTS, JSON_EVENTS = 10_000_000, 2_000_000
+SAMPLES = {"DuckDB, from all records": -1, "DuckDB, from a sample": 20_480}  # in which it looks for keys
 
 
 def exports(bench: Bench) -> Iterator[Row]:
     """Seconds and peak GiB to read a log: flat CSV beside the release, and nested JSON beside DuckDB alone."""
-    for kind, most, rival in (("csv", CSV_EVENTS, RELEASE), ("jsonl", JSON_EVENTS, "DuckDB")):
+    for kind, most in (("csv", CSV_EVENTS), ("jsonl", JSON_EVENTS)):
         for events in (most // 10, most):
             _write(events, path := bench.work / f"export.{kind}")
             ours = measure(ROOT / "src", "read", path)
-            theirs = (
-                measure(released_source(bench), "read", path) if kind == "csv" else bench.ours("duckdb_alone", path)
-            )
+            if kind == "csv":
+                rivals = {RELEASE: measure(released_source(bench), "read", path)}
+            else:
+                rivals = {name: bench.ours("duckdb_alone", path, sample) for name, sample in SAMPLES.items()}
             path.unlink()
-            row = {"file": kind, "events": f"{events:,}", "recpfn": ours, "beside": rival, "its own": theirs}
-            yield row | {"ratio of seconds": f"{ours[0] / theirs[0]:.2f}"}
+            for rival, theirs in rivals.items():
+                row = {"file": kind, "events": f"{events:,}", "recpfn": ours, "beside": rival, "its own": theirs}
+                yield row | {"ratio of seconds": f"{ours[0] / theirs[0]:.2f}"}
 
 
 def backtest(bench: Bench) -> Iterator[Row]:

@@ -108,11 +108,12 @@ def read(path: str) -> list[float]:
     return [seconds_of(read_events, path), peak_mib() / 1024]
 
 
-def duckdb_alone(path: str) -> list[float]:
-    """A row for each line of each order, with the types that it guesses from a sample."""
+def duckdb_alone(path: str, sample: str) -> list[float]:
+    """A row for each line of each order, in the structure that it finds in so many records, or with -1 in all."""
     import duckdb
 
-    query = "SELECT order_id, customer.*, created_at, unnest(lines, recursive := true) FROM read_json($path)"
+    query = f"""SELECT order_id, customer.*, created_at, unnest(lines, recursive := true)
+        FROM read_json($path, sample_size = {int(sample)})"""
     return [seconds_of(lambda: pl.DataFrame(duckdb.sql(query, params={"path": path}))), peak_mib() / 1024]
 
 

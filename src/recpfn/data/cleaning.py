@@ -151,7 +151,8 @@ class Cleaner:
 
     def _labels(self, name: str) -> pl.Series:
         """Like ids, but a rounded one does no harm."""
-        text = as_text(self.raw[name]).str.replace(r"^(-?\d+)\.0$", "${1}")
+        if (text := as_text(self.raw[name])).str.ends_with(".0").any():
+            text = text.str.replace(r"^(-?\d+)\.0$", "${1}")
         return self._without_missing(text)
 
     def _without_missing(self, values: pl.Series) -> pl.Series:

@@ -33,7 +33,9 @@ def id_text(ids: pl.Series, source: str) -> pl.Series:
                 f"{source}: the column {ids.name!r} holds floats such as {rounded[0]!r}, too large to be exact. "
                 "Load the ids as text or integers."
             )
-    text = ids.cast(pl.String).str.strip_chars().str.replace(r"^(-?(?:0|[1-9]\d*))\.0$", "${1}")
+    text = ids.cast(pl.String).str.strip_chars()
+    if text.str.ends_with(".0").any():  # which is ten times as quick as the replacing
+        text = text.str.replace(r"^(-?(?:0|[1-9]\d*))\.0$", "${1}")
     mangled = text.filter(text.str.contains(r"^\d[.,]\d+E\+\d\d$"))
     if len(mangled):
         raise DataError(

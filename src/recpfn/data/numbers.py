@@ -16,6 +16,8 @@ def parse_numbers(values: pl.Series, source: str) -> pl.Series:
     if values.dtype.is_nested() or values.dtype in (pl.Object, pl.Binary):
         raise DataError(f"{where} holds {values.dtype} values, not numbers.")
     written = values.cast(pl.String)
+    if (quickly := written.cast(pl.Float64, strict=False)).is_finite().sum() == written.count():
+        return quickly
     text = (
         written.str.replace_all(r"[\s'$€£]", "")
         .str.replace("−", "-")

@@ -86,7 +86,8 @@ def _in_one_plain_form(text: pl.Series, where: str, counters: bool) -> pl.Series
         return _from_numbers(numbers.cast(float), where, counters) if numbers.count() == text.count() else None
     if not (form := ISO.fullmatch(first[0]) if len(first) else None):
         return None
-    layout = f"%Y-%m-%d{form[1]}%H:%M:%S%.f{form[2] or ''}"
+    fraction = "%.f" * text.str.contains(".", literal=True).any()  # which takes ten times as long
+    layout = f"%Y-%m-%d{form[1]}%H:%M:%S{fraction}{form[2] or ''}"
     times = text.str.to_datetime(layout, time_unit="us", strict=False, cache=False)
     return times.dt.epoch("us") / 1e6 if times.count() == text.count() and (times.dt.year() > 999).all() else None
 
