@@ -1,5 +1,5 @@
--- For wrk. Its argument is a file with a user on each line.
-local users, headers = {}, {["Content-Type"] = "application/json"}
+-- For wrk. Its argument is a file with a user on each line, who ask in turn.
+local turn, users, headers = 0, {}, {["Content-Type"] = "application/json"}
 
 function init(args)
   for line in io.lines(args[1]) do
@@ -8,5 +8,6 @@ function init(args)
 end
 
 function request()
-  return wrk.format("POST", "/recommend", headers, string.format('{"user_id": "%s"}', users[math.random(#users)]))
+  turn = turn % #users + 1
+  return wrk.format("POST", "/recommend", headers, string.format('{"user_id": "%s"}', users[turn]))
 end

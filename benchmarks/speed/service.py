@@ -64,14 +64,17 @@ def fresh_beauty(bench: Bench) -> Path:
 
 
 def service(bench: Bench) -> Iterator[Row]:
-    """On Beauty, for random users, with no cache of answers."""
-    folder, users = fresh_beauty(bench), bench.work / "users.txt"
-    users.write_text("\n".join(map(str, RecPFN.load(folder).users)))
+    """On Beauty. Its users ask in turn, so that every answer is computed; or a thousand of them, again and again."""
+    folder, users, few = fresh_beauty(bench), bench.work / "users.txt", bench.work / "few.txt"
+    listed = [str(user) for user in RecPFN.load(folder).users.shuffle(seed=0)]
+    users.write_text("\n".join(listed))
+    few.write_text("\n".join(listed[:1000]))
     for workers in (1, 2):
         with running(folder, *["--workers", workers] * (workers > 1)) as replica:
-            questions = "-s", str(SCRIPT), replica.address, "--", str(users)
-            _wrk(5, *questions)
-            for route, arguments in (("/ping", [f"{replica.address}/ping"]), ("/recommend", questions)):
+            questions, repeated = (("-s", str(SCRIPT), replica.address, "--", str(own)) for own in (users, few))
+            _wrk(10, *questions)
+            routes = {"/ping": [f"{replica.address}/ping"], "/recommend": questions, "/recommend, repeated": repeated}
+            for route, arguments in routes.items():
                 yield {"workers": workers, "route": route} | _wrk(SECONDS, *arguments) | {"MiB": replica.mib()}
             if workers == 1:
                 with _refreshing(replica.address):

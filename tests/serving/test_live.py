@@ -7,14 +7,30 @@ from pathlib import Path
 
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 from samples import START, catalogue, log_of, ring
 from served import client_of, items, send
 
 from benchmarks.servers import wait_until
 from recpfn import DataError, RecPFN, read_events
-from recpfn.serving import journal, refreshing
+from recpfn.serving import batching, journal, refreshing
 
 LATER = START + 90 * 86_400
+
+
+def test_an_answer_is_given_again_only_until_its_user_or_the_catalogue_changes(client, monkeypatch):
+    computed, recommend = [], batching.recommend
+    monkeypatch.setattr(batching, "recommend", lambda *arguments: computed.append(1) or recommend(*arguments))
+    question = {"user_id": "new", "k": 1, "where": {"shelf": {"!=": "gone"}}}
+    send(client, "new", "i20")
+    assert items(client, **question) == items(client, **question) == ["i21"] and len(computed) == 1
+    send(client, "new", "i30", key="2")
+    assert items(client, **question) == ["i31"]
+    client.post("/items", json={"items": [{"item_id": "i31", "columns": {"shelf": "gone"}}]})
+    assert items(client, **question) != ["i31"]
+    for _ in range(2):
+        items(client, **question, at="now")
+    assert len(computed) == 5
 
 
 def test_a_save_that_lacks_what_the_service_saved_is_refused(client, shop, command):
@@ -108,9 +124,9 @@ def test_the_timed_refresh_reads_a_log_anew_that_has_grown(tmp_path):
     log = ring().sort("timestamp")
     RecPFN().fit(log[:300]).save(tmp_path)
     with client_of(tmp_path, refresh_seconds=0.1) as client:
-        client.post("/events", json={"events": [row | {"id": n} for n, row in enumerate(log[300:1200].to_dicts())]})
+        client.post("/events", json={"events": [row | {"id": n} for n, row in enumerate(log[300:].to_dicts())]})
         wait_until(lambda: not client.get("/health").json()["pending"])
-    assert RecPFN.load(tmp_path).recommend().equals(RecPFN().fit(log[:1200]).recommend())
+    assert_frame_equal(RecPFN.load(tmp_path).recommend(), RecPFN().fit(log).recommend(), check_exact=True)
 
 
 def test_stock_counts_at_once_and_a_new_item_after_a_refresh_that_it_starts(tmp_path, monkeypatch):

@@ -5,6 +5,7 @@ from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+from recpfn.serving.answer_cache import key_of
 from recpfn.serving.answers import Asked, recommend
 from recpfn.serving.live import LiveFolder
 from recpfn.serving.messages import Question, Subject
@@ -25,6 +26,14 @@ class Batcher:
         return Asked(subject, None if subject.user_id is None else self.live.person(subject.user_id))
 
     async def answer(self, q: Question) -> dict[str, Any]:
+        key, person, cache = key_of(q), self.asked(q).person, self.live.answers
+        if key is None:
+            return await self._in_a_batch(q)
+        if (found := cache.get(key, person)) is None:
+            cache.put(key, person, found := await self._in_a_batch(q))
+        return found
+
+    async def _in_a_batch(self, q: Question) -> dict[str, Any]:
         is_own = q.rules or q.context or q.after is not None
         shared = q.k, str(q.exclude_seen), q.only_seen, q.at, q.horizon, str(q.target), q.relation
         kind = object() if is_own else (q.user_id is None, q.item_id is None, *shared)

@@ -13,6 +13,7 @@ import polars as pl
 from recpfn.data.changes import Person
 from recpfn.errors import DataError
 from recpfn.persistence.storage import MANIFEST
+from recpfn.serving.answer_cache import AnswerCache
 from recpfn.serving.answers import warm_up
 from recpfn.serving.fold import check_belonging
 from recpfn.serving.journal import Change, Entry, Journal, News, Posted
@@ -36,7 +37,17 @@ class LiveFolder:
         self.journal, self._writer = Journal(self.folder, options.store), ThreadPoolExecutor(1)
         self._following, self._loading = asyncio.Lock(), asyncio.Lock()
         self.dropped = 0
-        self.snapshot, self.pending = self._on_top(snapshot, self.journal.after(snapshot.position_in(self.name)))
+        self._snapshot, self.pending = self._on_top(snapshot, self.journal.after(snapshot.position_in(self.name)))
+        self.answers = AnswerCache()
+
+    @property
+    def snapshot(self) -> Snapshot:
+        return self._snapshot
+
+    @snapshot.setter
+    def snapshot(self, snapshot: Snapshot) -> None:
+        if snapshot is not self._snapshot:
+            self._snapshot, self.answers = snapshot, AnswerCache()
 
     @property
     def name(self) -> str:

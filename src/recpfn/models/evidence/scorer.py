@@ -134,7 +134,7 @@ class EvidenceScorer(Indexed):
             return rows, found.sum(1), items[found], chances[found]
 
         with fixed_rounding:
-            parts = each_in_parallel(weigh, jobs)
+            parts = each_in_parallel(weigh, jobs) if len(histories) > QUERIES else [weigh(job) for job in jobs]
         if len(parts) == 1:
             return Scored.of(*parts[0][1:])
         rows, lengths, items, scores = map(np.concatenate, zip(*parts, strict=True))
