@@ -1,9 +1,11 @@
 import io
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 from xml.etree import ElementTree
 
+import numba
 import polars as pl
 import pytest
 from samples import HOSTILE_TITLE, catalogue, lists, log_of, ring
@@ -107,7 +109,10 @@ def test_the_demo_shows_three_households(command):
     assert status == 0 and out.count("Household") == 3 and "(bought)" in out
 
 
-def test_explain_draws_a_map_in_which_titles_stay_text(command, tmp_path):
+def test_explain_draws_a_map_in_which_titles_stay_text(command, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch, warnings.catch_warnings(action="ignore"):
+        patch.setattr(numba.config, "DISABLE_JIT", True)  # compiling UMAP takes two minutes, and the map is small
+        import umap  # noqa: F401
     ring().write_csv("events.csv")
     catalogue().with_columns(title=pl.lit(HOSTILE_TITLE[::-1])).write_csv("items.csv")
     arguments = "explain", "events.csv", "--items", "items.csv", "--after", "i1", "--plot"

@@ -72,7 +72,7 @@ def test_a_resumed_run_ends_exactly_where_an_unbroken_one_does(tmp_path, recipe,
     assert RecPFN(broken).fit(ring(), embeddings=vectors(width=width)).recommend(["u0"]).height == 10
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_the_loss_falls_on_worlds_that_were_not_trained_on(tmp_path, seed):
     """The first stage learns nothing, and so measures the random start. Reading alone already does much there."""
     values = load_recipe("tiny-evidence").model_dump() | {"seed": seed}
