@@ -1,6 +1,7 @@
 """What every model promises."""
 
 import copy
+import gc
 
 import polars as pl
 import pytest
@@ -129,3 +130,26 @@ def test_removed_users_leave_no_trace(fitted, tmp_path):
     for path in filter(lambda path: path.is_file(), tmp_path.rglob("*")):
         content = pl.read_parquet(path).write_json().encode() if path.suffix == ".parquet" else path.read_bytes()
         assert b"private-" not in content
+
+
+def test_replaced_tables_are_freed_without_a_collection(fitted, tmp_path):
+    """A service loads new tables every few minutes, and full collections are far rarer."""
+    fitted.save(tmp_path)
+    gc.collect()
+    gc.set_debug(gc.DEBUG_SAVEALL)
+    try:
+        own = RecPFN.load(tmp_path)
+        for _ in range(2):
+            own.recommend(USERS, where={"in_stock": True}, diversity=0.5)
+            own.recommend_to_items(["i3"], relation="similar")
+            own.trending()
+            if own.model == "evidence":
+                own.recommend_users(["i3"])
+            own.update(EVENTS.tail(2).with_columns(user_id=pl.lit("new")))
+        del own
+        gc.collect()
+        in_cycles = {type(left) for left in gc.garbage if str(type(left).__module__).startswith("recpfn")}
+    finally:
+        gc.set_debug(0)
+        gc.garbage.clear()
+    assert not in_cycles

@@ -1,5 +1,6 @@
 """What changes while the service runs, and what may write its folder."""
 
+import gc
 import shutil
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +14,7 @@ from served import client_of, items, send
 
 from benchmarks.servers import wait_until
 from recpfn import DataError, RecPFN, read_events
+from recpfn.data.dataset import Dataset
 from recpfn.serving import batching, journal, refreshing
 
 LATER = START + 90 * 86_400
@@ -232,3 +234,26 @@ def test_a_journal_of_format_2_is_taken_in(shop):
     with client_of(shop) as client:
         assert len(offered := items(client, user_id="account", k=40)) == 38 and not {"i20", "i21"} & set(offered)
     assert (saved := RecPFN.load(shop)).history("account") == ["i20"] and "u1" not in saved.users
+
+
+def test_a_refresh_frees_the_old_tables_without_a_collection(client, shop):
+    def held():
+        return sum(isinstance(own, Dataset) for own in gc.get_objects())
+
+    def use(number):
+        send(client, "new", "i20", key=str(number))
+        client.post("/items", json={"items": [{"item_id": "i31", "columns": {"shelf": str(number)}}]})
+        items(client, user_id="new", where={"in_stock": True})
+        assert client.post("/recommend", json={"user_id": "u1", "where": {"nothing": 1}}).is_client_error
+        assert client.post("/refresh").is_success
+
+    use(0)
+    gc.collect()
+    gc.disable()
+    try:
+        before = held()
+        for number in range(1, 4):
+            use(number)
+        assert held() <= before + 1
+    finally:
+        gc.enable()

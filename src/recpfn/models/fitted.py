@@ -1,12 +1,13 @@
 """A model with its indexed log, and the ways from one such state to the next."""
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
 import polars as pl
 
-from recpfn._native.threads import Memo
+from recpfn._native.threads import Memo, Recent
 from recpfn.data.dataset import Dataset
 from recpfn.data.options import EventOptions, TableOptions
 from recpfn.data.retention import retained
@@ -16,6 +17,7 @@ from recpfn.errors import DataError
 from recpfn.models.baselines.scorers import Bestsellers
 from recpfn.models.model import Model, ModelSettings
 from recpfn.models.scorer import Arrays, Indexed, Learned, Scorer
+from recpfn.ranking.diversity import Vectors
 from recpfn.ranking.top import Ranker
 from recpfn.tables.pairs import REACH
 
@@ -45,6 +47,7 @@ class Fitted:
     origin: Origin
     scorer: Scorer
     said: Memo = field(default_factory=Memo, repr=False)  # what has been warned of
+    trends: Recent = field(default_factory=Recent, repr=False)  # rankers, by target and segment
     _rankers: Memo = field(default_factory=Memo, repr=False)
 
     @classmethod
@@ -88,10 +91,10 @@ class Fitted:
 
         return replace(self._rankers.made(name, make), data=self.data)
 
-    def vectors_of(self, items: np.ndarray) -> np.ndarray | None:
-        if isinstance(self.scorer, Indexed):
-            return self.scorer.vectors_of(items)
-        return None if self.data.vectors is None else self.data.vectors[items]
+    @property
+    def vectors_of(self) -> Vectors:
+        """Not a method: our rankers keep it, and a cycle would hold replaced tables until a full collection."""
+        return self.scorer.vectors_of if isinstance(self.scorer, Indexed) else partial(_vectors_in, self.data)
 
     def updated(self, data: Dataset) -> Self:
         """`data` extends ours. What the scorer has concluded about the log stays."""
@@ -123,6 +126,10 @@ class Fitted:
 def shown_to(scorer: Scorer, log: Sequences) -> Sequences:
     """A model that cannot weigh a dislike does the nearest thing, and leaves it out."""
     return log if scorer.reads_everything or log.disliked is None else log.keep(~log.disliked)
+
+
+def _vectors_in(data: Dataset, items: np.ndarray) -> np.ndarray | None:
+    return None if data.vectors is None else data.vectors[items]
 
 
 def _with_users(data: Dataset) -> Dataset:

@@ -53,7 +53,7 @@ def trending(fitted: Fitted, options: ListOptions, among: Where | None) -> Ranke
         demand = fitted.ranker(target).popularity if is_held else demand_among(data, users, target)
         return trend_ranker(demand, fitted.vectors_of), users
 
-    ranker = data.derived.made(("trend", target, id(users)), make)[0]
+    ranker = fitted.trends.made((target, id(users)), make)[0]
     ranked = ranker.rank(replace(options, target=None).request(data, NOBODY, reads_everything=True))
     kept = (ranker.popularity[ranked.items] > 0) | (ranked.sources == PINNED)
     return Ranked(*(column[kept] for column in ranked))._replace(ranks=1 + np.arange(kept.sum()))
