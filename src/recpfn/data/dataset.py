@@ -106,11 +106,9 @@ class Dataset:
 
     @property
     def as_settled(self) -> Self:
-        """Without what has come since: tables are built on this, and then patched. To cache itself would be a cycle."""
-        return self if self.recent is None and not self.items.added else self._without_recent
-
-    @cached_property
-    def _without_recent(self) -> Self:
+        """Without what has come since: tables are built on this, and then patched."""
+        if self.recent is None and not self.items.added:
+            return self
         return replace(self, users=self.users.settled, items=self.items.settled, recent=None, recent_details=None)
 
     @property
