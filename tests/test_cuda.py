@@ -15,6 +15,8 @@ COPYING = {
     "stages": [{"tied": True, "selected": True, "worlds": 2, "examples": 8, "distractors": 5}],
 }
 
+ON_DEVICE = {"extends": "tiny", "defaults": {"on_device": True}, "stages": [{}, {"worlds": 3, "optimiser": "muon"}]}
+
 
 def test_the_transformer_gives_the_cpus_lists(tmp_path):
     on_gpu = RecPFN("transformer", device="cuda").fit(ring(), embeddings=vectors())
@@ -23,7 +25,9 @@ def test_the_transformer_gives_the_cpus_lists(tmp_path):
     assert_frame_equal(on_gpu.recommend(k=3), RecPFN.load(tmp_path, device="cpu").recommend(k=3), abs_tol=1e-4)
 
 
-@pytest.mark.parametrize("values", [{"extends": "tiny"}, {"extends": "tiny-evidence"}, COPYING], ids=range(3))
+@pytest.mark.parametrize(
+    "values", [{"extends": "tiny"}, {"extends": "tiny-evidence"}, COPYING, ON_DEVICE], ids=range(4)
+)
 def test_a_run_resumes_on_the_gpu_and_its_checkpoint_answers_on_the_cpu(tmp_path, values):
     def stop(record):
         raise KeyboardInterrupt

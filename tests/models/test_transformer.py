@@ -8,7 +8,8 @@ from torch.testing import assert_close
 from recpfn.models.transformer.attention import TypeA, TypeB
 from recpfn.models.transformer.config import TransformerConfig
 from recpfn.models.transformer.network import Transformer
-from recpfn.pretrain.tied import tied_copying_circuit, untie
+from recpfn.pretrain.circuit import tied_copying_circuit
+from recpfn.pretrain.tied import untie
 from recpfn.pretrain.transformer_task import sampled_softmax_loss
 
 QUERIES = torch.tensor([[1, 2, 3, 4], [5, 6, -1, -1]])

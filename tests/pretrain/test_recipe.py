@@ -6,9 +6,9 @@ import torch
 
 from recpfn import DataError
 from recpfn.persistence.checkpoint import SHIPPED
+from recpfn.pretrain.circuit import tied_copying_circuit
 from recpfn.pretrain.recipe import RECIPES, Recipe, load_recipe
 from recpfn.pretrain.stage import learning_rate
-from recpfn.pretrain.tied import tied_copying_circuit
 
 
 @pytest.mark.parametrize("name", ["evidence", "evidence-1", "transformer", "transformer-learned"])

@@ -29,6 +29,15 @@ SMALL_SHOPS = {
     ],
 }
 
+ON_DEVICE = {
+    "extends": "tiny",
+    "defaults": {"on_device": True},
+    "stages": [
+        {"save_every": 2},
+        {"worlds": 3, "selected": True, "any_position": True, "scramble": True, "optimiser": "muon", "distractors": 3},
+    ],
+}
+
 
 def log(folder):
     return [json.loads(line) for line in (folder / "log.jsonl").read_text().splitlines()]
@@ -56,8 +65,9 @@ def copying_recipe():
         (copying_recipe(), [(1, 1), (1, 2), (2, 1)]),
         (load_recipe("tiny-evidence"), [(1, 2)]),
         (recipe_from(SMALL_SHOPS, "a test"), [(1, 1)]),
+        (recipe_from(ON_DEVICE, "a test"), [(1, 1), (1, 2), (2, 1)]),
     ],
-    ids=["transformer", "copying", "evidence", "shops"],
+    ids=["transformer", "copying", "evidence", "shops", "on the device"],
 )
 def test_a_resumed_run_ends_exactly_where_an_unbroken_one_does(tmp_path, recipe, stops):
     whole, broken = tmp_path / "whole", tmp_path / "broken"

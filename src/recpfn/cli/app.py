@@ -14,7 +14,7 @@ from recpfn.errors import DataError, DataWarning
 
 COMMANDS = (
     *("demo", "inspect", "recommend", "trending", "audience", "place", "explain", "fit", "update", "evaluate", "serve"),
-    *("experiment", "pretrain", "simulate", "bank"),
+    *("experiment", "pretrain", "simulate", "bank", "kit"),
 )
 
 app = typer.Typer(

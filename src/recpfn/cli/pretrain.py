@@ -1,3 +1,6 @@
+"""`recpfn pretrain`"""
+
+import math
 from pathlib import Path
 from typing import Annotated
 
@@ -14,6 +17,7 @@ def command(
     recipe: RecipeName,
     output: Annotated[Path | None, flag("-o", "--output", text="The run's folder; runs/RECIPE by default.")] = None,
     device: Annotated[str, flag(text="auto (the default), cpu, cuda ...")] = "auto",
+    minutes: Annotated[float, flag(text="Save and stop after this long, at the end of an epoch.")] = math.inf,
 ) -> None:
     """Pretrain a network on synthetic logs. The same command resumes it.
 
@@ -28,4 +32,6 @@ def command(
     def report(record: dict[str, float]) -> None:
         note("  ".join(f"{name} {value:.4g}" for name, value in record.items()))
 
-    pretrain(load_recipe(recipe), output or Path("runs") / Path(recipe).stem, device=device, on_epoch=report)
+    folder = output or Path("runs") / Path(recipe).stem
+    if not pretrain(load_recipe(recipe), folder, device=device, on_epoch=report, minutes=minutes):
+        note(f"The run is saved in {folder}. The same command continues it.")

@@ -7,7 +7,6 @@ from typing import Self
 
 import numpy as np
 
-from recpfn.data.lexical import encode_lexically
 from recpfn.data.neural_encoder import MINILM, cached_revision, encode_neurally
 from recpfn.settings import Settings
 
@@ -44,6 +43,8 @@ class Encoder(Settings):
     def encode(self, texts: Sequence[str], device: str = "cpu", *, exact: bool = False) -> np.ndarray:
         """A row for each text. Unless `exact`, it may have been computed in bfloat16."""
         if self.name == LEXICAL:
+            from recpfn.data.lexical import encode_lexically
+
             return encode_lexically(texts)
         return encode_neurally([self.prefix + text for text in texts], self.name, self.pinned().revision, device, exact)
 

@@ -15,7 +15,6 @@ from safetensors.numpy import load_file, save
 from recpfn.errors import DataError, needing_full_package
 from recpfn.io.files import atomic_path, read_manifest
 from recpfn.models.evidence.config import EvidenceConfig
-from recpfn.models.evidence.network import weight_shapes
 from recpfn.models.transformer.config import TransformerConfig
 
 if TYPE_CHECKING:
@@ -45,6 +44,8 @@ class Checkpoint:
         except (OSError, SafetensorError) as error:
             raise DataError(f"{folder / 'model.safetensors'} is missing or damaged: {error}") from error
         if isinstance(config, EvidenceConfig):
+            from recpfn.models.evidence.network import weight_shapes
+
             weights = {name: value.astype(np.float32) for name, value in weights.items()}
             if (
                 differing := {name: value.shape for name, value in weights.items()}.items()
@@ -76,10 +77,14 @@ class Checkpoint:
 
 
 def build_network(config: EvidenceConfig | TransformerConfig) -> Network:
-    from recpfn.models.evidence.parameters import EvidenceNetwork
+    """Return a network of this shape in PyTorch, with random weights."""
+    if isinstance(config, EvidenceConfig):
+        from recpfn.models.evidence.parameters import EvidenceNetwork
+
+        return EvidenceNetwork(config)
     from recpfn.models.transformer.network import Transformer
 
-    return EvidenceNetwork(config) if isinstance(config, EvidenceConfig) else Transformer(config)
+    return Transformer(config)
 
 
 def save_checkpoint(network: Network, folder: Path, pretraining: dict[str, Any]) -> None:

@@ -1,44 +1,54 @@
-"""Muon for matrices, and AdamW for the rest.
+"""The Muon optimiser for matrices, with AdamW for all other weights.
 
-Copying needs weights near an orthogonal matrix, and Muon's updates move every direction alike, so it learns that in
-far fewer steps. PyTorch's own works in bfloat16, which most CPUs only emulate, and takes matrices alone.
+Copying needs weights near an orthogonal matrix. Muon's updates move every direction alike, so it learns that in far
+fewer steps. PyTorch's own Muon always works in bfloat16, which most CPUs only emulate, and takes matrices alone.
 """
 
+import math
 from typing import Any
 
 import torch
 from torch import Tensor
 
-MOMENTUM, ITERATIONS = 0.95, 5
+MOMENTUM = 0.95
+ITERATIONS = 5
 QUINTIC = 3.4445, -4.775, 2.0315  # the published coefficients, which raise small singular values fastest
+ADAMW_UPDATE_SIZE = 0.2  # the usual root mean square of AdamW's updates
 
 
 class Muon(torch.optim.AdamW):
-    """An update is scaled to AdamW's usual size, so that one learning rate serves both."""
+    """Scales each update to AdamW's usual size, so that one learning rate serves both."""
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> None:  # type: ignore[override]
         group = self.param_groups[0]
         for weight in group["params"]:
-            if weight.ndim == 2 and weight.grad is not None:
-                momentum = self.state[weight].setdefault("momentum", torch.zeros_like(weight))
-                momentum.lerp_(weight.grad, 1 - MOMENTUM)
-                update = orthogonalised(weight.grad.lerp(momentum, MOMENTUM))
-                weight.mul_(1 - group["lr"] * group["weight_decay"])
-                weight.sub_(update, alpha=group["lr"] * 0.2 * max(weight.shape) ** 0.5)
-                weight.grad = None
+            if weight.ndim != 2 or weight.grad is None:
+                continue
+            if "momentum" not in self.state[weight]:
+                self.state[weight]["momentum"] = torch.zeros_like(weight)
+            momentum = self.state[weight]["momentum"]
+            momentum.lerp_(weight.grad, 1 - MOMENTUM)
+            direction = orthogonalised(weight.grad.lerp(momentum, MOMENTUM))
+            weight.mul_(1 - group["lr"] * group["weight_decay"])
+            weight.sub_(group["lr"] * ADAMW_UPDATE_SIZE * math.sqrt(max(weight.shape)) * direction)
+            weight.grad = None  # so that AdamW passes over it
         super().step()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        torch.optim.Optimizer.__setstate__(self, state)  # AdamW's expects a step count for each weight
+        torch.optim.Optimizer.__setstate__(self, state)  # AdamW's own expects a step count for each weight
 
 
 def orthogonalised(matrix: Tensor) -> Tensor:
-    """With all singular values near 1, by Newton-Schulz iteration."""
+    """Move all singular values of the matrix near 1, by Newton-Schulz iteration."""
     if matrix.shape[0] > matrix.shape[1]:
         return orthogonalised(matrix.T).T
-    (a, b, c), x = QUINTIC, matrix / (matrix.norm() + 1e-12)
+    linear, cubic, quintic = QUINTIC
+    result = matrix / (matrix.norm() + 1e-12)
+    if matrix.is_cuda:
+        result = result.bfloat16()
     for _ in range(ITERATIONS):
-        gram = x @ x.T
-        x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
-    return x
+        gram = result @ result.T
+        polynomial = torch.addmm(gram, gram, gram, beta=cubic, alpha=quintic)
+        result = torch.addmm(result, polynomial, result, beta=linear)
+    return result.to(matrix.dtype)

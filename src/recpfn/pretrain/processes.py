@@ -1,4 +1,4 @@
-"""Sharing a run between the processes that torchrun starts. Without torchrun there is one."""
+"""Sharing a run between the processes that torchrun starts. Without torchrun there is one process."""
 
 import os
 from collections.abc import Iterator
@@ -14,28 +14,41 @@ from recpfn._native.devices import choose_device
 
 @dataclass(frozen=True)
 class Processes:
+    """This process's place among those of the run."""
+
     rank: int
     count: int
     device: torch.device
 
     def total(self, values: Tensor) -> Tensor:
+        """Sum the values over all processes, in place."""
         if self.count > 1:
             dist.all_reduce(values)
         return values
 
+    def any_says(self, answer: bool) -> bool:
+        """Return whether any process has this answer, so that all of them act alike."""
+        return bool(self.total(torch.tensor(int(answer), device=self.device)))
+
+    def wait_for_all(self) -> None:
+        if self.count > 1:
+            dist.barrier()
+
     def average_gradients(self, network: nn.Module) -> None:
         if self.count == 1:
             return
-        parameters = list(network.parameters())
-        flat = torch.cat([(torch.zeros_like(p) if p.grad is None else p.grad).flatten() for p in parameters])
-        parts = (self.total(flat) / self.count).split([p.numel() for p in parameters])
-        for parameter, part in zip(parameters, parts, strict=True):
-            parameter.grad = part.view_as(parameter)
+        weights = list(network.parameters())
+        gradients = [torch.zeros_like(weight) if weight.grad is None else weight.grad for weight in weights]
+        mean = self.total(torch.cat([gradient.flatten() for gradient in gradients])) / self.count
+        for weight, gradient in zip(weights, mean.split([weight.numel() for weight in weights]), strict=True):
+            weight.grad = gradient.view_as(weight)
 
 
 @contextmanager
 def join_processes(device_name: str) -> Iterator[Processes]:
-    device, count = choose_device(device_name), int(os.environ.get("WORLD_SIZE", "1"))
+    """Join the other processes of a torchrun launch, if there are any. On CUDA, each takes a GPU of its own."""
+    device = choose_device(device_name)
+    count = int(os.environ.get("WORLD_SIZE", "1"))
     if count == 1:
         yield Processes(0, 1, device)
         return

@@ -11,45 +11,53 @@ from recpfn.data.encoder import encode
 from recpfn.errors import DataError
 from recpfn.models.evidence.config import EvidenceConfig
 from recpfn.models.transformer.config import TransformerConfig
-from recpfn.prior.mixture import Mixture
+from recpfn.prior.mixture import LARGEST_DENSE, PAPER_PRIORS, Mixture
 from recpfn.settings import Settings
 
 RECIPES = Path(__file__).parent / "recipes"
 
 
 class BankSettings(Settings):
-    titles: NonNegativeInt = 0  # how many to encode; with 0 all vectors are random
-    random_share: Annotated[float, Field(ge=0, le=1)] = 0.5
-    one_topic: bool = False
+    """Where the vectors of a transformer's synthetic items come from."""
+
+    titles: NonNegativeInt = 0  # how many to compose and encode; with 0 all vectors are random
+    random_share: Annotated[float, Field(ge=0, le=1)] = 0.5  # of the catalogues, which get random vectors
+    one_topic: bool = False  # draw each catalogue from one topic
 
 
 class Stage(Settings):
+    """A part of a run with one prior and one schedule."""
+
     prior: Mixture
-    worlds: NonNegativeInt = 0  # a pool that is made once and kept on disk; with 0 every batch has a new world
+    worlds: NonNegativeInt = 0  # in a pool that is made once and kept on disk; with 0 every batch has a new world
     examples: PositiveInt = 512  # kept for each world of a pool
 
     epochs: PositiveInt
-    steps: PositiveInt  # batches an epoch, in each process
+    steps: PositiveInt  # batches in an epoch, in each process
     validation_steps: PositiveInt
-    accumulate: PositiveInt = 1  # batches to one update of the weights
+    accumulate: PositiveInt = 1  # batches in one update of the weights
     learning_rate: PositiveFloat
     warmup_epochs: NonNegativeFloat = 0
     weight_decay: NonNegativeFloat = 0.01
-    clip: PositiveFloat = 5
+    clip: PositiveFloat = 5  # the largest norm of a gradient
     patience: PositiveInt | None = None  # epochs with no better validation score before the stage ends on its best
     advance_at: Annotated[float, Field(gt=0, le=1)] | None = None  # the validation MRR@10 at which the stage ends
     decay: bool = True  # whether the learning rate falls to zero over the epochs
     optimiser: Literal["adamw", "muon"] = "adamw"
     queries: PositiveInt = 16  # from each world of a batch
+    save_every: PositiveInt = 1  # epochs; the run is also saved at the end of a stage and of a slice
 
-    # For the transformer alone.
+    # The other keys are for the transformer alone.
     worlds_a_batch: PositiveInt = 1  # whose items are all negatives to each other
     supports: PositiveInt = 128
-    selected: bool = False  # each query gets its own supports from the selector, and its last position is scored
+    selected: bool = False  # each query gets its own supports from the selector, and only its last position is scored
+    any_position: bool = False  # a query may end anywhere in a held-out user's history, and not only at its end
     scramble: bool = False  # permute and flip the axes of each batch, so that a pool's vectors cannot be memorised
     negatives: PositiveInt = 512  # catalogue items sampled for the softmax
     distractors: NonNegativeInt = 0  # random vectors added to them, which stand for a larger catalogue
     tied: bool = False  # see tied.py
+    on_device: bool = False  # make the batches with tensor operations on the training device
+    compile: bool = False  # with on_device on a GPU, fuse the network's kernels first, which takes about a minute
 
     @model_validator(mode="after")
     def _check_accumulation(self) -> Self:
@@ -59,67 +67,97 @@ class Stage(Settings):
 
 
 class Recipe(Settings):
+    """A network, how it starts, and the stages that train it."""
+
     seed: NonNegativeInt = 0
     network: Annotated[EvidenceConfig | TransformerConfig, Field(discriminator="kind")]
     start: Literal["random", "copying"] = "random"
-    weights: str | None = None  # a checkpoint folder of the same network, to start from in place of random weights
+    # A checkpoint, by its folder or shipped name, to start from. A narrower transformer is grown; see growing.py.
+    weights: str | None = None
     bank: BankSettings = BankSettings()
     stages: Annotated[list[Stage], Field(min_length=1)]
 
     @model_validator(mode="after")
+    def _check_stages(self) -> Self:
+        for stage in self.stages:
+            if isinstance(self.network, EvidenceConfig):
+                if stage.worlds_a_batch > 1 or stage.on_device:
+                    raise ValueError("worlds_a_batch and on_device are for the transformer")
+            elif stage.on_device and not stage.worlds and not _can_be_sampled_on_device(stage, self.network):
+                raise ValueError(
+                    "on_device needs a pool of worlds, unless the priors are graph and latent, items is one size of at "
+                    f"most {LARGEST_DENSE}, and selected, any_position, whiten, reduce and fingerprint are off"
+                )
+        return self
+
+    @model_validator(mode="after")
     def _check_circuit(self) -> Self:
-        tied, network = [stage.tied for stage in self.stages], self.network
-        if isinstance(network, EvidenceConfig) and any(stage.worlds_a_batch > 1 for stage in self.stages):
-            raise ValueError("worlds_a_batch is for the transformer")
+        are_tied = [stage.tied for stage in self.stages]
         if self.weights is not None and self.start == "copying":
             raise ValueError("give either weights or a copying start")
-        if self.start == "copying" or any(tied):
-            shaped = isinstance(network, TransformerConfig) and network.spare_width * network.heads == network.width
-            if not (shaped and isinstance(network, TransformerConfig) and network.heads >= 4 and network.start_token):
-                raise ValueError("a copying start needs a start token, 4 heads or more, and a spare width of one head")
-            if network.layers == "B":
-                raise ValueError("a copying start needs a first block of type A")
-            if self.start != "copying" or tied != sorted(tied, reverse=True):
-                raise ValueError('tied stages come first, and need start = "copying"')
+        starts_tied = self.start == "copying" or self.weights is not None
+        if any(are_tied) and (not starts_tied or are_tied != sorted(are_tied, reverse=True)):
+            raise ValueError('tied stages come first, and need start = "copying" or narrower weights')
+        if self.start != "copying":
+            return self
+        network = self.network
+        if not isinstance(network, TransformerConfig) or not _has_room_for_the_circuit(network):
+            raise ValueError("a copying start needs a start token, 4 heads or more, and a spare width of one head")
+        if network.layers == "B":
+            raise ValueError("a copying start needs a first block of type A")
         return self
 
 
+def _can_be_sampled_on_device(stage: Stage, network: TransformerConfig) -> bool:
+    prior = stage.prior
+    has_one_size = prior.items[0] == prior.items[1] <= LARGEST_DENSE
+    needs_the_host = stage.selected or stage.any_position or network.whiten or network.reduce or network.fingerprint
+    return prior.shares.keys() <= set(PAPER_PRIORS) and has_one_size and not needs_the_host
+
+
+def _has_room_for_the_circuit(network: TransformerConfig) -> bool:
+    return network.start_token and network.heads >= 4 and network.spare_width * network.heads == network.width
+
+
 def load_recipe(name: str) -> Recipe:
-    """A TOML file, or the name of a recipe that comes with recpfn."""
+    """Read a TOML file, or the recipe of this name that comes with recpfn."""
     return recipe_from(_read(name), name)
 
 
 def recipe_from(values: dict[str, Any], source: str) -> Recipe:
-    """`extends` names a recipe that comes with recpfn, which the other keys change. An encoder brings its width.
+    """Build a recipe from the keys of a TOML file.
 
-    `defaults` holds keys for every stage that does not set them.
+    `extends` names a recipe that comes with recpfn, which the other keys change. `defaults` holds keys for every
+    stage that does not set them. A transformer that names an encoder and no width gets the encoder's width.
     """
+    values = dict(values)
     if "extends" in values:
-        values = _merged(_read(str(values["extends"])), {key: v for key, v in values.items() if key != "extends"})
-    if isinstance(shared := values.get("defaults"), dict) and isinstance(values.get("stages"), list):
-        stages = [_merged(shared, stage) for stage in values["stages"]]
-        values = {key: value for key, value in values.items() if key != "defaults"} | {"stages": stages}
+        base = _read(str(values.pop("extends")))
+        values = _merged(base, values)
+    if isinstance(values.get("defaults"), dict) and isinstance(values.get("stages"), list):
+        defaults = values.pop("defaults")
+        values["stages"] = [_merged(defaults, stage) for stage in values["stages"]]
     network: Any = values.get("network")
     is_transformer = isinstance(network, dict) and network.get("kind") != "evidence"
     if is_transformer and "encoder" in network and "embedding_width" not in network:
-        values = _merged(values, {"network": {"embedding_width": encode(["width"], str(network["encoder"])).shape[1]}})
+        width = encode(["width"], str(network["encoder"])).shape[1]
+        values["network"] = network | {"embedding_width": width}
     return Recipe.parse(values, source)
 
 
 def _read(name: str) -> dict[str, Any]:
-    named = {path.stem: path for path in RECIPES.glob("*.toml")}
+    shipped = {path.stem: path for path in RECIPES.glob("*.toml")}
     try:
-        return tomllib.loads(named.get(name, Path(name)).read_text(encoding="utf-8-sig"))
+        return tomllib.loads(shipped.get(name, Path(name)).read_text(encoding="utf-8-sig"))
     except OSError as error:
-        raise DataError(
-            f"There is no recipe {name!r}. Name a TOML file or one of {', '.join(sorted(named))}."
-        ) from error
+        names = ", ".join(sorted(shipped))
+        raise DataError(f"There is no recipe {name!r}. Name a TOML file or one of {names}.") from error
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise DataError(f"{name} is not valid TOML: {error}") from error
 
 
 def _merged(base: Any, changes: Any) -> Any:
-    """Tables key by key, and stages in turn. A prior's shares are replaced whole."""
+    """Apply the changes to tables key by key, and to stages one by one. A prior's shares are replaced whole."""
     if isinstance(base, dict) and isinstance(changes, dict):
         return base | {key: new if key == "shares" else _merged(base.get(key), new) for key, new in changes.items()}
     if isinstance(base, list) and isinstance(changes, list) and all(isinstance(part, dict) for part in changes):

@@ -1,6 +1,8 @@
 """A whole pretraining run: stages, early stopping, the log, checkpoints and resuming."""
 
 import json
+import math
+import time
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -12,19 +14,29 @@ from recpfn.errors import DataError
 from recpfn.io.files import atomic_path
 from recpfn.models.transformer.config import TransformerConfig
 from recpfn.models.transformer.network import Transformer
-from recpfn.persistence.checkpoint import Checkpoint, Network, build_network, save_checkpoint
-from recpfn.pretrain.processes import join_processes
+from recpfn.persistence.checkpoint import SHIPPED, Checkpoint, Network, build_network, save_checkpoint
+from recpfn.pretrain.circuit import tied_copying_circuit
+from recpfn.pretrain.device.trainer import DeviceTrainer
+from recpfn.pretrain.growing import grown, growth_factor
+from recpfn.pretrain.processes import Processes, join_processes
 from recpfn.pretrain.recipe import Recipe, Stage
 from recpfn.pretrain.stage import StageTrainer
 from recpfn.pretrain.state import Position, State, load_state, moments_of, recipe_to_continue, save_state
-from recpfn.pretrain.tied import tied_copying_circuit, untie
+from recpfn.pretrain.task import Tensors
+from recpfn.pretrain.tied import is_tied, untie
 from recpfn.prior.bank import Bank
 
 RANDOM_WIDTH = 128  # of the vectors in the evidence network's worlds
+STATE_FILE = "state.safetensors"
+
+Trainer = StageTrainer | DeviceTrainer
+OnEpoch = Callable[[dict[str, float]], None]
 
 
 def build_bank(recipe: Recipe, device: str = "cpu") -> Bank:
-    config, settings = recipe.network, recipe.bank
+    """Compose and encode the titles that the recipe's worlds draw their vectors from."""
+    config = recipe.network
+    settings = recipe.bank
     if not isinstance(config, TransformerConfig):
         return Bank(RANDOM_WIDTH)
     if not settings.titles:
@@ -39,55 +51,126 @@ def build_bank(recipe: Recipe, device: str = "cpu") -> Bank:
 
 
 def pretrain(
-    recipe: Recipe, folder: Path, *, device: str = "auto", on_epoch: Callable[[dict[str, float]], None] | None = None
-) -> None:
-    """Run `recipe` in `folder`, or continue it there. After each epoch the folder is a usable checkpoint."""
+    recipe: Recipe,
+    folder: Path,
+    *,
+    device: str = "auto",
+    on_epoch: OnEpoch | None = None,
+    minutes: float = math.inf,
+    bank: Bank | None = None,
+) -> bool:
+    """Run `recipe` in `folder`, or continue it there, and return whether it has ended.
+
+    The folder is a usable checkpoint whenever the run has been saved. After `minutes`, the run finishes its epoch,
+    saves itself and returns. `bank` replaces the one that the recipe would build.
+    """
+    deadline = time.monotonic() + 60 * minutes
     folder.mkdir(parents=True, exist_ok=True)
-    state_path = folder / "state.safetensors"
-    recipe = recipe_to_continue(state_path, recipe)
+    recipe = recipe_to_continue(folder / STATE_FILE, recipe)
     with join_processes(device) as processes:
-        resumed = load_state(state_path, recipe, processes.count) if state_path.exists() else None
-        position, best = (resumed.position, resumed.best_weights) if resumed else (Position(), {})
-        bank, network = build_bank(recipe, str(processes.device)), _starting_network(recipe)
-        tied = recipe.start == "copying"
-        for number in range(position.stage, len(recipe.stages)):
-            stage = recipe.stages[number]
-            if tied and not stage.tied:
-                network, tied = _dense(network, tied), False
-            trainer = StageTrainer(recipe, number, network, bank, processes, folder / "worlds")
-            if number > position.stage:
-                position = Position(number, steps=position.steps, log=position.log)
-            elif resumed:
-                resumed.restore(network, trainer.optimiser)
-                if processes.rank == 0:  # the last run may have been killed between its state and its checkpoint
-                    _publish(folder, network, tied, best, recipe, position)
-            patience = stage.patience or stage.epochs
-            while position.epoch < min(stage.epochs, position.best_epoch + patience) and not _has_passed(
-                stage, position
-            ):
-                loss = trainer.train_epoch(position.epoch)
-                position.epoch, position.steps = position.epoch + 1, position.steps + stage.steps
-                record = {
-                    "stage": number + 1,
-                    "epoch": position.epoch,
-                    "steps": position.steps,
-                    "loss": loss,
-                } | trainer.validate()
-                position.log.append(record)
-                if stage.patience is None or record["mrr_ratio"] > position.best_score:
-                    position.best_score, position.best_epoch = record["mrr_ratio"], position.epoch
-                    best = {name: value.clone() for name, value in network.state_dict().items()}
-                if processes.rank == 0:
-                    state = State(position, network.state_dict(), best, moments_of(trainer.optimiser))
-                    save_state(state_path, state, recipe, processes.count)
-                    _publish(folder, network, tied, best, recipe, position)
-                    if on_epoch:
-                        on_epoch(record)
-            network.load_state_dict(best)
+        return _Run(recipe, folder, processes, bank, on_epoch).train_until(deadline)
 
 
-def _has_passed(stage: Stage, position: Position) -> bool:
-    return stage.advance_at is not None and position.epoch > 0 and position.log[-1]["mrr"] >= stage.advance_at
+class _Run:
+    """The state of a run while it trains."""
+
+    def __init__(
+        self, recipe: Recipe, folder: Path, processes: Processes, bank: Bank | None, on_epoch: OnEpoch | None
+    ) -> None:
+        self.recipe = recipe
+        self.folder = folder
+        self.processes = processes
+        self.on_epoch = on_epoch
+        state_path = folder / STATE_FILE
+        self.resumed = load_state(state_path, recipe, processes.count) if state_path.exists() else None
+        self.position = self.resumed.position if self.resumed else Position()
+        self.best_weights = self.resumed.best_weights if self.resumed else {}
+        self.bank = bank or build_bank(recipe, str(processes.device))
+        self.network = _starting_network(recipe)
+
+    def train_until(self, deadline: float) -> bool:
+        """Train the remaining stages, and return whether the last one ended before the deadline."""
+        is_out_of_time = False
+        for number in range(self.position.stage, len(self.recipe.stages)):
+            if is_out_of_time:
+                return False
+            stage = self.recipe.stages[number]
+            trainer = self._start_stage(number)
+            while not self._has_ended(stage):
+                if is_out_of_time:
+                    return False
+                record = self._train_epoch(trainer, stage)
+                is_out_of_time = self.processes.any_says(time.monotonic() >= deadline)
+                if self.processes.rank > 0:
+                    continue
+                if is_out_of_time or self._has_ended(stage) or self.position.epoch % stage.save_every == 0:
+                    self._save(trainer)
+                if self.on_epoch:
+                    self.on_epoch(record)
+            self.network.load_state_dict(self.best_weights)
+        return True
+
+    def _start_stage(self, number: int) -> Trainer:
+        stage = self.recipe.stages[number]
+        if not stage.tied:
+            self.network = self._dense_network()
+        worlds_folder = self.folder / "worlds"
+        trainer: Trainer
+        if stage.on_device:
+            assert isinstance(self.network, Transformer)
+            trainer = DeviceTrainer(self.recipe, number, self.network, self.bank, self.processes, worlds_folder)
+        else:
+            trainer = StageTrainer(self.recipe, number, self.network, self.bank, self.processes, worlds_folder)
+
+        if number > self.position.stage:
+            self.position = Position(number, steps=self.position.steps, log=self.position.log)
+        elif self.resumed:
+            self.resumed.restore(self.network, trainer.optimiser)
+            if self.processes.rank == 0:  # the run may have been killed between saving its state and its checkpoint
+                self._write_checkpoint()
+        return trainer
+
+    def _train_epoch(self, trainer: Trainer, stage: Stage) -> dict[str, float]:
+        position = self.position
+        loss = trainer.train_epoch(position.epoch)
+        position.epoch += 1
+        position.steps += stage.steps
+        record = {"stage": position.stage + 1, "epoch": position.epoch, "steps": position.steps, "loss": loss}
+        record |= trainer.validate()
+        position.log.append(record)
+        if stage.patience is None or record["mrr_ratio"] > position.best_score:
+            position.best_score = record["mrr_ratio"]
+            position.best_epoch = position.epoch
+            self.best_weights = _copy_of_weights(self.network)
+        return record
+
+    def _has_ended(self, stage: Stage) -> bool:
+        position = self.position
+        if position.epoch >= stage.epochs:
+            return True
+        if stage.patience is not None and position.epoch >= position.best_epoch + stage.patience:
+            return True
+        return stage.advance_at is not None and position.epoch > 0 and position.log[-1]["mrr"] >= stage.advance_at
+
+    def _save(self, trainer: Trainer) -> None:
+        state = State(self.position, self.network.state_dict(), self.best_weights, moments_of(trainer.optimiser))
+        save_state(self.folder / STATE_FILE, state, self.recipe, self.processes.count)
+        self._write_checkpoint()
+
+    def _write_checkpoint(self) -> None:
+        """Write the log, and the best weights so far as a checkpoint."""
+        current_weights = _copy_of_weights(self.network)
+        self.network.load_state_dict(self.best_weights)
+        record = {"recipe": self.recipe.model_dump(mode="json"), "seed": self.recipe.seed, "steps": self.position.steps}
+        save_checkpoint(self._dense_network(), self.folder, record)
+        self.network.load_state_dict(current_weights)
+        with atomic_path(self.folder / "log.jsonl") as path:
+            path.write_text("".join(json.dumps(row) + "\n" for row in self.position.log), encoding="utf-8")
+
+    def _dense_network(self) -> Network:
+        if isinstance(self.network, Transformer) and is_tied(self.network):
+            return untie(self.network)
+        return self.network
 
 
 def _starting_network(recipe: Recipe) -> Network:
@@ -96,21 +179,14 @@ def _starting_network(recipe: Recipe) -> Network:
         return tied_copying_circuit(recipe.network)
     if recipe.weights is None:
         return build_network(recipe.network)
-    if (checkpoint := Checkpoint.read(Path(recipe.weights))).config != recipe.network:
-        raise DataError(f"{recipe.weights} holds another network than the recipe's.")
-    return checkpoint.network().requires_grad_(True)
+    network = Checkpoint.read(SHIPPED.get(recipe.weights, Path(recipe.weights))).network().requires_grad_(True)
+    if network.config == recipe.network:
+        return network
+    wide = recipe.network
+    if isinstance(network, Transformer) and isinstance(wide, TransformerConfig) and growth_factor(network.config, wide):
+        return grown(network, wide)
+    raise DataError(f"{recipe.weights} holds another network than the recipe's, and not just a narrower one.")
 
 
-def _dense(network: Network, tied: bool) -> Network:
-    return untie(network) if tied and isinstance(network, Transformer) else network
-
-
-def _publish(folder: Path, network: Network, tied: bool, best: dict, recipe: Recipe, position: Position) -> None:
-    """Write the log, and the best weights so far as a checkpoint."""
-    current = {name: value.clone() for name, value in network.state_dict().items()}
-    network.load_state_dict(best)
-    record = {"recipe": recipe.model_dump(mode="json"), "seed": recipe.seed, "steps": position.steps}
-    save_checkpoint(_dense(network, tied), folder, record)
-    network.load_state_dict(current)
-    with atomic_path(folder / "log.jsonl") as path:
-        path.write_text("".join(json.dumps(row) + "\n" for row in position.log), encoding="utf-8")
+def _copy_of_weights(network: Network) -> Tensors:
+    return {name: value.clone() for name, value in network.state_dict().items()}

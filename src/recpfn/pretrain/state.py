@@ -2,7 +2,6 @@
 
 import json
 import warnings
-from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -14,19 +13,24 @@ from torch import nn
 
 from recpfn.errors import DataError, DataWarning
 from recpfn.io.files import atomic_path
-from recpfn.pretrain.recipe import Recipe
+from recpfn.models.evidence.config import EvidenceConfig
+from recpfn.pretrain.recipe import Recipe, load_recipe
 from recpfn.pretrain.task import Tensors
 
-VERSION = 2
-DEPARTURES: Any = {
+VERSION = 3  # a version 3 recipe may have keys that version 2 lacks, and nothing else differs
+
+# The keys in which earlier releases of the recipe `paper` differ from today's.
+PAPER_CHANGES: Any = {
     "network": {"activation", "scale_tokens"},
-    "bank": {"random_share"},
-    "stages": {"__all__": {"prior": {"repeats"}}},
+    "bank": {"random_share", "titles"},
+    "stages": {"__all__": {"prior": {"repeats"}, "on_device": True, "compile": True, "save_every": True}},
 }
 
 
 @dataclass
 class Position:
+    """How far a run has come."""
+
     stage: int = 0
     epoch: int = 0  # epochs finished in this stage
     best_score: float = -1.0
@@ -37,6 +41,8 @@ class Position:
 
 @dataclass
 class State:
+    """All that is needed to continue a run."""
+
     position: Position
     weights: Tensors
     best_weights: Tensors
@@ -52,48 +58,62 @@ class State:
 
 
 def moments_of(optimiser: torch.optim.Optimizer) -> Tensors:
-    return {f"{n}.{name}": value for n, held in optimiser.state_dict()["state"].items() for name, value in held.items()}
+    """Flatten the optimiser's state into named tensors."""
+    state = optimiser.state_dict()["state"]
+    return {f"{number}.{name}": value for number, moments in state.items() for name, value in moments.items()}
 
 
 def save_state(path: Path, state: State, recipe: Recipe, processes: int) -> None:
     groups = {"weights": state.weights, "best_weights": state.best_weights, "moments": state.moments}
-    tensors = {f"{group}/{name}": value.cpu().clone() for group, held in groups.items() for name, value in held.items()}
-    record = {"version": VERSION, "run": _run(recipe, processes), "position": asdict(state.position)}
+    tensors = {f"{group}/{name}": value.cpu().clone() for group in groups for name, value in groups[group].items()}
+    run = {"recipe": recipe.model_dump(mode="json"), "processes": processes}
+    record = {"version": VERSION, "run": run, "position": asdict(state.position)}
     with atomic_path(path) as temporary:
         save_file(tensors, temporary, {"recpfn": json.dumps(record)})
 
 
 def load_state(path: Path, recipe: Recipe, processes: int) -> State:
-    groups: dict[str, Tensors] = {"weights": {}, "best_weights": {}, "moments": {}}
-    try:
-        with safe_open(path, "pt") as file:
-            record = json.loads(file.metadata()["recpfn"])
-            for key in file.keys():  # noqa: SIM118 (not a dict)
-                group, name = key.split("/")
-                groups[group][name] = file.get_tensor(key).clone()
-    except SafetensorError as error:
-        raise DataError(f"{path} is damaged: {error}") from error
-    if record["version"] > VERSION:
-        raise DataError(f"{path} was written by a newer recpfn. Upgrade to continue this run.")
-    stored = record["run"]
-    if _run(Recipe.parse(stored["recipe"], str(path)), stored["processes"]) != _run(recipe, processes):
+    """Read a run's state, and check that it began with this recipe and this number of processes."""
+    record = _read_record(path)
+    began = Recipe.parse(record["run"]["recipe"], str(path))
+    if began != recipe or record["run"]["processes"] != processes:
         raise DataError(f"{path.parent} holds a run with another recipe or number of processes. Choose a new folder.")
+    groups: dict[str, Tensors] = {"weights": {}, "best_weights": {}, "moments": {}}
+    with safe_open(path, "pt") as file:
+        for key in file.keys():  # noqa: SIM118 (not a dict)
+            group, name = key.split("/")
+            groups[group][name] = file.get_tensor(key).clone()
     return State(Position(**record["position"]), **groups)
 
 
 def recipe_to_continue(path: Path, asked: Recipe) -> Recipe:
-    """When a run of version 1 began, "evidence" stood for what is now "evidence-1", and "paper" had four departures."""
-    with suppress(SafetensorError, FileNotFoundError), safe_open(path, "pt") as file:
-        if (record := json.loads(file.metadata()["recpfn"]))["version"] == 1:
-            began = Recipe.parse(record["run"]["recipe"], str(path))
-            is_renamed = began.network.kind == "evidence" and getattr(asked.network, "generation", 1) > 1
-            if is_renamed or (
-                began != asked and began.model_dump(exclude=DEPARTURES) == asked.model_dump(exclude=DEPARTURES)
-            ):
-                warnings.warn(f"{path.parent} goes on with the recipe that it began with.", DataWarning, stacklevel=3)
-                return began
-    return asked
+    """Return the recipe that an older run began with, if `asked` is today's form of it. Otherwise return `asked`."""
+    if not path.exists():
+        return asked
+    record = _read_record(path)
+    began = Recipe.parse(record["run"]["recipe"], str(path))
+    if record["version"] == VERSION or began == asked or not _is_earlier_form(began, asked):
+        return asked
+    warnings.warn(f"{path.parent} goes on with the recipe that it began with.", DataWarning, stacklevel=3)
+    return began
 
 
-def _run(recipe: Recipe, processes: int) -> dict[str, Any]:
-    return {"recipe": recipe.model_dump(mode="json"), "processes": processes}
+def _is_earlier_form(began: Recipe, asked: Recipe) -> bool:
+    """Tell whether the two differ as a shipped recipe has changed. Either may extend the shipped one."""
+    if began.model_dump(exclude=PAPER_CHANGES) == asked.model_dump(exclude=PAPER_CHANGES):
+        return True
+    if isinstance(began.network, EvidenceConfig) and isinstance(asked.network, EvidenceConfig):
+        return began.network.generation < asked.network.generation
+    learned = load_recipe("transformer-learned")
+    return asked.network == learned.network and began.network == load_recipe("transformer-learned-1").network
+
+
+def _read_record(path: Path) -> dict[str, Any]:
+    try:
+        with safe_open(path, "pt") as file:
+            record = json.loads(file.metadata()["recpfn"])
+    except SafetensorError as error:
+        raise DataError(f"{path} is damaged: {error}") from error
+    if record["version"] > VERSION:
+        raise DataError(f"{path} was written by a newer recpfn. Upgrade to continue this run.")
+    return record

@@ -1,12 +1,14 @@
 """The evidence network's shape, and the names of what it reads, as recipes and checkpoints state them."""
 
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import Field, PositiveInt, model_validator
 
 from recpfn.data.encoder import DEFAULT_ENCODER
-from recpfn.features.plan import Plan, names_in
 from recpfn.settings import Settings
+
+if TYPE_CHECKING:  # a pretraining kit imports this module where Numba, which the features need, may be lacking
+    from recpfn.features.plan import Plan
 
 # What a version 1 checkpoint reads, which lists nothing. Its weights depend on this order.
 FIRST_FEATURES = (
@@ -59,6 +61,8 @@ class EvidenceConfig(Settings):
         if "mood" in values:  # a recipe may extend one that says "context"
             values["context"] = values.pop("mood")
         if "groups" in values:
+            from recpfn.features.plan import names_in
+
             values["features"], values["query_features"] = names_in(values.pop("groups"))
         return values
 
@@ -67,7 +71,9 @@ class EvidenceConfig(Settings):
         return self.context
 
     @property
-    def plan(self) -> Plan:
+    def plan(self) -> "Plan":
+        from recpfn.features.plan import Plan
+
         return Plan.named(self.features, self.query_features, self.retrievers)
 
     @property

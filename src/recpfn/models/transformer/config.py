@@ -9,6 +9,7 @@ from recpfn.data.encoder import DEFAULT_ENCODER
 from recpfn.data.vectors import unit, whiten
 from recpfn.settings import Settings
 
+WINDOW = 15  # events of a query, and of a support, that the network reads
 SIZES: dict[str, dict[str, int]] = {
     "base": {"blocks": 6, "heads": 8},
     "small": {"blocks": 4, "heads": 8},
@@ -56,6 +57,11 @@ class TransformerConfig(Settings):
     @property
     def width(self) -> int:
         return self.embedding_width + self.spare_width
+
+    @property
+    def start_tokens(self) -> int:
+        """The number of tokens that stand before a sequence's first item."""
+        return 1 if self.start_token else 0
 
     def embed(self, vectors: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """A catalogue's vectors as the network takes them. Items with none get random ones."""

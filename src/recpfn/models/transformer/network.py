@@ -1,87 +1,119 @@
-"""The paper's transformer (Section 3.3): it reads support sequences and predicts the next item's embedding."""
+"""The paper's transformer (Section 3.3): it reads support sequences and predicts the next item's embedding.
 
+Sequences are rows of an embedding table, padded on the right with -1.
+"""
+
+import math
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from recpfn.models.transformer.attention import TypeA, TypeB, hard_alibi_mask
+from recpfn.models.transformer.attention import Attention, TypeA, TypeB, hard_alibi_mask
 from recpfn.models.transformer.config import TransformerConfig
+
+
+def _new_layer(layer_type: str, config: TransformerConfig) -> Attention:
+    if layer_type == "A":
+        return TypeA(config.width, config.heads, config.dropout)
+    return TypeB(config.width, config.heads, config.dropout, config.activation)
 
 
 class Block(nn.Module):
     """Causal self-attention within each sequence, then cross-attention from the queries to the supports."""
 
-    def __init__(self, layer: type[TypeA] | type[TypeB], config: TransformerConfig) -> None:
+    def __init__(self, layer_type: str, config: TransformerConfig) -> None:
         super().__init__()
         self.heads = config.heads
-        own = {"activation": config.activation} if layer is TypeB else {}
-        self.within, self.across = (layer(config.width, config.heads, config.dropout, **own) for _ in range(2))
+        self.within = _new_layer(layer_type, config)
+        self.across = _new_layer(layer_type, config)
 
-    def look_back(self, x: Tensor, places: Tensor | None = None) -> Tensor:
-        """For every token, or for the one at each sequence's entry of `places`."""
-        mask = hard_alibi_mask(self.heads, x.shape[1], x.device)
-        if places is None:
-            return self.within(x, x, mask)
-        return self.within(x[torch.arange(len(x)), places, None], x, mask[:, places, None].transpose(0, 1))
+    def self_attend(self, tokens: Tensor) -> Tensor:
+        """Update every token of (sequences, length, width) from the tokens before it."""
+        mask = hard_alibi_mask(self.heads, tokens.shape[1], tokens.device)
+        return self.within(tokens, tokens, mask[None])
 
-    def forward(self, queries: Tensor, supports: Tensor, real: Tensor) -> tuple[Tensor, Tensor]:
-        queries, supports = self.look_back(queries), self.look_back(supports)
-        sets, width = len(real), queries.shape[-1]
+    def self_attend_at(self, tokens: Tensor, positions: Tensor) -> Tensor:
+        """Update only one token of each sequence, and return it as (sequences, 1, width)."""
+        mask = hard_alibi_mask(self.heads, tokens.shape[1], tokens.device)
+        chosen = tokens[torch.arange(len(tokens)), positions, None]
+        return self.within(chosen, tokens, mask[:, positions, None].transpose(0, 1))
+
+    def forward(self, queries: Tensor, supports: Tensor, is_real: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the updated queries and supports. `is_real` (sets, tokens of a set) is False for padding."""
+        queries = self.self_attend(queries)
+        supports = self.self_attend(supports)
+        n_sets = len(is_real)
+        width = queries.shape[-1]
         # A set with no real token leaves attention nothing to normalise over, so it attends to zeros.
-        empty = ~real.any(1, keepdim=True)
-        source = supports.reshape(sets, -1, width).masked_fill(empty[..., None], 0)
-        answered = self.across(queries.reshape(sets, -1, width), source, (real | empty)[:, None, None])
-        return answered.reshape(queries.shape), supports
+        is_empty = ~is_real.any(1, keepdim=True)
+        source = supports.reshape(n_sets, -1, width).masked_fill(is_empty[..., None], 0)
+        mask = (is_real | is_empty)[:, None, None]
+        updated = self.across(queries.reshape(n_sets, -1, width), source, mask)
+        return updated.reshape(queries.shape), supports
 
 
 class Transformer(nn.Module):
+    """A stack of blocks whose layer types alternate as the config says."""
+
     def __init__(self, config: TransformerConfig) -> None:
         super().__init__()
         self.config = config
-        kinds = (config.layers * config.blocks)[: config.blocks]
-        self.blocks: Any = nn.ModuleList(Block(TypeA if kind == "A" else TypeB, config) for kind in kinds)
+        layer_types = (config.layers * config.blocks)[: config.blocks]
+        self.blocks: Any = nn.ModuleList(Block(layer_type, config) for layer_type in layer_types)
         self.start = nn.Parameter(torch.randn(config.width)) if config.start_token else None
 
     def forward(self, embeddings: Tensor, queries: Tensor, supports: Tensor) -> Tensor:
-        """The embedding predicted after each position: (queries, length, embedding_width).
+        """Predict the embedding that follows each position: (queries, length, embedding_width).
 
-        `queries` (queries, length) and `supports` (sets, sequences, length) hold rows of `embeddings`, padded on the
-        right with -1. There is one set for each query, or one for all.
+        `queries` is (queries, length) and `supports` is (sets, sequences, length). Consecutive queries share a set,
+        so there may be one set for each query, or one for all.
         """
-        real = supports >= 0
+        is_real = supports >= 0
         if self.start is not None:
-            real = torch.cat([real.any(-1, keepdim=True), real], -1)
-        x, context = self._tokens(embeddings, queries), self._tokens(embeddings, supports.flatten(0, 1))
+            is_real = torch.cat([is_real.any(-1, keepdim=True), is_real], -1)
+        query_tokens = self._tokens(embeddings, queries)
+        support_tokens = self._tokens(embeddings, supports.flatten(0, 1))
         for block in self.blocks:
-            x, context = block(x, context, real.flatten(1))
-        return x[:, int(self.config.start_token) :, : self.config.embedding_width]
+            query_tokens, support_tokens = block(query_tokens, support_tokens, is_real.flatten(1))
+        return query_tokens[:, self.config.start_tokens :, : self.config.embedding_width]
 
     def predict(self, embeddings: Tensor, queries: Tensor, supports: Tensor) -> Tensor:
-        """The embedding predicted after each query's last item."""
-        return self(embeddings, queries, supports)[torch.arange(len(queries)), (queries >= 0).sum(1) - 1]
+        """Predict the embedding that follows each query's last item."""
+        last = (queries >= 0).sum(1) - 1
+        return self(embeddings, queries, supports)[torch.arange(len(queries)), last]
 
-    def offers(self, embeddings: Tensor, supports: Tensor) -> Tensor:
-        """(sequences, length) -> (real tokens, blocks, 2, width): keys and values. No query changes them."""
-        x, offered = self._tokens(embeddings, supports), []
-        real = (
-            torch.arange(x.shape[1], device=x.device) < (supports >= 0).sum(1, keepdim=True) + self.config.start_token
-        )
+    def keys_and_values(self, embeddings: Tensor, supports: Tensor) -> Tensor:
+        """Return what queries read of (sequences, length) supports, as (real tokens, blocks, 2, width).
+
+        No query changes these, so they can be cached.
+        """
+        tokens = self._tokens(embeddings, supports)
+        lengths = (supports >= 0).sum(1, keepdim=True) + self.config.start_tokens
+        is_real = torch.arange(tokens.shape[1], device=tokens.device) < lengths
+        projections = []
         for block in self.blocks:
-            x = block.look_back(x)
-            offered += block.across.offer(x[real])
-        return torch.stack(offered, 1).unflatten(1, (-1, 2))
+            tokens = block.self_attend(tokens)
+            projections += block.across.keys_and_values(tokens[is_real])
+        return torch.stack(projections, 1).unflatten(1, (-1, 2))
 
-    def predict_from(self, embeddings: Tensor, queries: Tensor, offers: Tensor, real: Tensor) -> Tensor:
-        """As `predict`, from each query's `offers`: (queries, tokens, blocks, 2, width)."""
-        x, last = self._tokens(embeddings, queries), (queries >= 0).sum(1) - 1 + self.config.start_token
+    def predict_from(self, embeddings: Tensor, queries: Tensor, cached: Tensor, is_real: Tensor) -> Tensor:
+        """Do as `predict`, from each query's cached keys and values: (queries, tokens, blocks, 2, width)."""
+        tokens = self._tokens(embeddings, queries)
+        last = (queries >= 0).sum(1) - 1 + self.config.start_tokens
         for n, block in enumerate(self.blocks):
-            x = block.look_back(x, last if n == len(self.blocks) - 1 else None)
-            x = block.across.attend(x, *offers[:, :, n].unbind(2), real[:, None, None])
-        return x[:, 0, : self.config.embedding_width]
+            is_last_block = n == len(self.blocks) - 1
+            tokens = block.self_attend_at(tokens, last) if is_last_block else block.self_attend(tokens)
+            keys, values = cached[:, :, n].unbind(2)
+            tokens = block.across.attend(tokens, keys, values, is_real[:, None, None])
+        return tokens[:, 0, : self.config.embedding_width]
+
+    offers = keys_and_values  # its released name
 
     def _tokens(self, embeddings: Tensor, items: Tensor) -> Tensor:
-        scale = self.config.width**0.5 if self.config.scale_tokens else 1.0
-        tokens = embeddings[items] * ((items >= 0) * scale)[..., None]
+        scale = math.sqrt(self.config.width) if self.config.scale_tokens else 1.0
+        tokens = embeddings[items].masked_fill((items < 0)[..., None], 0) * scale
         tokens = nn.functional.pad(tokens, (0, self.config.spare_width))
-        return tokens if self.start is None else torch.cat([self.start.expand(len(tokens), 1, -1), tokens], 1)
+        if self.start is None:
+            return tokens
+        return torch.cat([self.start.expand(len(tokens), 1, -1), tokens], 1)

@@ -8,8 +8,9 @@ import scipy.sparse as sp
 from recpfn._native.kernels import allocating_kernel
 from recpfn._native.threads import in_parallel
 from recpfn.data.sequences import Sequences, offsets_of
+from recpfn.models.transformer.config import WINDOW
 
-WINDOW, STRIDE = 15, 7
+STRIDE = 7  # events from the start of one window to the start of the next
 
 
 def cut_windows(log: Sequences) -> Sequences:

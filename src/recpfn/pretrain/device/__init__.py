@@ -1,0 +1,1 @@
+"""Pretraining the transformer with every step on the training device: worlds, batches and updates."""
