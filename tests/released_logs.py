@@ -1,4 +1,4 @@
-"""Small logs and questions, whose answers from the first release are held in fixtures/scores-1.parquet."""
+"""Small logs and questions, whose answers from released networks are held in fixtures/scores-N.parquet."""
 
 import numpy as np
 import polars as pl
@@ -49,3 +49,44 @@ def answers(model):
         "patched": full.update(late.with_columns(user_id=pl.lit("u4"))).recommend(USERS),
     }
     return {case: lists.rename({lists.columns[0]: "query"}) for case, lists in found.items()}
+
+
+def shop_with_everything():
+    """The same shop with orders, dislikes, a column of the users, and a catalogue of titles, brands and prices."""
+    events, _ = shop(seed=1)
+    number = pl.col("item_id").str.slice(1).cast(pl.Int64)
+    events = events.with_columns(
+        order_id=pl.when(action="buy").then(pl.format("{}-{}", "user_id", "timestamp")),
+        rating=pl.when((number + pl.col("timestamp")) % 11 == 0).then(1).otherwise(5),
+        region=(number.first().over("user_id") // 20).cast(pl.String),
+    )
+    items = pl.select(item_id=pl.format("i{}", pl.int_range(N_ITEMS))).with_columns(
+        title=pl.format("range{} style{} model{}", number // 20, number % 2, number // 3),
+        brand=pl.format("b{}", number // 10),
+        price=1 + number % 17,
+    )
+    return read_events(events, liked_from=3), items
+
+
+def answers_to_every_question(model):
+    """{case: lists}, for the questions and inputs that came after the first network."""
+    rec = RecPFN(model).fit(*shop_with_everything())
+    pages = ["i1", "i25", "i26"]
+    rules = {"boost": [({"brand": "b3"}, 3)], "cap": {"brand": 2}, "pin": {"i7": 2}, "diversity": 0.3}
+    found = {
+        "visit": rec.recommend(USERS, exclude_seen=False, horizon="visit"),
+        "again": rec.recommend(USERS, only_seen=True, k=3),
+        "purchases": rec.recommend(USERS, target="buy", exclude_seen="buy"),
+        "cart": rec.recommend(USERS, after=["i3", "i5"]),
+        "filtered": rec.recommend(USERS, where={"price": {"<": 4}}, exclude_same="brand"),
+        "rules": rec.recommend(USERS, **rules),
+        "segment": rec.recommend(["stranger"], context={"region": "3"}, on_unknown="ignore"),
+        "similar": rec.recommend_to_items(pages, relation="similar"),
+        "together": rec.recommend_to_items(pages, relation="together"),
+        "trending": rec.trending(20).select(pl.lit("all").alias("query"), pl.all(), source=pl.lit("model")),
+        "audience": rec.recommend_users(pages, k=20)
+        .rename({"item_id": "query", "user_id": "item_id"})
+        .with_columns(source=pl.lit("model")),
+    }
+    found = {case: lists.rename({lists.columns[0]: "query"}) for case, lists in found.items()}
+    return answers(model) | found

@@ -1,24 +1,32 @@
-"""A version 1 checkpoint gives the lists that it gave in the release that wrote it."""
+"""Each released network gives the lists that it gave in the release that shipped it."""
 
+from functools import cache
 from pathlib import Path
 
 import polars as pl
 import pytest
-from released_logs import answers
+from released_logs import answers, answers_to_every_question
 
-RECORDED = pl.read_parquet(Path(__file__).parent / "fixtures" / "scores-1.parquet")
+FIXTURES = Path(__file__).parent / "fixtures"
+RECORDED = {
+    "evidence-1": pl.read_parquet(FIXTURES / "scores-1.parquet"),
+    "evidence-2": pl.read_parquet(FIXTURES / "scores-2.parquet"),
+}
+CASES = [(model, case) for model, recorded in RECORDED.items() for case in recorded["case"].unique(maintain_order=True)]
 
 
-@pytest.fixture(scope="module")
-def found():
-    return answers("evidence-1")
+@cache
+def lists_of(model):
+    return answers(model) if model == "evidence-1" else answers_to_every_question(model)
 
 
-@pytest.mark.parametrize("case", RECORDED["case"].unique(maintain_order=True))
-def test_scores_are_those_of_the_release(found, case):
+@pytest.mark.filterwarnings("ignore::recpfn.DataWarning")
+@pytest.mark.parametrize(("model", "case"), CASES)
+def test_scores_are_those_of_the_release(model, case):
     """Rounding may swap two close items, also across the end of a list."""
-    recorded = RECORDED.filter(case=case)
-    assert found[case]["score"].to_list() == pytest.approx(recorded["score"].to_list(), rel=0.01)
-    both = found[case].join(recorded, ["query", "item_id", "source"])
+    found = lists_of(model)[case]
+    recorded = RECORDED[model].filter(case=case)
+    assert found["score"].to_list() == pytest.approx(recorded["score"].to_list(), rel=0.01)
+    both = found.join(recorded, ["query", "item_id", "source"])
     assert both.height >= 0.98 * recorded.height
     assert both["score"].to_list() == pytest.approx(both["score_right"].to_list(), rel=0.01)
