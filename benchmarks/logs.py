@@ -12,7 +12,9 @@ LAST_LOGS = (
     *("yelp", "wikispeedia", "online_retail", "yoochoose", "diginetica"),
 )
 # People return to items in these, so seen items are not masked.
-REPEATS = {"online_retail", "wikispeedia", "diginetica", "yoochoose", "groceries"}
+REPEATS = {"online_retail", "wikispeedia", "diginetica", "yoochoose", "groceries", "mtg_decks"}
+# These are logs of orders. Where one has no order ids, a user's events of one time are an order.
+ORDERS = {"online_retail", "groceries", "mtg_decks"}
 # The timestamp of these is only a position.
 NO_CLOCK = {
     *("amazon18_software", "amazon18_scientific", "amazon18_arts", "amazon18_movies"),
@@ -28,6 +30,8 @@ def load_log(data: Path, name: str) -> tuple[pl.DataFrame, pl.DataFrame | None]:
         # Each basket is listed in id order. SASRec learns that order instead of the next basket, so it is shuffled.
         return with_ties_shuffled(events), catalogue.select("item_id", text="title")
     events = pl.read_parquet(data / name / "events.parquet").sort("timestamp", maintain_order=True)
+    if name == "mtg_decks":  # each deck is listed in id order too
+        events = with_ties_shuffled(events)
     items = None
     if (data / name / "items.parquet").exists():
         items = pl.read_parquet(data / name / "items.parquet").join(events, "item_id", "semi")
@@ -36,6 +40,12 @@ def load_log(data: Path, name: str) -> tuple[pl.DataFrame, pl.DataFrame | None]:
 
 def with_ties_shuffled(events: pl.DataFrame) -> pl.DataFrame:
     return events.sample(fraction=1, shuffle=True, seed=0).sort("timestamp", maintain_order=True)
+
+
+def with_order_ids(events: pl.DataFrame) -> pl.DataFrame:
+    if "order_id" in events.columns:
+        return events
+    return events.with_columns(order_id=pl.struct("user_id", "timestamp").rank("dense"))
 
 
 def masks_seen(name: str, split: str) -> bool:

@@ -1,4 +1,4 @@
-"""RecTools' EASE on one race: python -m benchmarks.peers.ease FOLDER."""
+"""Tune and fit RecTools' EASE on one race: python -m benchmarks.peers.ease FOLDER."""
 
 import sys
 from pathlib import Path
@@ -22,17 +22,22 @@ def dataset_of(events: pd.DataFrame) -> Dataset:
 
 
 def run(track: Track) -> None:
-    """Tuned on validation, then fitted to the whole context. Only that last fit is timed."""
-    training, histories = dataset_of(track.events("training")), distinct(track.events("validation"))
-    curve = [
-        (value, track.validate(EASEModel(value).fit(training), histories, training.item_id_map))
+    """Tune on the validation split, and then fit to the whole context."""
+    started = process_time()
+    training = dataset_of(track.events("training"))
+    histories = distinct(track.events("validation"))
+    scores = {
+        value: track.validate(EASEModel(value).fit(training), histories, training.item_id_map)
         for value in REGULARISATIONS
-    ]
-    best, started = max(curve, key=lambda point: point[1])[0], process_time()
+    }
+    best = max(scores, key=scores.__getitem__)
+    details = {"settings": {"regularisation": best}, "tuning_seconds": process_time() - started}
+
+    started = process_time()
     context = dataset_of(track.events("context"))
     model = EASEModel(best).fit(context)
-    seconds, details = process_time() - started, {"regularisation": best, "curve": curve}
-    track.finish("ease", model, distinct(track.events("histories")), context.item_id_map, seconds, details)
+    fit_seconds = process_time() - started
+    track.finish("ease", model, distinct(track.events("histories")), context.item_id_map, fit_seconds, details)
 
 
 if __name__ == "__main__":

@@ -28,8 +28,9 @@ def run_named(functions: dict[str, Any]) -> None:
     print(json.dumps(functions[sys.argv[1]](*sys.argv[2:])))
 
 
-def write_result(folder: Path, name: str, first_seconds: float, speed: float, details: dict[str, Any]) -> None:
-    result = {"first_seconds": first_seconds, "queries_per_second": speed, "peak_mib": peak_mib()} | details
+def write_result(folder: Path, name: str, seconds: float, details: dict[str, Any]) -> None:
+    """Record a contender's processor time from the file to all its lists, without its tuning."""
+    result = {"seconds": seconds, "peak_mib": peak_mib()} | details
     partial = folder / f"{name}.partial"
     partial.write_text(json.dumps(result), encoding="utf-8")
     partial.replace(folder / f"{name}.json")

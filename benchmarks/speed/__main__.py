@@ -10,7 +10,6 @@ from benchmarks.speed.bench import Bench
 from benchmarks.speed.growth import scale, shapes
 from benchmarks.speed.reading import backtest, exports
 from benchmarks.speed.release import first_run, release, rules, titles
-from benchmarks.speed.rivalry import jobs, queries
 from benchmarks.speed.service import service
 from benchmarks.speed.soak import soak
 from benchmarks.speed.text import encoder, neighbours, transformer
