@@ -1,7 +1,12 @@
 """What recpfn raises and warns about when the input is at fault."""
 
+import inspect
+import os
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+PACKAGE = os.path.dirname(__file__) + os.sep  # noqa: PTH120 (it is compared with file names as text)
 
 
 class DataError(ValueError):
@@ -12,9 +17,19 @@ class DataWarning(UserWarning):
     """The input was used, but not all of it, or not in the way the caller may expect."""
 
 
+def warn(message: str) -> None:
+    """Issue a DataWarning that points at the caller's line, however deep within recpfn it arises."""
+    level = 1
+    frame = inspect.currentframe()
+    while frame is not None and frame.f_back is not None and frame.f_code.co_filename.startswith(PACKAGE):
+        frame = frame.f_back
+        level += 1
+    warnings.warn(message, DataWarning, stacklevel=level)
+
+
 @contextmanager
 def needing_extra(name: str) -> Iterator[None]:
-    """Around the imports of an optional part."""
+    """Turn a failed import within the block into advice to install this extra."""
     try:
         yield
     except ModuleNotFoundError as error:
@@ -23,7 +38,7 @@ def needing_extra(name: str) -> Iterator[None]:
 
 @contextmanager
 def needing_full_package(what: str) -> Iterator[None]:
-    """Around the imports that recpfn-slim lacks."""
+    """Turn a failed import within the block into advice to install recpfn in place of recpfn-slim."""
     try:
         yield
     except ModuleNotFoundError as error:

@@ -1,14 +1,13 @@
 """The cache of compiled kernels.
 
-Numba's own looks at a kernel's file alone, and so keeps old machine code when a helper or a constant changes. Here the
-key covers every module of the package that the file imports, however indirectly.
+Numba's own cache looks at a kernel's file alone, so it keeps old machine code when a helper or a constant changes.
+Here the key covers every module of the package that the file imports.
 """
 
 import contextlib
 import hashlib
 import os
 import pickle
-import re
 import sys
 import uuid
 from collections.abc import Callable
@@ -20,14 +19,12 @@ import llvmlite
 import numba
 from numba.core import caching, compiler, registry, serialize
 
+from recpfn._native.digests import source_digest
 from recpfn.io.files import cache_path
-
-PACKAGE = Path(__file__).parents[1]
-IMPORTED = re.compile(rb"^(?:from|import) recpfn\.([\w.]+)(?: import (\w+))?", re.MULTILINE)
 
 
 class KernelCache(caching.NullCache):
-    """One file for each compiled form, so that processes which compile at once cannot mix theirs up."""
+    """Keeps one file for each compiled form, so that processes which compile at once cannot mix theirs up."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
@@ -37,7 +34,7 @@ class KernelCache(caching.NullCache):
         try:
             stored = pickle.loads(self._path(sig, target_context.codegen()).read_bytes())
         except (OSError, EOFError, pickle.UnpicklingError):
-            _announce()
+            _announce_compiling()
             return None
         return compiler.CompileResult._rebuild(target_context, *stored)
 
@@ -58,12 +55,13 @@ class KernelCache(caching.NullCache):
 
     def _path(self, sig: Any, codegen: Any) -> Path:
         versions = sys.version_info[:2], numba.__version__, llvmlite.__version__, codegen.magic_tuple()
-        key = repr((self.function.__qualname__, str(sig), source_digest(self.function), versions))
+        checks_bounds = numba.config.BOUNDSCHECK  # type: ignore[attr-defined]
+        key = repr((self.function.__qualname__, str(sig), source_digest(self.function), versions, checks_bounds))
         return kernel_folder() / f"{self.function.__name__}-{hashlib.sha256(key.encode()).hexdigest()[:24]}"
 
 
 def load_compiler() -> None:
-    """What loading any kernel takes. Processes that are forked after this share it."""
+    """Load all that any kernel needs, so that processes which are forked afterwards share it."""
     import scipy.linalg  # noqa: F401
 
     registry.cpu_target.typing_context.refresh()
@@ -74,30 +72,6 @@ def kernel_folder() -> Path:
     return Path(os.environ.get("NUMBA_CACHE_DIR") or cache_path()) / "kernels"
 
 
-def source_digest(function: Callable[..., Any]) -> str:
-    """Of the function's file, and of all that it imports from this package. OSError if it has no file."""
-    return _digest(Path(function.__code__.co_filename))
-
-
 @cache
-def _digest(file: Path) -> str:
-    found, waiting = {}, [file]
-    while waiting:
-        if (path := waiting.pop()) not in found:
-            found[path], imports = _read(path)
-            waiting += imports
-    return hashlib.sha256(b"".join(sorted(found.values()))).hexdigest()[:16]
-
-
-@cache
-def _read(path: Path) -> tuple[bytes, list[Path]]:
-    source, imports = path.read_bytes(), []
-    for module, name in IMPORTED.findall(source):
-        stem = PACKAGE.joinpath(*module.decode().split("."))
-        imports += [path for path in (stem.with_suffix(".py"), stem / f"{name.decode()}.py") if path.is_file()]
-    return hashlib.sha256(source).digest(), imports
-
-
-@cache
-def _announce() -> None:
+def _announce_compiling() -> None:
     print(f"recpfn: compiling kernels for this machine, once. They are kept in {kernel_folder()}.", file=sys.stderr)

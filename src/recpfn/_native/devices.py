@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
 
 def choose_device(name: str) -> "torch.device":
-    """`auto` is CUDA where there is one, else the CPU."""
+    """Return the device of this name. `auto` is CUDA where there is one, and otherwise the CPU."""
     with needing_full_package(f"The device {name!r}"):
         import torch
 
@@ -22,7 +22,7 @@ def choose_device(name: str) -> "torch.device":
 
 
 def has_bfloat16(device: "torch.device") -> bool:
-    """Whether the hardware computes in it. Emulated, it is slower than float32."""
+    """Tell whether the hardware computes in bfloat16. Emulated, it is slower than float32."""
     import torch
 
     if device.type == "cuda":

@@ -1,44 +1,53 @@
-"""The largest of many numbers, without sorting them all."""
+"""Finding the largest of many numbers, without sorting them all."""
 
 from typing import Any
 
 import numpy as np
 
-from recpfn._native.kernels import bits_of, greater, inline, lesser, step
+from recpfn._native.kernels import bits_of, greater, helper, inline, lesser
 
 BINS = 1024
+BINS_PER_OCTAVE = 32
+LOWEST_EXPONENT = 117  # of a float32 near a thousandth. Smaller values share the first bin
 
 
-@step
-def largest(values: np.ndarray, count: int, places: np.ndarray, starts: np.ndarray) -> int:
-    """Fill `places`, as long as `values`, with those of the `count` largest: largest first, and ties in order.
+@helper
+def largest(values: np.ndarray, count: int, places: np.ndarray, bin_starts: np.ndarray) -> int:
+    """Write the places of the `count` largest values into `places`, largest first, and return how many there are.
 
-    No value is negative, so their bits sort as they do. `starts` is room for BINS numbers. Returns how many there are.
+    Equal values keep their order. No value may be negative. `places` must be as long as `values`, and `bin_starts` is
+    scratch space for BINS numbers. A counting sort by bins leaves little for the insertion sort that follows it.
     """
-    for level in range(BINS):
-        starts[level] = 0
-    level = total = 0
+    for n in range(BINS):
+        bin_starts[n] = 0
+    lowest_bin = 0
     for value in values:
-        starts[_bin(value)] += 1
-        level = greater(level, _bin(value) + 1)
-    while total < lesser(count, len(values)):
-        level -= 1
-        starts[level], total = total, total + starts[level]
-    for n in range(len(values)):
-        own = _bin(values[n])
-        if own >= level:
-            places[starts[own]] = n
-            starts[own] += 1
-    for n in range(1, total):  # they are nearly in order now
-        place, at = places[n], lesser(n, count)
+        bin_starts[_bin_of(value)] += 1
+        lowest_bin = greater(lowest_bin, _bin_of(value) + 1)
+
+    n_kept = 0
+    while n_kept < lesser(count, len(values)):
+        lowest_bin -= 1
+        size = bin_starts[lowest_bin]
+        bin_starts[lowest_bin] = n_kept
+        n_kept += size
+    for place in range(len(values)):
+        value_bin = _bin_of(values[place])
+        if value_bin >= lowest_bin:
+            places[bin_starts[value_bin]] = place
+            bin_starts[value_bin] += 1
+
+    for n in range(1, n_kept):
+        place = places[n]
+        at = lesser(n, count)
         while at > 0 and values[places[at - 1]] < values[place]:
             places[at] = places[at - 1]
             at -= 1
         places[at] = place
-    return lesser(total, count)
+    return lesser(n_kept, count)
 
 
 @inline
-def _bin(value: Any) -> int:
-    """32 to an octave, from a thousandth up."""
-    return lesser(greater((bits_of(value) >> 18) - 117 * 32, 0), BINS - 1)
+def _bin_of(value: Any) -> int:
+    """Return the bin of a float32, from its exponent and the first five bits of its mantissa."""
+    return lesser(greater((bits_of(value) >> 18) - LOWEST_EXPONENT * BINS_PER_OCTAVE, 0), BINS - 1)

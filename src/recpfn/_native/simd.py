@@ -14,10 +14,12 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import models, register_model
 
-from recpfn._native.kernels import ROOT_OF_HALF, intrinsic
+from recpfn._native.kernels import intrinsic
 
 SIMD = 16
-_FLOATS, _INDEX = ir.VectorType(ir.FloatType(), SIMD), ir.IntType(32)
+_FLOATS = ir.VectorType(ir.FloatType(), SIMD)
+_INDEX = ir.IntType(32)
+ROOT_OF_HALF = 0x3F3504F3  # the bits of that float32
 CACHE_LINE = 64  # bytes
 
 
@@ -36,25 +38,27 @@ _VECTOR = VectorType()
 
 
 def padded_width(width: int) -> int:
+    """Round a width up to a whole number of vectors."""
     return -(-width // SIMD) * SIMD
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.float32) -> np.ndarray:
-    """Starting on a cache line, so that no load straddles two. Pages that are never touched take no memory."""
+    """Return zeros that start on a cache line, so that no load straddles two. Untouched pages take no memory."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    room = np.zeros(size + CACHE_LINE, np.uint8)
-    return room[-room.ctypes.data % CACHE_LINE :][:size].view(dtype).reshape(shape)
+    memory = np.zeros(size + CACHE_LINE, np.uint8)
+    start = -memory.ctypes.data % CACHE_LINE
+    return memory[start : start + size].view(dtype).reshape(shape)
 
 
 @intrinsic
 def load(_: Any, row: Any, at: Any) -> Any:
-    """row[at:at + SIMD], of floats or signed integers."""
+    """Load row[at:at + SIMD] as a vector. The row holds floats or signed integers."""
     return _VECTOR(row, types.intp), lambda context, builder, _, values: _load(context, builder, row, *values)
 
 
 @intrinsic
 def load_five_thrice(_: Any, row: Any) -> Any:
-    """row[:5] three times over, and then a one."""
+    """Load a vector that holds row[:5] three times over, and then a one."""
 
     def write(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         five = builder.load(_address(context, builder, row, values[0], _INDEX(0), 5), align=1)
@@ -65,12 +69,13 @@ def load_five_thrice(_: Any, row: Any) -> Any:
 
 @intrinsic
 def store(_: Any, row: Any, at: Any, vector: Any) -> Any:
+    """Write a vector to row[at:at + SIMD]."""
     return types.none(row, types.intp, _VECTOR), lambda context, builder, _, v: _store(context, builder, row, *v)
 
 
 @intrinsic
 def prefetch(_: Any, row: Any, at: Any) -> Any:
-    """A hint that row[at] will soon be read. It may lie outside the array."""
+    """Tell the processor that row[at] will soon be read. It may lie outside the array."""
 
     def write(context: Any, builder: Any, signature: Any, values: Any) -> None:
         address = builder.bitcast(_address(context, builder, row, values[0], values[1], 1), cgutils.voidptr_t)
@@ -81,30 +86,37 @@ def prefetch(_: Any, row: Any, at: Any) -> Any:
 
 @intrinsic
 def spread(_: Any, number: Any) -> Any:
+    """Return a vector that holds this number throughout."""
     return _VECTOR(types.float32), lambda _, builder, __, values: _spread(builder, values[0])
 
 
 @intrinsic
 def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """Return the vector a × b + c."""
     return _VECTOR(a, b, c), lambda _, builder, __, values: _multiply_add(builder, *values)
 
 
 @intrinsic
 def total(_: Any, vector: Any) -> Any:
+    """Return the sum of a vector's numbers."""
     return types.float32(vector), lambda _, builder, __, values: _total(builder, values[0])
 
 
 @intrinsic
 def quick_log(_: Any, x: Any) -> Any:
-    """Of a number or a vector, to single precision, for x > 0. Unlike the system's, it needs no call."""
+    """Return the logarithm of a positive number or vector, to single precision, without calling the system's."""
     kind = x if x == _VECTOR else types.float32
 
     def write(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        floats, integers = values[0].type, ir.VectorType(_INDEX, SIMD) if x == _VECTOR else _INDEX
-        bits, shift, one = builder.bitcast(values[0], integers), integers(23), floats(1.0)
+        floats = values[0].type
+        integers = ir.VectorType(_INDEX, SIMD) if x == _VECTOR else _INDEX
+        bits = builder.bitcast(values[0], integers)
+        shift = integers(23)
+        one = floats(1.0)
         exponent = builder.ashr(builder.sub(bits, integers(ROOT_OF_HALF)), shift)  # leaves a mantissa of 1/√2 to √2
         mantissa = builder.bitcast(builder.sub(bits, builder.shl(exponent, shift)), floats)
-        s, series = builder.fdiv(builder.fsub(mantissa, one), builder.fadd(mantissa, one)), floats(2 / 7)
+        s = builder.fdiv(builder.fsub(mantissa, one), builder.fadd(mantissa, one))  # log(mantissa) = 2 artanh(s)
+        series = floats(2 / 7)
         for term in (2 / 5, 2 / 3, 2.0):
             series = builder.fadd(builder.fmul(builder.fmul(s, s), series), floats(term))
         whole = builder.fmul(builder.sitofp(exponent, floats), floats(math.log(2)))
@@ -118,6 +130,8 @@ def quick_log(_: Any, x: Any) -> Any:
 
 @intrinsic
 def clear(_: Any, row: Any) -> Any:
+    """Set a row to zero."""
+
     def write(context: Any, builder: Any, signature: Any, values: Any) -> None:
         with _over(context, builder, row, values[0]) as (at, _):
             _store(context, builder, row, values[0], at, _FLOATS(0.0))
@@ -127,7 +141,7 @@ def clear(_: Any, row: Any) -> Any:
 
 @intrinsic
 def add_row(_: Any, sums: Any, weight: Any, row: Any) -> Any:
-    """sums[:len(row)] += weight * row"""
+    """Add weight × row to the start of `sums`."""
 
     def write(context: Any, builder: Any, signature: Any, values: Any) -> None:
         factor = _spread(builder, values[1])
@@ -140,7 +154,7 @@ def add_row(_: Any, sums: Any, weight: Any, row: Any) -> Any:
 
 @intrinsic
 def dot(_: Any, a: Any, b: Any) -> Any:
-    """Over the length of `b`."""
+    """Return the dot product of two rows, over the length of `b`."""
 
     def write(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return _products(context, builder, a, [values[0]], b, values[1])[0]
@@ -150,7 +164,7 @@ def dot(_: Any, a: Any, b: Any) -> Any:
 
 @intrinsic
 def five_dots(_: Any, probes: Any, row: Any) -> Any:
-    """Of the first five probes with the row, which is so loaded once."""
+    """Return the dot products of the first five probes with the row, which is loaded only once."""
     result = types.UniTuple(types.float32, 5)
 
     def write(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -166,11 +180,11 @@ def _products(context: Any, builder: Any, kind: Any, probes: list[Any], row_kind
     sums = [cgutils.alloca_once_value(builder, _FLOATS(0.0)) for _ in probes]
     with _over(context, builder, row_kind, row) as (at, _):
         values = _load(context, builder, row_kind, row, at)
-        for probe, own in zip(probes, sums, strict=True):
+        for probe, running in zip(probes, sums, strict=True):
             builder.store(
-                _multiply_add(builder, _load(context, builder, kind, probe, at), values, builder.load(own)), own
+                _multiply_add(builder, _load(context, builder, kind, probe, at), values, builder.load(running)), running
             )
-    return [_total(builder, builder.load(own)) for own in sums]
+    return [_total(builder, builder.load(running)) for running in sums]
 
 
 def _over(context: Any, builder: Any, kind: Any, row: Any) -> Any:

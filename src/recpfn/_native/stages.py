@@ -1,7 +1,7 @@
-"""Stages: functions of three structs, each compiled by itself and called through its address.
+"""Stages: functions of three records, each compiled by itself and called through its address.
 
-Numba compiles on one thread. So where many are missing from the cache, a second process works through them from the
-other end, and this one finds them there when it gets that far.
+Numba compiles on one thread. Where many stages are missing from the cache, a second process therefore works through
+them from the other end, and this one finds them in the cache when it gets that far.
 """
 
 import contextlib
@@ -12,7 +12,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import types
@@ -23,56 +23,89 @@ from recpfn._native.kernels import OPTIONS
 from recpfn._native.structs import Struct
 from recpfn._native.threads import thread_count
 
-Stage = Callable[[Struct, Struct, Struct], None]
-WORTH_A_HELPER = 10  # stages, which take longer to compile than a process takes to start
+Stage = Callable[[Any, Any, Any], None]  # each takes its own kinds of Struct
+WORTH_A_HELPER = 10  # missing stages, which take longer to compile than a process takes to start
+
+
+class StageForm(NamedTuple):
+    """A stage with the types that it is compiled for."""
+
+    stage: Stage
+    argument_types: tuple
+
+
+class StageCall(NamedTuple):
+    """A stage with its arguments."""
+
+    stage: Stage
+    query: Struct
+    tables: Struct
+    out: Struct
+
+    @property
+    def form(self) -> StageForm:
+        return StageForm(self.stage, (self.query._numba_type_, self.tables._numba_type_, self.out._numba_type_))
+
+
 _binding = threading.Lock()
-_ready: set[tuple[Stage, tuple]] = set()
+_compiled_forms: set[StageForm] = set()
 
 
-def bind(calls: Sequence[tuple[Stage, Struct, Struct, Struct]]) -> np.ndarray:
-    """A row for `run` for each: the addresses of the stage and of its arguments, which the caller keeps alive."""
-    forms = [(stage, tuple(struct._numba_type_ for struct in structs)) for stage, *structs in calls]
-    with _binding, _helped([form for form in forms if form not in _ready and not _is_cached(*form)]):
-        code = [_compiled(*form).address for form in forms]
-        _ready.update(forms)
-    rows = [[own, *(struct.address for struct in call[1:])] for own, call in zip(code, calls, strict=True)]
+def bind(calls: Sequence[StageCall]) -> np.ndarray:
+    """Compile the stages, and return a row of addresses for each, which a kernel passes to `run_stage`.
+
+    The caller must keep the calls' records alive.
+    """
+    with _binding:
+        missing = [call.form for call in calls if call.form not in _compiled_forms and not _is_cached(call.form)]
+        with _helper_process(missing):
+            rows = [
+                [_compiled(call.form).address, call.query.address, call.tables.address, call.out.address]
+                for call in calls
+            ]
+        _compiled_forms.update(call.form for call in calls)
     return np.array(rows, np.int64).reshape(-1, 4)
 
 
-def _uncompiled(stage: Stage, arguments: tuple) -> Any:
-    function: Any = CFunc(stage, (arguments, types.void), {}, OPTIONS | {"nopython": True})
-    function._cache = KernelCache(stage)
+def _uncompiled(form: StageForm) -> Any:
+    function: Any = CFunc(form.stage, (form.argument_types, types.void), {}, OPTIONS | {"nopython": True})
+    function._cache = KernelCache(form.stage)
     return function
 
 
-def _is_cached(stage: Stage, arguments: tuple) -> bool:
-    function = _uncompiled(stage, arguments)
+def _is_cached(form: StageForm) -> bool:
+    function = _uncompiled(form)
     return function._cache.holds(function._sig, function._targetdescr.target_context.codegen())
 
 
 @cache
-def _compiled(stage: Stage, arguments: tuple) -> Any:
-    (function := _uncompiled(stage, arguments)).compile()
+def _compiled(form: StageForm) -> Any:
+    function = _uncompiled(form)
+    function.compile()
     return function
 
 
 @contextlib.contextmanager
-def _helped(missing: list[tuple[Stage, tuple]]) -> Iterator[None]:
-    """Whatever becomes of the helper, this process compiles what it does not find."""
+def _helper_process(missing: list[StageForm]) -> Iterator[None]:
+    """Let a second process compile while the block runs. If it fails, this process compiles what it does not find."""
     with contextlib.ExitStack() as stack:
         if len(missing) >= WORTH_A_HELPER and thread_count() > 1:
             with contextlib.suppress(OSError, AttributeError, pickle.PicklingError):
-                work, quiet = pickle.dumps(missing[::-1]), subprocess.DEVNULL
-                settings = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
-                command = [sys.executable, "-P", "-m", __name__]
-                helper = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, env=settings)
-                sender = threading.Thread(target=helper.communicate, args=[work])
+                work = pickle.dumps([tuple(form) for form in reversed(missing)])
+                process = subprocess.Popen(
+                    [sys.executable, "-P", "-m", __name__],
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.DEVNULL,
+                    stderr=subprocess.DEVNULL,
+                    env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+                )
+                sender = threading.Thread(target=process.communicate, args=[work])
                 sender.start()
                 stack.callback(sender.join)
-                stack.callback(helper.kill)
+                stack.callback(process.kill)
         yield
 
 
 if __name__ == "__main__":
     for wanted in pickle.load(sys.stdin.buffer):
-        _compiled(*wanted)
+        _compiled(StageForm(*wanted))

@@ -1,7 +1,7 @@
 """A table or a query of any database that SQLAlchemy has a dialect for. It quotes every name."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, date, datetime
 from decimal import Decimal
@@ -13,7 +13,7 @@ import polars as pl
 from recpfn.errors import DataError, needing_extra
 from recpfn.io.names import listing
 from recpfn.io.options import FileOptions
-from recpfn.io.rows import BATCH, chosen_table, frame_of
+from recpfn.io.rows import BATCH, chosen_table, frames_of_cursor
 from recpfn.io.urls import reported, shown
 
 with needing_extra("sql"):
@@ -24,39 +24,71 @@ MARGIN = 2 * 86_400  # seconds before `since` that are fetched too, whatever the
 
 
 def split_address(address: str, table: str | None) -> tuple[str, str | None]:
-    """A table may follow the address, after #."""
-    url, own = found.groups() if (found := re.fullmatch(r"(.*?)#([^@]*)", address)) else (address, None)
+    """Return the URL for SQLAlchemy, and the table, which may follow the address after #."""
+    found = re.fullmatch(r"(.*?)#([^@]*)", address)
+    url = found[1] if found else address
     if url.partition("?")[0].count("@") > 1:
         raise DataError(f"{shown(url)} has more than one @. In a name or a password, write it as %40.")
-    return re.sub(r"^postgres(ql)?://", "postgresql+psycopg://", url), own or table
+    return re.sub(r"^postgres(ql)?://", "postgresql+psycopg://", url), (found and found[2]) or table
 
 
-def read_database(address: str, options: FileOptions) -> pl.DataFrame:
-    """The transaction is never committed, and in PostgreSQL it may not write."""
+def read_database(address: str, options: FileOptions) -> Iterator[pl.DataFrame]:
+    """Yield the rows as the server sends them. The transaction is never committed, and in PostgreSQL it may not write."""
     url, table = split_address(address, options.table)
     with _connected(url, address, "read") as connection:
         connection.execution_options(postgresql_readonly=True)
-        source: Any
-        if options.query and table == options.table:
-            query = options.query.strip().rstrip(";")
-            if options.since is None:
-                result = connection.exec_driver_sql(query, execution_options={"no_parameters": True})
-                return frame_of(result, list(result.keys()))
-            source = sa.text(query.replace(":", r"\:") + "\n").columns().subquery("given")
+        if connection.dialect.driver == "psycopg":
+            _read_endless_times_as_null(connection.connection.driver_connection)
+        streaming = {"stream_results": True}
+        query = options.query.strip().rstrip(";") if options.query and table == options.table else None
+        if query and options.since is None:
+            result = connection.exec_driver_sql(query, execution_options=streaming | {"no_parameters": True})
         else:
-            if table is None:
-                table = chosen_table(sa.inspect(connection).get_table_names(), None, shown(address))
-            schema, name = _schema_and_name(table)
-            source = sa.table(name, schema=schema)
-        statement = sa.select(sa.text("*")).select_from(source)
-        if options.since is not None:
-            statement = statement.where(_since(connection, source, *options.since))
-        result = connection.execute(statement, execution_options={"stream_results": True})
-        return frame_of(result, list(result.keys()))
+            source = _subquery(query) if query else _table(connection, table, address)
+            statement = sa.select(sa.text("*")).select_from(source)
+            if options.since is not None:
+                statement = statement.where(_since(connection, source, *options.since))
+            result = connection.execute(statement, execution_options=streaming)
+        with result:
+            yield from frames_of_cursor(result, list(result.keys()))
+
+
+def _subquery(query: str) -> Any:
+    return sa.text(query.replace(":", r"\:") + "\n").columns().subquery("given")
+
+
+def _table(connection: Any, table: str | None, address: str) -> Any:
+    schema, name = _schema_and_name(
+        table or chosen_table(sa.inspect(connection).get_table_names(), None, shown(address))
+    )
+    return sa.table(name, schema=schema)
+
+
+def _read_endless_times_as_null(connection: Any) -> None:
+    """Have psycopg give None for `infinity`, which Python has no time for, and give intervals as their text."""
+    from psycopg.adapt import Loader
+    from psycopg.pq import Format
+    from psycopg.types.string import TextLoader
+
+    def forgiving(usual_class: Any) -> type[Loader]:
+        class Forgiving(Loader):
+            def __init__(self, oid: int, context: Any = None) -> None:
+                super().__init__(oid, context)
+                self.usual = usual_class(oid, context)
+
+            def load(self, data: Any) -> Any:
+                return None if bytes(data).endswith(b"infinity") else self.usual.load(data)
+
+        return Forgiving
+
+    adapters = connection.adapters
+    for name in ("date", "timestamp", "timestamptz"):
+        adapters.register_loader(name, forgiving(adapters.get_loader(adapters.types[name].oid, Format.TEXT)))
+    adapters.register_loader("interval", TextLoader)
 
 
 def check_database(address: str, table: str | None) -> None:
-    """Before the work, so that a slip costs nothing."""
+    """Refuse an address that cannot be written to. It is called before the work, so that a slip costs nothing."""
     url, table = split_address(address, table)
     if table is None:
         raise DataError(f"Name the table to write after the address, as {shown(address)}#recommendations.")
@@ -64,29 +96,47 @@ def check_database(address: str, table: str | None) -> None:
         pass
 
 
-def write_database(frame: pl.DataFrame, address: str, table: str | None) -> None:
-    """Replaces the table's rows in one transaction. Its grants, indexes and views stay."""
+def write_database(frames: Iterable[pl.DataFrame], address: str, table: str | None) -> None:
+    """Replace the table's rows in one transaction. Its grants, indexes and views stay."""
     check_database(address, table)
     url, table = split_address(address, table)
     schema, name = _schema_and_name(str(table))
-    columns = [
-        sa.Column(own, sa.BigInteger if kind.is_integer() else sa.Double if kind.is_float() else sa.Text)
-        for own, kind in frame.schema.items()
-    ]
-    target = sa.Table(name, sa.MetaData(), *columns, schema=schema)
     with _connected(url, address, "written") as connection, connection.begin():
         if connection.dialect.name == "postgresql":  # two runs at once would each miss the other's rows
             connection.execute(sa.select(sa.func.pg_advisory_xact_lock(sa.func.hashtext(f"recpfn {name}"))))
-        target.create(connection, checkfirst=True)
-        present = [column["name"] for column in sa.inspect(connection).get_columns(name, schema)]
-        if not set(frame.columns) <= set(present):
-            raise DataError(
-                f"The table {table} has the columns {listing(present)}, where these lists need "
-                f"{listing(frame.columns)}. It is left as it is. Name another, or drop it."
-            )
-        connection.execute(target.delete())
-        for rows in frame.iter_slices(BATCH):
-            connection.execute(target.insert(), rows.to_dicts())
+        target = None
+        for frame in frames:
+            if target is None:
+                target = sa.Table(name, sa.MetaData(), *columns_for(frame.schema), schema=schema)
+                _create_or_empty(connection, target)
+            for rows in frame.iter_slices(BATCH):
+                connection.execute(target.insert(), rows.to_dicts())
+
+
+def columns_for(schema: pl.Schema) -> list[Any]:
+    """Return columns of types that the warehouses all accept.
+
+    BigQuery has no DOUBLE, and SQL Server's TEXT can be neither compared nor hold every character.
+    """
+    number = sa.Double().with_variant(sa.Float(), "bigquery")
+    text = sa.Text().with_variant(sa.String(), "bigquery").with_variant(sa.Unicode(), "mssql")
+    text = text.with_variant(sa.Unicode(2000), "oracle")
+    return [
+        sa.Column(name, sa.BigInteger() if kind.is_integer() else number if kind.is_float() else text)
+        for name, kind in schema.items()
+    ]
+
+
+def _create_or_empty(connection: Any, target: Any) -> None:
+    target.create(connection, checkfirst=True)
+    present = [column["name"] for column in sa.inspect(connection).get_columns(target.name, target.schema)]
+    needed = list(target.columns.keys())
+    if not set(needed) <= set(present):
+        raise DataError(
+            f"The table {target.fullname} has the columns {listing(present)}, where these lists need "
+            f"{listing(needed)}. It is left as it is. Name another, or drop it."
+        )
+    connection.execute(target.delete().where(sa.true()))  # BigQuery takes no DELETE without a WHERE
 
 
 @contextmanager
@@ -114,11 +164,12 @@ def _schema_and_name(table: str) -> tuple[str | None, str]:
 
 
 def _since(connection: Any, source: Any, name: str, seconds: float) -> Any:
-    """A condition that holds for every row from then on, and if the column's spelling allows it for few others."""
+    """Return a condition that holds for every row from then on, and if the column's spelling allows it for few others."""
     if name not in connection.execute(sa.select(sa.text("*")).select_from(source).where(sa.false())).keys():  # noqa: SIM118
         return sa.true()
     column: Any = sa.column(name)
-    latest, start = connection.scalar(sa.select(sa.func.max(column)).select_from(source)), seconds - MARGIN
+    latest = connection.scalar(sa.select(sa.func.max(column)).select_from(source))
+    start = seconds - MARGIN
     bound: Any
     if not 1e8 < seconds < 1e10:
         return sa.true()

@@ -1,123 +1,195 @@
-"""Delimited text as people save it: any usual separator, a title above the header, empty rows."""
+"""Delimited text as people save it: with any usual separator, a title above the header, or empty rows."""
 
 import csv
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import polars as pl
 
 from recpfn.errors import DataError
-from recpfn.io.names import known_names, listing, option
+from recpfn.io import limits
+from recpfn.io.headers import HEADER_WITHIN, distinct_names, find_header, lacks_header, numbered_names
+from recpfn.io.names import listing
 from recpfn.io.options import FileOptions
+from recpfn.io.text import blocks_of_lines
 
 SEPARATORS = (",", "\t", ";", "|")
-HEADER_WITHIN = 50  # rows
-UNIT = "\x1f"  # stands in for MovieLens's two-character separator
+BLOCK = 16 << 20  # characters that are parsed at a time
+DOUBLE_COLON = "::"  # MovieLens's separator
+UNIT = "\x1f"  # stands in for it, since parsers take one character
 MOVIELENS = {4: ["user_id", "item_id", "rating", "timestamp"], 3: ["item_id", "title", "genres"]}
 RATINGS = re.compile(r"\d+\t\d+\t[0-5](\.\d)?\t\d{9,10}")  # MovieLens 100K and its like, whose layout is certain
 
 
-def header_row(rows: Sequence[Sequence[str]], named: Sequence[str]) -> tuple[tuple[int, int], int]:
-    """How much the likeliest row looks like a header, and its place: most known names, then most cells, then first."""
-    if not rows:
-        return (0, 0), 0
-    looks = [(known_names(row, named), sum(bool(cell.strip()) for cell in row)) for row in rows]
-    widest = max(cells for _, cells in looks)
-    # One known word proves little: a title may hold one, and so may a row of data below the header.
-    ranks = [(known if known > 1 else 0, known > 0 and 2 * cells > widest, cells) for known, cells in looks]
-    place = max(range(len(rows)), key=lambda n: (ranks[n][:2], 0 if ranks[n][1] else ranks[n][2], -n))
-    return looks[place], place
+class Dialect(NamedTuple):
+    """How a file is laid out, as its first block shows."""
+
+    separator: str
+    columns: Sequence[str] | None  # the given names, if the file has no header
+    header: str  # the line of names, with its ending
+    n_skipped: int  # lines above the first row of data
+    is_quoted: bool
+    has_padded_quotes: bool  # a space after each separator, which hides the quotes from Polars
 
 
-def read_delimited(text: str, source: str, options: FileOptions, quoted: bool) -> pl.DataFrame:
-    """Every column as text, so that ids stay as they were typed."""
-    lines = [line for line, _ in zip(io.StringIO(text[: 4 << 20]), range(HEADER_WITHIN), strict=False)]
-    separator, filled = options.separator, [line for line in lines if line.strip()]
-    if not filled and not text.strip():
-        return pl.DataFrame()
-    if separator == "::" or (separator is None and re.match(r"\s*\w+::", lines[0])):
-        names = (
-            None if known_names(lines[0].split("::")[:1], options.named) else MOVIELENS.get(lines[0].count("::") + 1)
-        )
-        options = replace(options, separator=UNIT, columns=options.columns or names or options.columns)
-        return read_delimited(text.replace("::", UNIT), source, options, quoted=False)
-    if separator == " " or (separator is None and _has_spaces_alone(filled, options)):
-        text = re.sub(r"(?m)^ +| +$", "", re.sub(r'("[^"\n]*")|[ \t]+', lambda run: run[1] or " ", text))
-        lines, separator = text[: 4 << 20].split("\n", HEADER_WITHIN)[:HEADER_WITHIN], " "
-        lines = [line + "\n" for line in lines]
+def read_delimited(path: Path, source: str, options: FileOptions, is_quoted: bool = True) -> Iterator[pl.DataFrame]:
+    """Yield the file's rows in frames. Every column is text, so that ids stay as they were typed."""
+    blocks = blocks_of_lines(path, source, options.encoding, min(options.part_bytes or BLOCK, BLOCK))
+    first = next(blocks, "")
+    if not first or first.isspace():
+        yield pl.DataFrame()
+        return
+    options, normalised = _with_one_character_separator(_first_lines(first), options)
+    first = normalised(first)
+    dialect = _dialect(first, source, options, is_quoted and options.separator != UNIT)
+    first = first[sum(map(len, _first_lines(first)[: dialect.n_skipped])) :]
+    n_lines = dialect.n_skipped
+    for block in _whole_records(chain([first], map(normalised, blocks)), dialect):
+        frame = _parse(block, source, dialect, n_lines)
+        n_lines += block.count("\n")
+        yield frame
+
+
+def _first_lines(text: str) -> list[str]:
+    return list(islice(io.StringIO(text[: 4 << 20]), HEADER_WITHIN))
+
+
+def _with_one_character_separator(lines: list[str], options: FileOptions) -> tuple[FileOptions, Callable[[str], str]]:
+    """Return the options, and what rewrites the text, such that :: or a run of spaces becomes one character."""
+    separator = options.separator
+    if separator == DOUBLE_COLON or (separator is None and re.match(r"\s*\w+::", lines[0])):
+        cells = lines[0].split(DOUBLE_COLON)
+        usual = None if options.count_known(cells[:1]) else MOVIELENS.get(len(cells))
+        options = replace(options, separator=UNIT, columns=options.columns or usual or options.columns)
+        return options, lambda text: text.replace(DOUBLE_COLON, UNIT)
+    if separator == " " or (separator is None and _has_spaces_alone(lines, options)):
+        return replace(options, separator=" "), _with_single_spaces
     if separator is not None and len(separator.encode()) != 1:
         raise DataError(f"The separator must be one ASCII character or '::', not {separator!r}.")
-
-    def cells(line: str, separator: str) -> list[str]:
-        return next(csv.reader([line[:100_000].replace("\0", "")], delimiter=separator, skipinitialspace=True), [])
-
-    found = {s: header_row([cells(line, s) for line in lines], options.named) for s in (separator or SEPARATORS)}
-    separator, columns = max(found, key=lambda s: found[s][0]), options.columns
-    if not columns and filled and all(RATINGS.fullmatch(line.strip()) for line in filled):
-        columns = MOVIELENS[4]
-    skipped = found[separator][1] if columns is None else -1
-    body = text[sum(map(len, lines[:skipped])) :] if columns is None else text
-    if columns is not None:
-        header = numbered_names(columns, max(len(cells(line, separator)) for line in lines), source)
-        body = separator.join(header) + "\n" + body
-    elif f'{separator} "' in body and all(cell.startswith(" ") for cell in lines[skipped].split(separator)[1:]):
-        return _read_strictly(body, source, separator, skipped)  # a space after each separator hides the quotes
-    quoted = quoted and not _has_lone_quotes(body, separator)
-    try:
-        return pl.read_csv(body.encode(), separator=separator, infer_schema=False, quote_char='"' if quoted else None)
-    except pl.exceptions.PolarsError:
-        return _read_strictly(body, source, separator, skipped, quoted)
+    return options, str
 
 
-def numbered_names(given: Sequence[str], width: int, source: str) -> list[str]:
-    """For a file with no header."""
-    if len(given) > width:
-        raise DataError(f"{source} has {width} columns, but {option('columns')} names {len(given)}.")
-    return distinct_names([(given[n] if n < len(given) else "") or f"column_{n + 1}" for n in range(width)])
+def _with_single_spaces(text: str) -> str:
+    text = re.sub(r'("[^"\n]*")|[ \t]+', lambda match: match[1] or " ", text)
+    return re.sub(r"(?m)^ +| +$", "", text)
 
 
 def _has_spaces_alone(lines: list[str], options: FileOptions) -> bool:
-    """One column with a name of two words, or with titles, is no such table."""
+    """Tell whether spaces separate the columns. One column with a name of two words, or with titles, is no such table."""
+    lines = [line for line in lines if line.strip()]
     if not lines or any(separator in line for line in lines for separator in SEPARATORS):
         return False
-    if known_names(lines[:1], options.named):
+    if options.count_known(lines[:1]):
         return False
+    if options.count_known(lines[0].split()) > 1:
+        return True
     widths = {len(line.split()) for line in lines}
-    return known_names(lines[0].split(), options.named) > 1 or (len(widths) == 1 and widths != {1})
+    are_numbers = all(word.isdecimal() for line in lines for word in line.split())
+    return widths != {1} and (len(widths) == 1 or are_numbers)
 
 
-def _has_lone_quotes(body: str, separator: str) -> bool:
-    """Where each line is a whole row, a quote that opens a cell and is not closed on its line is just text."""
-    if separator not in "\t|" or '"' not in body:
+def _dialect(text: str, source: str, options: FileOptions, is_quoted: bool) -> Dialect:
+    lines = _first_lines(text)
+    rows_by_separator = {mark: [_cells(line, mark) for line in lines] for mark in options.separator or SEPARATORS}
+    headers = {mark: find_header(rows, options) for mark, rows in rows_by_separator.items()}
+    separator = max(headers, key=lambda mark: (headers[mark].n_known, headers[mark].n_filled))
+    rows = rows_by_separator[separator]
+    is_quoted = is_quoted and not _has_lone_quotes(text, separator)
+
+    columns = options.columns
+    if not columns and all(RATINGS.fullmatch(line.strip()) for line in lines if line.strip()):
+        columns = MOVIELENS[4]
+    if columns is None and lacks_header(rows, headers[separator], options):
+        columns = ()
+    if columns is not None:
+        names = numbered_names(columns, max(map(len, rows)), source)
+        return Dialect(separator, columns, separator.join(names) + "\n", 0, is_quoted, False)
+
+    start = headers[separator].place
+    end = start + 1
+    while is_quoted and "".join(lines[start:end]).count('"') % 2 and end < min(len(lines), start + 10):
+        end += 1  # a quoted name may hold a line break
+    if "".join(lines[start:end]).count('"') % 2:
+        end = start + 1
+    header = "".join(lines[start:end]).removesuffix("\n") + "\n"
+    is_padded = f'{separator} "' in text and all(cell.startswith(" ") for cell in header.split(separator)[1:])
+    return Dialect(separator, None, header, end, is_quoted, is_padded)
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    return next(csv.reader([line[:100_000].replace("\0", "")], delimiter=separator, skipinitialspace=True), [])
+
+
+def _has_lone_quotes(text: str, separator: str) -> bool:
+    """Tell whether quotes are just text: each line is a whole row, and a cell's opening quote does not close it."""
+    if separator not in "\t|" or '"' not in text:
         return False
-    lines = pl.Series(body.split("\n")).replace("", None).drop_nulls()
-    opens = lines.str.contains(r'(^|[\t|])"') & (lines.str.count_matches('"', literal=True) % 2 == 1)
-    return opens.any() and lines.str.count_matches(separator, literal=True).n_unique() == 1
+    lines = pl.Series(text.split("\n")).replace("", None).drop_nulls()
+    stays_open = lines.str.contains(r'(^|[\t|])"') & (lines.str.count_matches('"', literal=True) % 2 == 1)
+    closes_early = lines.str.contains(r'(^|[\t|])"[^"\t|]+"[^"\t|]')
+    return (stays_open | closes_early).any() and lines.str.count_matches(separator, literal=True).n_unique() == 1
 
 
-def _read_strictly(body: str, source: str, separator: str, skipped: int, quoted: bool = True) -> pl.DataFrame:
-    """Row by row, which is slow, but takes a bare inch mark or a trailing separator and can name a faulty line."""
-    quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
-    reader = csv.reader(io.StringIO(body), delimiter=separator, skipinitialspace=True, strict=True, quoting=quoting)
-    rows, line = [], skipped + 1
+def _whole_records(blocks: Iterable[str], dialect: Dialect) -> Iterator[str]:
+    """Yield the blocks, but move the lines of a quoted value that is still open at a block's end to the next one."""
+    held = ""
+    for block in blocks:
+        block = held + block
+        end = len(block)
+        if dialect.is_quoted and block.count('"') % 2:
+            opening = re.compile(rf'(?:^|{re.escape(dialect.separator)}) ?"(?:[^"]|"")*+\Z', re.MULTILINE)
+            if match := opening.search(block, max(end - limits.LINE_BYTES, 0)):
+                end = block.rfind("\n", 0, match.start()) + 1
+                while block.count('"', 0, end) % 2 and len(block) - end < limits.LINE_BYTES and end:
+                    end = block.rfind("\n", 0, end - 1) + 1  # an earlier value of that record has line breaks too
+        held = block[end:]
+        if end or not held:
+            yield block[:end]
+    if held:
+        yield held
+
+
+def _parse(block: str, source: str, dialect: Dialect, n_lines_before: int) -> pl.DataFrame:
+    if not dialect.has_padded_quotes:
+        with suppress(pl.exceptions.PolarsError):
+            return pl.read_csv(
+                (dialect.header + block).encode(),
+                separator=dialect.separator,
+                infer_schema=False,
+                quote_char='"' if dialect.is_quoted else None,
+            )
+    return _parse_by_rows(block, source, dialect, n_lines_before)
+
+
+def _parse_by_rows(block: str, source: str, dialect: Dialect, n_lines_before: int) -> pl.DataFrame:
+    """Parse slowly, which takes a bare inch mark or a trailing separator, and can name a faulty line."""
+    quoting: Any = csv.QUOTE_MINIMAL if dialect.is_quoted else csv.QUOTE_NONE
+    text = io.StringIO(dialect.header + block)
+    reader = csv.reader(text, delimiter=dialect.separator, skipinitialspace=True, strict=True, quoting=quoting)
+    n_lines_before -= dialect.header.count("\n")
+    rows = []
+    line = n_lines_before + 1
     try:
         header = next(reader)
+        line = n_lines_before + reader.line_num + 1
         for row in reader:
-            if any(cell.strip() for cell in row[len(header) :]):
+            is_too_long = any(cell.strip() for cell in row[len(header) :])
+            if is_too_long and dialect.columns == ():  # with no names at all, rows may be of any length
+                header = numbered_names((), len(row), source)
+            elif is_too_long:
                 raise DataError(
-                    f"{source}, line {skipped + reader.line_num}: {len(row)} cells under {len(header)} column names "
-                    f"({listing(row)}). Put quotes around a value that holds {separator!r}."
+                    f"{source}, line {n_lines_before + reader.line_num}: {len(row)} cells under {len(header)} column "
+                    f"names ({listing(row)}). Put quotes around a value that holds {dialect.separator!r}."
                 )
-            rows.append((row + [""] * len(header))[: len(header)])
-            line = skipped + reader.line_num + 1
+            rows.append(row)
+            line = n_lines_before + reader.line_num + 1
     except csv.Error as error:
         raise DataError(f"{source}, line {line}: {error}. Check that each quote there is closed.") from error
-    return pl.DataFrame(rows, dict.fromkeys(distinct_names(header), pl.String), orient="row")
-
-
-def distinct_names(header: Sequence[str]) -> list[str]:
-    """Repeated names are marked the way Polars marks them."""
-    return [f"{name}_duplicated_{n}" if name in header[:n] else name for n, name in enumerate(header)]
+    padded = [(row + [""] * len(header))[: len(header)] for row in rows]
+    return pl.DataFrame(padded, dict.fromkeys(distinct_names(header), pl.String), orient="row")

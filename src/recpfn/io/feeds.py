@@ -14,9 +14,10 @@ RECORDS = ("item", "entry", "product")
 
 
 def read_feed(path: Path, name: str) -> pl.DataFrame:
-    """A column for each element of an item, whatever its namespace. One that repeats is a list."""
+    """Return a column for each element of an item, whatever its namespace. One that repeats becomes a list."""
     rows: list[dict[str, list[str]]] = []
-    depth, record = 0, None
+    depth = 0
+    record = None
     try:
         for event, element in ElementTree.iterparse(str(path), ("start", "end")):
             depth += 1 if event == "start" else -1
@@ -38,7 +39,7 @@ def read_feed(path: Path, name: str) -> pl.DataFrame:
         raise DataError(f"{name} is not a product feed: it has no <item>, <entry> or <product>.")
     keys = dict.fromkeys(key for row in rows for key in row)
     lists = [pl.Series(key, [row.get(key) for row in rows], pl.List(pl.String)) for key in keys]
-    return pl.DataFrame([own if (own.list.len() > 1).any() else own.list.first() for own in lists])
+    return pl.DataFrame([column if (column.list.len() > 1).any() else column.list.first() for column in lists])
 
 
 def _local(element: Any) -> str:

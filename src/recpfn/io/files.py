@@ -27,7 +27,7 @@ def flush_to_disk(path: Path) -> None:
 
 
 def flush_folder(folder: Path) -> None:
-    """A new or renamed file survives a power cut only then. Windows, and some network file systems, cannot."""
+    """Make a folder's new and renamed files survive a power cut. Windows and some network file systems cannot."""
     with suppress(OSError):
         descriptor = os.open(folder, os.O_RDONLY)
         try:
@@ -38,7 +38,7 @@ def flush_folder(folder: Path) -> None:
 
 @contextmanager
 def atomic_path(path: Path) -> Iterator[Path]:
-    """A temporary path that replaces `path` when the block ends without an error."""
+    """Yield a temporary path that replaces `path` when the block ends without an error."""
     temporary = path.with_name(f".{uuid.uuid4().hex[:8]}.{path.name}")
     try:
         yield temporary
@@ -50,7 +50,7 @@ def atomic_path(path: Path) -> Iterator[Path]:
 
 
 def read_manifest(path: Path, kind: str, newest: int) -> dict[str, Any]:
-    """A JSON object whose `format` is `kind` and whose `version` this release can read."""
+    """Read a JSON object whose `format` is `kind` and whose `version` this release can read."""
     try:
         manifest = json.loads(path.read_bytes())
     except (OSError, ValueError) as error:

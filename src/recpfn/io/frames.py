@@ -9,9 +9,9 @@ import polars as pl
 
 from recpfn.errors import DataError
 from recpfn.io import limits
-from recpfn.io.names import listing
+from recpfn.io.names import listing, literal_name
 
-INDEX = "pandas index: "  # marks such a column between a reader and its Table
+INDEX = "pandas index: "  # marks such a column between a reader and its LoadedTable
 UUID = r"^(.{8})(.{4})(.{4})(.{4})(.{12})$"
 
 # Polars panics at a zone such as +05:30. The instants are right whatever the zone, and `tidy` drops it.
@@ -23,7 +23,9 @@ def is_frame(data: Any) -> bool:
 
 
 def tidy(frame: pl.DataFrame, depth: int = 0) -> pl.DataFrame:
-    """An object's fields become columns named a.b. UUIDs and decimals become text, and times lose their zone."""
+    """Flatten objects into columns named a.b, turn UUIDs and decimals into text, and take the zones off times."""
+    if any(literal_name(name) != name for name in frame.columns):
+        frame = pl.DataFrame([column.alias(literal_name(column.name)) for column in frame.get_columns()])
     if not any(kind in (pl.Struct, pl.Binary, pl.Decimal, pl.Datetime) or _is_extension(kind) for kind in frame.dtypes):
         return frame
     if depth > limits.NESTING:
@@ -35,21 +37,23 @@ def tidy(frame: pl.DataFrame, depth: int = 0) -> pl.DataFrame:
             column = column.struct[0].alias(column.name)
         if column.dtype == pl.Struct:
             fields = column.struct.unnest().rename(lambda field, outer=column.name: f"{outer}.{field}")  # type: ignore[misc]
-            columns |= {own.name: own for own in tidy(fields, depth + 1) if own.name not in frame.columns}
+            columns |= {inner.name: inner for inner in tidy(fields, depth + 1) if inner.name not in frame.columns}
         else:
             columns[column.name] = _plain(column)
     return pl.DataFrame(columns)
 
 
 def stacked(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
-    """Columns whose types differ meet as text, since a float would round ids. An empty one has no say."""
+    """Stack frames. Columns whose types differ meet as text, since a float would round ids. An empty one has no say."""
     if len(frames) == 1:
         return frames[0]
+    if all(frame.schema == frames[0].schema for frame in frames):
+        return pl.concat(frames)
     kinds: dict[str, set[Any]] = {name: set() for frame in frames for name in frame.columns}
-    filled = [frame.select(own.name for own in frame if not _is_empty(own)) for frame in frames]
+    filled = [frame.select(column.name for column in frame if not _is_empty(column)) for frame in frames]
     for name, kind in (pair for frame in filled for pair in frame.schema.items()):
         kinds[name].add(kind)
-    text = {name for name, own in kinds.items() if len(own) > 1 and not any(kind.is_nested() for kind in own)}
+    text = {name for name, seen in kinds.items() if len(seen) > 1 and not any(kind.is_nested() for kind in seen)}
     alike = [frame.cast({name: pl.String for name in frame.columns if name in text}) for frame in filled]
     joined = pl.concat([frame for frame in alike if frame.width] or frames, how="diagonal_relaxed")
     return joined.select(name if name in joined.columns else pl.lit(None, pl.String).alias(name) for name in kinds)
@@ -62,7 +66,7 @@ def from_pandas(data: Any, index_mark: str = "") -> pl.DataFrame:
         raise DataError(f"The frame repeats a column name: {listing(data.columns[data.columns.duplicated()])}.")
     columns: dict[str, Any] = {}
     for given, column in data.items():
-        name = index_mark * (given in index) + str(given)
+        name = f"{index_mark}{given}" if given in index else str(given)
         if getattr(column.dtype, "tz", None) is not None:
             column = column.dt.tz_convert(None)
         try:
@@ -84,7 +88,7 @@ def to_pandas(frame: pl.DataFrame) -> Any:
 
 
 def _without_arrow(column: Any) -> pl.Series:
-    """Polars needs PyArrow, which the slim package lacks, for all but NumPy's own types."""
+    """Convert a pandas column through a list. Polars would need PyArrow, which the slim package lacks."""
     values = column.astype(object).where(column.notna(), None).tolist()
     return pl.Series([value.tolist() if hasattr(value, "tolist") else value for value in values], strict=False)
 

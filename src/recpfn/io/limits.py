@@ -12,3 +12,4 @@ CELLS_PER_BYTE = 100  # of a Parquet, Arrow or DuckDB file, once it has more tha
 RATIO_FROM_CELLS = 100_000_000
 HISTORY_EVENTS = 1_000_000  # of one history given to recommend_next
 K = 10_000
+PROMOTIONS = 64  # of one request

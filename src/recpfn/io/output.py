@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -21,7 +21,7 @@ FORMULA_ID = r"^(\s*=|\s*[+\-@].*[(|!])"
 
 
 def check_destination(path: Path | str, inputs: Sequence[str | None] = ()) -> str:
-    """The format that the name asks for. Called before the work, so that a slip costs nothing."""
+    """Return the format that a name asks for, or refuse it. It is called before the work, so that a slip costs nothing."""
     if is_database(path):
         from recpfn.io.databases import check_database
 
@@ -37,6 +37,7 @@ def check_destination(path: Path | str, inputs: Sequence[str | None] = ()) -> st
 
 
 def check_place(path: Path, inputs: Sequence[str | None]) -> None:
+    """Refuse a local path that cannot be written, or that is one of the inputs."""
     if not path.parent.is_dir() or path.is_dir():
         raise DataError(f"{path} cannot be written: it must be a file in a folder that exists.")
     if path.exists() and any(name and os.path.exists(name) and path.samefile(name) for name in inputs):
@@ -65,15 +66,24 @@ def write_lists(lists: IntoDataFrame, destination: str | os.PathLike[str], *, ta
 
 
 def write_table(frame: pl.DataFrame, path: Path | str, table: str | None = None) -> None:
+    write_parts([frame], path, table)
+
+
+def write_parts(frames: Iterable[pl.DataFrame], path: Path | str, table: str | None = None) -> None:
+    """Write one frame or more, which have the same columns, as one table. Only one need be in memory at a time."""
     if is_database(path):
         from recpfn.io.databases import write_database
 
-        return write_database(frame, str(path), table)
-    kind = check_destination(path)
+        write_database(frames, str(path), table)
+        return
+    file_format = check_destination(path)
     with tempfile.TemporaryDirectory(prefix="recpfn-") as folder:
         local = Path(folder, "lists") if scheme_of(path) else Path(path)
         with atomic_path(local) as temporary, temporary.open("wb") as file:
-            write_stream(frame, file, kind)
+            if file_format == "parquet":
+                _write_parquet(frames, file, Path(folder))
+            else:
+                write_text_parts(frames, file, file_format)
         if scheme_of(path):  # an object store shows a file only when it is whole
             with reported(str(path), "written"):
                 system, remote = file_system(str(path))
@@ -83,9 +93,26 @@ def write_table(frame: pl.DataFrame, path: Path | str, table: str | None = None)
 def write_stream(frame: pl.DataFrame, file: BinaryIO, kind: str = "csv") -> None:
     if kind == "parquet":
         frame.write_parquet(file)
-    elif kind == "jsonl":
-        frame.write_ndjson(file)
     else:
+        write_text_parts([frame], file, kind)
+
+
+def write_text_parts(frames: Iterable[pl.DataFrame], file: BinaryIO, file_format: str = "csv") -> None:
+    """Write CSV, TSV or JSON Lines. In the first two, text that a spreadsheet would run gets a leading apostrophe."""
+    for n, frame in enumerate(frames):
+        if file_format == "jsonl":
+            frame.write_ndjson(file)
+            continue
         texts = [name for name, dtype in frame.schema.items() if dtype == pl.String]
         quoted = [pl.col(name).str.replace(FORMULA_ID if name.endswith("_id") else FORMULA, "'${1}") for name in texts]
-        frame.with_columns(quoted).write_csv(file, separator="\t" if kind == "tsv" else ",")
+        frame.with_columns(quoted).write_csv(
+            file, separator="\t" if file_format == "tsv" else ",", include_header=n == 0
+        )
+
+
+def _write_parquet(frames: Iterable[pl.DataFrame], file: BinaryIO, folder: Path) -> None:
+    parts = []
+    for n, frame in enumerate(frames):
+        frame.write_parquet(folder / f"{n}.parquet")
+        parts.append(folder / f"{n}.parquet")
+    pl.scan_parquet(parts, glob=False).sink_parquet(file)

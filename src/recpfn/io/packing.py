@@ -1,5 +1,6 @@
 """Packed files, unpacked to disk. One that would pass a limit is refused before it takes the room."""
 
+import re
 import shutil
 import tempfile
 import zipfile
@@ -16,12 +17,13 @@ from recpfn.io.names import listing, option
 from recpfn.io.parts import in_natural_order, is_data
 
 STREAMS: dict[str, Any] = {".gz": "gz", ".gzip": "gz", ".bz2": "bz2", ".xz": "xz", ".zst": "zst", ".zstd": "zst"}
+LAKE_FILE = r"(^|/)(_delta_log|\.hoodie)/|\.metadata\.json$"
 PIECE = 1 << 20  # bytes
 
 
 @contextmanager
 def unpacked(path: Path, name: str) -> Iterator[Path]:
-    """A stream does not state its size, so that is projected from the part that has been read."""
+    """Yield a compressed file, unpacked. It does not state its size, so that is projected from what has been read."""
     size = path.stat().st_size
     with tempfile.TemporaryDirectory(prefix="recpfn-") as folder:
         with path.open("rb") as raw, (copy := Path(folder, "part")).open("wb") as file:
@@ -33,24 +35,28 @@ def unpacked(path: Path, name: str) -> Iterator[Path]:
                             check_unpacked(name, file.tell() * size // max(raw.tell(), 1), size)
             except DataError:
                 raise
-            except Exception as error:  # each of the codecs has its own
+            except Exception as error:  # each of the codecs has its member
                 raise DataError(f"{name} cannot be read: {error}") from error
         yield copy
 
 
 def members(path: Path, name: str, chosen: str | None) -> Iterator[tuple[Path, str]]:
-    """Each file of a zip archive in turn, with its name there, which never becomes a path here."""
+    """Yield each file of a zip archive in turn, with its name there, which never becomes a path here."""
     try:
         with zipfile.ZipFile(path) as archive, tempfile.TemporaryDirectory(prefix="recpfn-") as folder:
-            names = [own for own in in_natural_order(archive.namelist()) if own[-1] != "/" and is_data(own)]
-            wanted = [own for own in names if chosen in (None, own, PurePath(own).name, PurePath(own).stem)]
+            names = [member for member in in_natural_order(archive.namelist()) if member[-1] != "/" and is_data(member)]
+            if any(re.search(LAKE_FILE, member) for member in archive.namelist()):
+                raise DataError(f"{name} holds a Delta, Hudi or Iceberg table, with deleted rows. Unpack it first.")
+            wanted = [
+                member for member in names if chosen in (None, member, PurePath(member).name, PurePath(member).stem)
+            ]
             if not wanted:
                 raise DataError(f"{name} holds these files: {listing(names)}. Choose one with {option('table')}.")
-            check_unpacked(name, sum(archive.getinfo(own).file_size for own in wanted), path.stat().st_size)
-            for own in wanted:
-                with archive.open(own) as packed, (copy := Path(folder, "part")).open("wb") as file:
+            check_unpacked(name, sum(archive.getinfo(member).file_size for member in wanted), path.stat().st_size)
+            for member in wanted:
+                with archive.open(member) as packed, (copy := Path(folder, "part")).open("wb") as file:
                     shutil.copyfileobj(packed, file)
-                yield copy, own
+                yield copy, member
     except DataError:
         raise
     except Exception as error:  # a codec's, or a password that is needed

@@ -7,6 +7,7 @@ Step = TypeVar("Step")
 
 
 def progress(steps: Sequence[Step], description: str, *, at_least: int = 2) -> Iterable[Step]:
+    """Return the steps, with a progress bar if there are enough of them and stderr is a terminal."""
     if len(steps) < at_least:
         return steps
     from rich.console import Console

@@ -1,46 +1,52 @@
-"""What all databases share: choosing a table, and a cursor's rows as a frame."""
+"""What all databases share: choosing a table, and turning a cursor's rows into frames."""
 
 import json
-from collections.abc import Sequence
-from datetime import UTC, date, datetime, time
+from collections.abc import Iterator, Sequence
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any
 
 import polars as pl
 
 from recpfn.errors import DataError
-from recpfn.io.delimited import distinct_names
-from recpfn.io.frames import stacked
+from recpfn.io.headers import distinct_names
 from recpfn.io.names import listing, option
 
-BATCH = 100_000  # rows
+BATCH = 50_000  # rows
 
 
 def chosen_table(tables: Sequence[str], given: str | None, name: str) -> str:
-    matches = [given] if given in tables else [own for own in tables if given is None or own.lower() == given.lower()]
+    """Return the table that was named, in any case, or else the only one."""
+    matches = [table for table in tables if given is None or table.lower() == given.lower()]
+    if given in tables:
+        return str(given)
     if len(matches) != 1:
         lack = "" if given is None else f"no table {given!r}, but "
         raise DataError(
             f"{name} has {lack}the tables {listing(tables)}. Choose with {option('table')}, or give {option('query')}."
         )
-    return str(matches[0])
+    return matches[0]
 
 
-def frame_of(cursor: Any, columns: Sequence[str]) -> pl.DataFrame:
-    names, frames = distinct_names(list(columns)), []
-    while rows := cursor.fetchmany(BATCH):
-        frames.append(pl.DataFrame(list(map(_column, names, zip(*rows, strict=True)))))
-    return stacked(frames) if frames else pl.DataFrame(schema=dict.fromkeys(names, pl.String))
+def frames_of_cursor(cursor: Any, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+    """Yield a cursor's rows in batches. An empty result gives one empty frame."""
+    names = distinct_names(list(columns))
+    rows = cursor.fetchmany(BATCH)
+    if not rows:
+        yield pl.DataFrame(schema=dict.fromkeys(names, pl.String))
+    while rows:
+        yield pl.DataFrame(list(map(_column, names, zip(*rows, strict=True))))
+        rows = cursor.fetchmany(BATCH)
 
 
 def _column(name: str, values: Sequence[Any]) -> pl.Series:
-    """Values of several types meet as text, since a float would round ids."""
-    kinds = set(map(type, values)) - {type(None)}
-    if kinds == {datetime}:
+    """Return one column. Values of several types meet as text, since a float would round ids."""
+    types = set(map(type, values)) - {type(None)}
+    if types == {datetime}:
         values = [value.astimezone(UTC).replace(tzinfo=None) if value and value.tzinfo else value for value in values]
-    if len(kinds) <= 1 and kinds <= {int, float, str, bool, bytes, date, datetime, time}:
+    if len(types) <= 1 and types <= {int, float, str, bool, bytes, date, datetime, time, timedelta}:
         return pl.Series(name, values)
-    if kinds == {list} and not any(isinstance(one, dict | list) for value in values for one in value or ()):
+    if types == {list} and not any(isinstance(entry, dict | list) for value in values for entry in value or ()):
         return pl.Series(name, [value and list(map(_text, value)) for value in values], pl.List(pl.String))
     return pl.Series(name, list(map(_text, values)), pl.String)
 

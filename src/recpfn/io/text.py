@@ -1,4 +1,4 @@
-"""Bytes to text."""
+"""From bytes to text."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,6 +9,7 @@ from recpfn.io.names import option
 
 
 def pieces_of(path: Path, name: str, encoding: str) -> Iterator[str]:
+    """Yield a file's text in small pieces, without a byte order mark."""
     try:
         with path.open(encoding=encoding) as file:
             piece = file.read(limits.LINE_BYTES // 4).removeprefix("\ufeff")
@@ -24,12 +25,25 @@ def pieces_of(path: Path, name: str, encoding: str) -> Iterator[str]:
         ) from error
 
 
-def read_lines(path: Path, name: str, encoding: str) -> str:
-    """In pieces, so that an endless line is refused before it fills the memory."""
-    pieces, line = [], 0
+def blocks_of_lines(path: Path, name: str, encoding: str, size: int) -> Iterator[str]:
+    """Yield a file's text in blocks of about `size` characters, each of which ends with a line.
+
+    An endless line is refused before it fills the memory.
+    """
+    pieces: list[str] = []
+    n_held = 0
+    line_length = 0
     for piece in pieces_of(path, name, encoding):
-        line = line + len(piece) if (end := piece.rfind("\n")) < 0 else len(piece) - end - 1
-        if line > limits.LINE_BYTES:
+        end = piece.rfind("\n") + 1
+        line_length = len(piece) - end if end else line_length + len(piece)
+        if line_length > limits.LINE_BYTES:
             raise DataError(f"{name} has a line past the limit of {limits.LINE_BYTES:,} bytes. Give one record a line.")
-        pieces.append(piece)
-    return "".join(pieces)
+        n_held += len(piece)
+        if n_held >= size and end:
+            yield "".join([*pieces, piece[:end]])
+            pieces = [piece[end:]]
+            n_held = line_length
+        else:
+            pieces.append(piece)
+    if n_held:
+        yield "".join(pieces)

@@ -18,7 +18,7 @@ def scheme_of(address: object) -> str | None:
 
 
 def is_database(address: object) -> bool:
-    """Any scheme that is no file system's is left to SQLAlchemy."""
+    """Tell whether a URL is for SQLAlchemy, as any is whose scheme is no file system's."""
     if (scheme := scheme_of(address)) is None:
         return False
     import fsspec
@@ -27,7 +27,7 @@ def is_database(address: object) -> bool:
 
 
 def shown(address: object) -> str:
-    """Without its password and its query string, which may hold one."""
+    """Return an address for messages, without its password and its query string, which may hold one."""
     text = str(address)
     if not re.search(r"\w:/", text[1:]):
         return text
@@ -36,22 +36,27 @@ def shown(address: object) -> str:
 
 @contextmanager
 def reported(address: str, action: str) -> Iterator[None]:
-    """What a driver raises becomes a DataError that holds no secret, and has no cause that could."""
+    """Turn what a driver raises into a DataError that holds no secret, and has no cause that could."""
     try:
         yield
     except DataError:
         raise
     except Exception as error:
-        message = " ".join(str(getattr(error, "orig", None) or error).split())[:400] or type(error).__name__
-        secrets = re.findall(r"://[^:/@]*:(.*)@", address)
-        secrets += re.findall(r"(?i)[?&][^=&]*(?:pass|pwd|secret|token|key|sig|connect)[^=&]*=([^&#]*)", address)
-        for secret in {form for written in secrets for form in (written, unquote(written))}:
-            message = message.replace(secret, "***") if len(secret) >= SHORTEST_SECRET else message
-        raise DataError(f"{shown(address)} cannot be {action}: {message}") from None
+        raise DataError(failure_message(address, action, error)) from None
+
+
+def failure_message(address: str, action: str, error: Exception) -> str:
+    """Describe a driver's error without the secrets that the address holds."""
+    message = " ".join(str(getattr(error, "orig", None) or error).split())[:400] or type(error).__name__
+    secrets = re.findall(r"://[^:/@]*:(.*)@", address)
+    secrets += re.findall(r"(?i)[?&][^=&]*(?:pass|pwd|secret|token|key|sig|connect)[^=&]*=([^&#]*)", address)
+    for secret in {form for written in secrets for form in (written, unquote(written))}:
+        message = message.replace(secret, "***") if len(secret) >= SHORTEST_SECRET else message
+    return f"{shown(address)} cannot be {action}: {message}"
 
 
 def file_system(address: str) -> tuple[Any, str]:
-    """fsspec's, and the path in it. Credentials are found where the provider's own tools keep them."""
+    """Return an address's fsspec file system, and its path there. It finds credentials as the provider's tools do."""
     import fsspec
 
     if (scheme := str(scheme_of(address))) in EXTRAS:

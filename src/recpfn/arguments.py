@@ -1,0 +1,37 @@
+"""The types of what the public API takes and gives."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import date, timedelta
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+
+import numpy as np
+import polars as pl
+from narwhals.typing import IntoDataFrame
+from numpy.typing import ArrayLike
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# Mappings are invariant in their keys, so those that take ids leave the key open.
+PathLike: TypeAlias = str | os.PathLike[str]
+Id: TypeAlias = str | int | np.integer
+Ids: TypeAlias = Id | Iterable[Id]
+Frame: TypeAlias = IntoDataFrame | pl.LazyFrame  # pandas, Polars or Arrow
+TableLike: TypeAlias = PathLike | Sequence[PathLike] | Frame  # a path may be a glob
+EmbeddingsLike: TypeAlias = TableLike | np.ndarray | Mapping[Any, ArrayLike]
+ItemLists: TypeAlias = Ids | Mapping[Any, Ids] | Frame  # one list, {query: list}, or a frame of query_id and item_id
+Results: TypeAlias = Iterable[Id] | Mapping[Any, float]  # of a search: items, best first, or {item: score}
+Moment: TypeAlias = str | float | date | np.datetime64
+Moments: TypeAlias = Moment | Mapping[Any, Moment]
+Period: TypeAlias = str | float | timedelta  # "14d", "12h", or seconds
+Size: TypeAlias = str | int  # "4GiB", "1500MB", or bytes
+EventTypes: TypeAlias = str | Iterable[str]
+Context: TypeAlias = Mapping[str, object] | Mapping[Any, Mapping[str, object]]
+Where: TypeAlias = Mapping[str, object] | pl.Expr
+OnUnknown: TypeAlias = Literal["warn", "ignore", "raise"]
+Horizon: TypeAlias = Literal["auto", "step", "visit"]
+Engine: TypeAlias = Literal["local", "ray"]
+Relation: TypeAlias = Literal["next", "similar", "together"]
+ExplainedQuestion: TypeAlias = Literal[Relation, "cart", "again", "trending", "audience", "search"]
+Lists: TypeAlias = "pl.DataFrame | pd.DataFrame"  # pandas if pandas went in

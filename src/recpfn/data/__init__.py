@@ -1,1 +1,0 @@
-"""Tables in; an event log and a catalogue out."""

@@ -1,0 +1,1 @@
+"""What users gave, as integers, and the one function that changes it."""

@@ -1,0 +1,148 @@
+"""A dataset's events: the settled ones, which are sorted into histories, and those that have arrived since."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+import polars as pl
+
+from recpfn.dataset.arrivals import Arrivals, interleaved, with_types_of
+from recpfn.dataset.details import details_of, stacked_details
+from recpfn.dataset.sequences import Sequences, positions_in
+
+SMALLEST_DATE = 1e8  # seconds since 1970. Times below this only count steps or visits
+
+
+class EventRows(NamedTuple):
+    """Some events, in their order of arrival, with their details."""
+
+    arrivals: Arrivals
+    details: pl.DataFrame | None
+
+    def keep(self, is_kept: np.ndarray) -> "EventRows":
+        return EventRows(self.arrivals.take(is_kept), None if self.details is None else self.details.filter(is_kept))
+
+
+@dataclass(frozen=True)
+class Events:
+    """All events, by user number and item number.
+
+    An update only appends to `recent`, so its cost does not grow with the log. Settling sorts those events in.
+    """
+
+    settled: Sequences  # one history for each user who was there at the last settling
+    settled_popularity: np.ndarray
+    details: pl.DataFrame | None = None  # a row for each settled event
+    recent: Arrivals | None = None
+    recent_details: pl.DataFrame | None = None
+    types: tuple[str, ...] = ()  # the names of the event types; types[n] has the number n + 1
+
+    def __len__(self) -> int:
+        return len(self.settled.items) + self.n_recent
+
+    @property
+    def n_recent(self) -> int:
+        return 0 if self.recent is None else len(self.recent.items)
+
+    @property
+    def has_clock(self) -> bool:
+        return self.settled.times is not None
+
+    @cached_property
+    def has_counters(self) -> bool:
+        """Whether the times are mere numbers, which are too small to be dates."""
+        times = self.settled.times
+        return times is not None and bool(np.median(times[:: len(times) // 1000 + 1]) < SMALLEST_DATE)
+
+    @cached_property
+    def end(self) -> float:
+        """The time of the latest event."""
+        last_times = np.zeros(1) if self.settled.times is None else self.settled.times[self.settled.last_positions]
+        recent_times = np.empty(0) if self.recent is None else self.recent.columns.get("times", np.empty(0))
+        return float(np.concatenate([last_times, recent_times]).max())
+
+    @cached_property
+    def histories(self) -> Sequences:
+        """Every user's whole history."""
+        if self.recent is None:
+            return self.settled
+        n_users = max(len(self.settled), int(self.recent.owners.max(initial=-1)) + 1)
+        return Arrivals.from_sequences(self.settled).then(self.recent).sequences(n_users)
+
+    def histories_of(self, users: np.ndarray) -> Sequences:
+        """Return the histories of these users. A user of -1 has an empty one."""
+        if self.recent is None:
+            return self.settled.take_or_empty(users)
+        return interleaved(*self._settled_and_recent(users))
+
+    def rows_of(self, users: np.ndarray) -> EventRows:
+        """Return all events of these users, who must be distinct and known."""
+        settled_users = users[users < len(self.settled)]
+        starts = self.settled.offsets[settled_users]
+        ends = self.settled.offsets[settled_users + 1]
+        positions = positions_in(starts, ends)
+        arrivals = Arrivals(
+            np.repeat(settled_users.astype(np.int32), ends - starts),
+            self.settled.items[positions],
+            {name: values[positions] for name, values in self.settled.columns.items()},
+        )
+        details = None if self.details is None else self.details[positions]
+        if self.recent is None:
+            return EventRows(arrivals, details)
+        recent = EventRows(self.recent, self.recent_details).keep(np.isin(self.recent.owners, users))
+        details = stacked_details((details, len(positions)), (recent.details, len(recent.arrivals.items)))
+        return EventRows(arrivals.then(recent.arrivals), details)
+
+    def popularity(self, n_items: int) -> np.ndarray:
+        """Return the summed weights of each item's events."""
+        if self.recent is None and n_items == len(self.settled_popularity):
+            return self.settled_popularity
+        counts = np.zeros(n_items, np.float32)
+        if self.recent is not None:
+            counts += np.bincount(self.recent.items, self.recent.columns.get("weights"), n_items).astype(np.float32)
+        counts[: len(self.settled_popularity)] += self.settled_popularity
+        return counts
+
+    def changed_stretches(self, reach: int) -> tuple[Sequences, Sequences]:
+        """Return the stretches of history that recent events have changed, as they were and as they now are.
+
+        Each stretch starts `reach` events before the first change.
+        """
+        before, new = self._settled_and_recent(self._recent_by_user[0])
+        n_unmoved = before.lengths
+        if before.times is not None and new.times is not None:
+            first_new_times = new.times[new.offsets[:-1]]
+            n_unmoved = before.keep(before.times <= first_new_times[before.owners]).lengths
+        after = interleaved(before, new)
+        n_skipped = np.maximum(n_unmoved - reach, 0)
+        return (
+            before.spans(before.offsets[:-1] + n_skipped, before.offsets[1:]),
+            after.spans(after.offsets[:-1] + n_skipped, after.offsets[1:]),
+        )
+
+    def extended(self, frame: pl.DataFrame, users: np.ndarray, items: np.ndarray) -> Self:
+        """Append the events of a frame like an EventLog's, given the numbers of their users and items."""
+        types = with_types_of(frame, self.types)
+        new = Arrivals.from_frame(frame, users, items, types)
+        return replace(
+            self,
+            recent=new if self.recent is None else self.recent.then(new),
+            recent_details=stacked_details((self.recent_details, self.n_recent), (details_of(frame), frame.height)),
+            types=types,
+        )
+
+    @cached_property
+    def _recent_by_user(self) -> tuple[np.ndarray, Sequences]:
+        """The users who have recent events, in rising order, and those events."""
+        assert self.recent is not None
+        users, places = np.unique(self.recent.owners, return_inverse=True)
+        return users, self.recent._replace(owners=places.astype(np.int32)).sequences(len(users))
+
+    def _settled_and_recent(self, users: np.ndarray) -> tuple[Sequences, Sequences]:
+        changed_users, recent = self._recent_by_user
+        places = np.minimum(np.searchsorted(changed_users, users), len(changed_users) - 1)
+        return (
+            self.settled.take_or_empty(np.where(users < len(self.settled), users, -1)),
+            recent.take_or_empty(np.where(changed_users[places] == users, places, -1)),
+        )

@@ -1,0 +1,154 @@
+"""One column of text, in the forms that filters and rules compare: numbers, times, categories and tags."""
+
+import re
+from contextlib import suppress
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from recpfn.dataset.conditions import RANGES, Condition, comparable_values
+from recpfn.dataset.sequences import Sequences, offsets_of
+from recpfn.errors import DataError, warn
+from recpfn.ingest.numbers import parse_numbers
+from recpfn.ingest.times import parse_times
+from recpfn.io.names import listing
+from recpfn.retrieval.matches import MATCHES
+
+TAG_NAMES = re.compile(r"tags?|genres?|labels|keywords|categories", re.IGNORECASE)
+FLAG_LETTERS = {"y": "1", "t": "1", "n": "0", "f": "0"}  # they are yes and no only in a column that has nothing else
+FEW_VALUES = 5  # in a column with no more, a value that no row has was probably misspelt
+
+
+from recpfn.dataset.conditions import MATCHES
+
+
+class ValueIndex(NamedTuple):
+    """A column's numbered values, looked up in both directions."""
+
+    values_of_row: Sequences
+    rows_of_value: Sequences
+
+
+class FilterColumn:
+    """A column of text. `lists` holds its values if they came as lists. Each other form is made when first needed."""
+
+    def __init__(self, text: pl.Series, lists: pl.Series | None, source: str) -> None:
+        self.text = text
+        self.lists = lists
+        self.source = source
+
+    def meets(self, condition: Condition) -> np.ndarray:
+        """Mark the rows that meet a condition. An empty cell is in no range, and differs from every value."""
+        if not isinstance(condition.value, tuple):
+            return RANGES[condition.operator](self.times if condition.is_time else self.numbers, condition.value)
+        wanted = list(condition.value)
+        if self.is_flag:
+            wanted = [FLAG_LETTERS.get(value, value) if value else value for value in wanted]
+        is_match = self.comparable.is_in(wanted, nulls_equal=True).to_numpy(writable=True)
+        if self.tags is not None:
+            is_match[self.tags.filter(pl.col("value").is_in(wanted))["row"].to_numpy()] = True
+        if MATCHES[condition.operator]:
+            return is_match
+        if not is_match.any():
+            self._warn_of_idle_exclusion(condition, wanted)
+        return ~is_match
+
+    def compares(self, operator_name: str, row: int) -> np.ndarray:
+        """Mark the rows that compare so with one row. Nothing compares with an empty cell, or with the row -1."""
+        if row < 0 or self.text[row] is None:
+            return np.zeros(len(self.text), bool)
+        if operator_name in RANGES:
+            values = self.ordered_values
+            return RANGES[operator_name](values, values[row])
+        shares_a_value = np.zeros(len(self.text), bool)
+        shares_a_value[self.index.rows_of_value.take(self.index.values_of_row[row]).items] = True
+        return shares_a_value if MATCHES[operator_name] else ~shares_a_value
+
+    @cached_property
+    def ordered_values(self) -> np.ndarray:
+        """The values as numbers, or else as times."""
+        try:
+            return self.numbers
+        except DataError as error:
+            with suppress(DataError):
+                return self.times
+            raise error from None
+
+    @cached_property
+    def is_flag(self) -> bool:
+        """Whether every value is a way of saying yes or no."""
+        return bool(comparable_values(self.text.drop_nulls().unique()).is_in(["0", "1", *FLAG_LETTERS]).all())
+
+    @cached_property
+    def comparable(self) -> pl.Series:
+        """The values in the form that conditions compare."""
+        text = self.text
+        if text.str.contains(r"^-?\d+(,\d\d?)?$").all():  # numbers with a decimal comma
+            text = text.str.replace(",", ".")
+        values = comparable_values(text)
+        return values.replace(FLAG_LETTERS) if self.is_flag else values
+
+    @cached_property
+    def numbers(self) -> np.ndarray:
+        """The values as numbers, with NaN for an empty cell. Other text is an error."""
+        return parse_numbers(self.text, self.source).to_numpy()
+
+    @cached_property
+    def times(self) -> np.ndarray:
+        """The values as seconds since 1970, with NaN for an empty cell."""
+        return parse_times(self.text, self.source).seconds.to_numpy()
+
+    @cached_property
+    def tags(self) -> pl.DataFrame | None:
+        """A frame of row and value with a row for each tag, or None if the cells hold single values."""
+        lists = self._split_cells() if self.lists is None else self.lists
+        if lists is None:
+            return None
+        rows = lists.alias("value").to_frame().with_row_index("row")
+        rows = rows.filter(pl.col("value").list.len() > 0).explode("value")
+        values = comparable_values(rows["value"].str.strip_chars(" \"'"))
+        return rows.with_columns(values).filter(pl.col("value") != "")
+
+    @cached_property
+    def categories(self) -> np.ndarray:
+        """A number for each row's whole value, or -1 for an empty cell."""
+        return (self.comparable.rank("dense").fill_null(0).cast(pl.Int32) - 1).to_numpy(writable=True)
+
+    @cached_property
+    def index(self) -> ValueIndex:
+        """Each row's values or tags, and each value's rows."""
+        if self.tags is None:
+            rows = np.flatnonzero(self.categories >= 0)
+            values = self.categories[rows]
+        else:
+            rows = self.tags["row"].to_numpy()
+            values = self.tags["value"].rank("dense").to_numpy().astype(np.int32) - 1
+        rows_by_value = rows[np.argsort(values, kind="stable")].astype(np.int32)
+        return ValueIndex(
+            Sequences(offsets_of(np.bincount(rows, minlength=len(self.text))), values),
+            Sequences(offsets_of(np.bincount(values)), rows_by_value),
+        )
+
+    @cached_property
+    def value_names(self) -> pl.Series:
+        """The name of each value of `index`. A whole value is spelt as in its first row."""
+        if self.tags is not None:
+            return self.tags["value"].unique().sort()
+        rows = self.index.rows_of_value
+        return self.text.gather(rows.items[rows.offsets[:-1]])
+
+    def _split_cells(self) -> pl.Series | None:
+        """Split the cells if the column holds several values in each. A comma within a name does not make it so."""
+        is_named_so = bool(TAG_NAMES.fullmatch(self.text.name))
+        is_joined = self.text.str.contains(r"[|;]|\D,|,\D")
+        if is_joined.sum() > self.text.count() / 5 or (is_named_so and is_joined.any()):
+            return self.text.str.replace_all(r"^\[|\]$|[\"']\s*,\s*[\"']|[|;,]", "\0").str.split("\0")
+        return self.text.str.split(" ") if is_named_so else None  # as old folders and JSON Lines hold a list
+
+    def _warn_of_idle_exclusion(self, condition: Condition, wanted: list[str | None]) -> None:
+        values = self.text.drop_nulls().unique().sort()
+        expected = {None, "0", "1"} if self.is_flag else {None}
+        if 1 < len(values) <= FEW_VALUES and not expected.issuperset(wanted):
+            warn(f"The filter on {condition.column} leaves nothing out, since its values are {listing(values)}.")

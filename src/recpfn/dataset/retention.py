@@ -1,0 +1,139 @@
+"""The options that look at a whole log, and not at one row. They must hold across updates as they do in one fit.
+
+They are `drop_duplicates`, `keep_last` and `max_user_events`. A user with too many events is called a bot here.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from recpfn.dataset.dataset import Dataset
+from recpfn.dataset.items import logged_titles_of
+from recpfn.dataset.parts import IN_MEMORY, Partitioning
+from recpfn.dataset.settling import count_kept_events, settle
+from recpfn.ingest.events import check_clocks
+from recpfn.ingest.future import window_start
+from recpfn.ingest.options import EventOptions
+from recpfn.ingest.schema import EVENT_IDENTITY, ITEM_ID, USER_ID
+
+USER = pl.col(USER_ID)
+
+
+def with_events(data: Dataset, events: pl.DataFrame, bots: pl.DataFrame | None, options: EventOptions) -> Dataset:
+    """Add events to a dataset. `bots` are the events of users who passed `max_user_events` within this batch."""
+    known_bots = [frame[USER_ID] for frame in (bots, data.set_aside) if frame is not None]
+    events = _stacked(events, bots)
+    if options.drop_duplicates and events.height:
+        if data.events.has_clock:
+            identity = [name for name in EVENT_IDENTITY if name in events.columns]
+            events = events.unique(identity, keep="first", maintain_order=True)
+        events = without_held_events(data, events)
+    if not known_bots:
+        return _appended(data, events)
+    is_bot = USER.is_in(pl.concat(known_bots).unique().implode())
+    return _setting_aside(_appended(data, events.filter(~is_bot)), options, data.set_aside, events.filter(is_bot))
+
+
+def without_held_events(data: Dataset, events: pl.DataFrame, counted: bool = False) -> pl.DataFrame:
+    """Drop the events that the dataset holds already.
+
+    With `counted`, each held event cancels only one: of two equal new events, one stays if the dataset holds one.
+    """
+    held = _stacked(events_of_users(data, events[USER_ID].unique()), data.set_aside)
+    all_columns = list(dict.fromkeys([*events.columns, *held.columns]))
+    if data.events.has_clock:
+        keys = [name for name in EVENT_IDENTITY if name in all_columns]
+    else:
+        keys = [name for name in all_columns if name != "title"]
+    new_keys = _stacked(events, held.clear()).select(keys)
+    held_keys = _stacked(held, events.clear()).select(keys)
+    if counted:
+        occurrence = pl.int_range(pl.len()).over(keys).alias("occurrence")
+        new_keys = new_keys.with_columns(occurrence)
+        held_keys = held_keys.with_columns(occurrence)
+    unmatched = new_keys.with_row_index().join(held_keys, held_keys.columns, "anti", nulls_equal=True)
+    return events[unmatched["index"].sort()]
+
+
+def retained(data: Dataset, options: EventOptions, partitioning: Partitioning = IN_MEMORY) -> Dataset:
+    """Settle the dataset, without the events that have grown too old and the users who have come to have too many."""
+    start = -np.inf
+    set_aside = data.set_aside
+    if options.keep_last and data.events.has_clock:
+        start = window_start(_latest_times(data), options.keep_last)
+        set_aside = None if set_aside is None else set_aside.filter(pl.col("timestamp") >= start)
+    if not options.max_user_events:
+        return settle(data, start=start, partitioning=partitioning)
+
+    counts = _event_counts(data, start, partitioning)
+    if set_aside is not None:
+        counts = pl.concat([counts, set_aside.group_by(USER_ID).len()]).group_by(USER_ID).sum()
+    bots = counts.filter(pl.col("len") > options.max_user_events)[USER_ID]
+    new_bots_events = events_of_users(data, bots)
+    if set_aside is not None:  # with their old events gone, some may be under the limit again
+        is_bot = USER.is_in(bots.implode())
+        data = _appended(data, set_aside.filter(~is_bot))
+        set_aside = set_aside.filter(is_bot)
+    leaving = new_bots_events[USER_ID].unique() if new_bots_events.height else None
+    data = settle(data, leaving, start, partitioning=partitioning)
+    return _setting_aside(data, options, new_bots_events, set_aside)
+
+
+def events_of_users(data: Dataset, users: pl.Series) -> pl.DataFrame:
+    """Return these users' events as a frame like an EventLog's, without titles."""
+    numbers = data.users.numbers(users)
+    arrivals, details = data.events.rows_of(numbers[numbers >= 0])
+    frame = pl.DataFrame(
+        {USER_ID: data.users.text.gather(arrivals.owners), ITEM_ID: data.items.text.gather(arrivals.items)}
+    )
+    if "times" in arrivals.columns:
+        frame = frame.with_columns(timestamp=arrivals.columns["times"])
+    if "weights" in arrivals.columns:
+        frame = frame.with_columns(weight=arrivals.columns["weights"])
+    return frame if details is None else frame.hstack(details)
+
+
+def _appended(data: Dataset, frame: pl.DataFrame) -> Dataset:
+    """Append events. All numbers stay as they are, so the cost does not grow with the log."""
+    if not frame.height:
+        return data
+    check_clocks(data.events.has_clock, "timestamp" in frame.columns)
+    users = data.users.extended(frame[USER_ID])
+    items = data.items.extended(frame[ITEM_ID])
+    events = data.events.extended(frame, users.numbers(frame[USER_ID]), items.numbers(frame[ITEM_ID]))
+    descriptions = data.descriptions
+    if (titles := logged_titles_of(frame)).height:
+        descriptions = replace(descriptions, logged_titles=_stacked(descriptions.logged_titles, titles))
+    return replace(data, users=users, items=items, events=events, descriptions=descriptions)
+
+
+def _latest_times(data: Dataset) -> np.ndarray:
+    """Return times among which the log's latest is sure to be."""
+    settled = data.events.settled
+    times = [settled.column("times")[settled.last_positions]]
+    if data.events.recent is not None:
+        times.append(data.events.recent.columns["times"])
+    if data.set_aside is not None:
+        times.append(data.set_aside["timestamp"].to_numpy())
+    return np.concatenate(times)
+
+
+def _event_counts(data: Dataset, start: float, partitioning: Partitioning) -> pl.DataFrame:
+    """Count each user's events from `start` on."""
+    counts = count_kept_events(data, np.ones(len(data.users), bool), start, partitioning).by_user
+    return pl.DataFrame({USER_ID: data.users.text, "len": counts.astype(np.uint32)})
+
+
+def _setting_aside(data: Dataset, options: EventOptions, *bots_events: pl.DataFrame | None) -> Dataset:
+    """Keep just enough of each bot's latest events to show that it still is one."""
+    events = _stacked(*bots_events)
+    if "timestamp" in events.columns:
+        events = events.sort("timestamp", maintain_order=True)
+    n_later_events = pl.int_range(pl.len()).reverse().over(USER)
+    events = events.filter(n_later_events <= (options.max_user_events or np.inf))
+    return replace(data, set_aside=events if events.height else None)
+
+
+def _stacked(*frames: pl.DataFrame | None) -> pl.DataFrame:
+    return pl.concat([frame for frame in frames if frame is not None], how="diagonal")

@@ -1,0 +1,47 @@
+"""A dataset's side information, in the form that models read."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from recpfn.dataset.sequences import Sequences
+from recpfn.ingest.schema import ITEM_TEXT
+
+if TYPE_CHECKING:  # saved tables are stamped with this file's imports, and how a dataset is held does not affect them
+    from recpfn.dataset.dataset import Dataset
+
+from recpfn.dataset.item_columns import item_columns, title_words
+from recpfn.dataset.segments import segment_codes
+
+
+@dataclass(frozen=True)
+class DatasetSide:
+    """Derives each part of `Side` when a table asks for it."""
+
+    data: "Dataset"
+
+    @property
+    def vectors(self) -> np.ndarray | None:
+        return self.data.item_info.vectors
+
+    @property
+    def item_columns(self) -> list[Sequences]:
+        return item_columns(self.data.item_info.frame) if self.data.descriptions.catalogue.width > 1 else []
+
+    @property
+    def words(self) -> Sequences | None:
+        descriptions = self.data.descriptions
+        has_titles = ITEM_TEXT in descriptions.catalogue.columns or descriptions.logged_titles.height > 0
+        return title_words(self.data.item_info.titles) if has_titles else None
+
+    @cached_property
+    def segments(self) -> np.ndarray | None:
+        data = self.data
+        if not data.segment_columns:
+            return None
+        frames = data.user_info.frames_of(np.arange(len(data.users)))
+        codes = segment_codes(data.segment_columns, *frames, count=len(data.users))
+        user_of_session = np.searchsorted(data.events.histories.offsets, data.log.offsets[:-1], side="right") - 1
+        return codes[user_of_session]

@@ -1,0 +1,163 @@
+"""What was understood of a log and its catalogue, and advice where a default is probably wrong."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from recpfn.dataset.dataset import Dataset
+from recpfn.ingest.catalogue import Catalogue
+from recpfn.ingest.events import EventLog, ReadingReport
+from recpfn.ingest.ids import NO_USER
+from recpfn.ingest.roles.names import has_name
+from recpfn.ingest.schema import EVENT_IDENTITY, ITEM_ID, USER_ID
+from recpfn.ingest.times import describe_moment
+from recpfn.io.names import listing
+from recpfn.text.neural_encoder import MINILM
+
+NEW_SHARE = 0.05  # of the items, from which the encoder matters
+N_HISTORIES = 3  # that are told as examples
+N_TOLD = 5  # events of each
+
+
+@dataclass(frozen=True)
+class Summary:
+    facts: dict[str, str]
+    advice: list[str]
+    histories: list[str] = field(default_factory=list)  # a few, in plain words
+
+
+def summarise(log: EventLog, catalogue: Catalogue | None = None) -> Summary:
+    """Describe a log for `recpfn inspect`."""
+    measures = _Measures(log, catalogue)
+    facts = _role_facts(log.report, catalogue) | _count_facts(measures)
+    return Summary(facts, list(_advice(measures)), _histories(measures.data))
+
+
+class _Measures:
+    def __init__(self, log: EventLog, catalogue: Catalogue | None) -> None:
+        self.log = log
+        self.catalogue = catalogue
+        self.data = Dataset.of(log.frame, None if catalogue is None else catalogue.frame)
+        histories = self.data.events.settled
+        self.lengths = histories.lengths
+        self.times = histories.times
+        self.is_logged = np.bincount(histories.items, minlength=len(self.data.items)) > 0
+        self.repeat_share = 1 - log.frame.select(USER_ID, ITEM_ID).n_unique() / len(log)
+        self.titled_share = self.data.item_info.titles.is_not_null().to_numpy()[self.is_logged].mean()
+        self.tie_share = 0.0
+        if self.times is not None:
+            is_step = np.diff(histories.owners) == 0
+            self.tie_share = (np.diff(self.times) == 0)[is_step].sum() / max(is_step.sum(), 1)
+
+
+def _role_facts(report: ReadingReport, catalogue: Catalogue | None) -> dict[str, str]:
+    facts = {}
+    for role, name in report.columns.items():
+        facts[f"{role} column"] = name
+        choice = report.choices.get(role)
+        facts[f"  why the {role}"] = "by its name and its values" if choice is None else choice.reason
+        if choice is not None:
+            facts[f"  runner-up {role}"] = choice.runner_up or "none"
+    facts["unused columns"] = ", ".join(report.unused_columns) or "none"
+    if catalogue is not None:
+        if catalogue.id_choice is not None:
+            facts["catalogue id"] = f"{catalogue.id_choice.column} ({catalogue.id_choice.reason})"
+        facts["catalogue text"] = " + ".join(catalogue.text_columns) or "none"
+        facts["catalogue product"] = catalogue.product_column or "none: the items are no variants"
+    return facts
+
+
+def _count_facts(measures: _Measures) -> dict[str, str]:
+    events = measures.log.frame
+    report = measures.log.report
+    lengths = measures.lengths
+    facts = {
+        "rows": f"{report.rows:,}",
+        **{f"dropped: {reason}": f"{count:,}" for reason, count in report.dropped.items()},
+        "events": f"{events.height:,}",
+        "users": f"{len(lengths):,}",
+        "items": f"{measures.is_logged.sum():,} with events, {(~measures.is_logged).sum():,} without",
+        "history lengths": f"median {np.median(lengths):g}, mean {lengths.mean():.1f}, longest {lengths.max():,}",
+        "repeats": f"{measures.repeat_share:.0%} of events are of an item that the user had before",
+        "text coverage": f"{measures.titled_share:.0%} of the items with events",
+        "time span": "no time column: file order",
+    }
+    if measures.times is not None:
+        facts["time span"] = f"{describe_moment(measures.times.min())} to {describe_moment(measures.times.max())}"
+        facts["ties"] = f"{measures.tie_share:.0%} of steps have the same time as the event before"
+    if measures.data.events.types:
+        counts = events["event_type"].drop_nulls().value_counts(sort=True).head(10)
+        facts["event types"] = ", ".join(f"{name} ({count:,})" for name, count in counts.iter_rows())
+    if "order_id" in events.columns:
+        facts["orders"] = f"{events['order_id'].drop_nulls().n_unique():,}"
+    if "disliked" in events.columns:
+        facts["dislikes"] = f"{events['disliked'].sum():,}"
+    if measures.data.segment_columns:
+        facts["columns of users"] = ", ".join(measures.data.segment_columns)
+    return facts
+
+
+def _advice(measures: _Measures) -> Iterator[str]:
+    events = measures.log.frame
+    options = measures.log.options
+    report = measures.log.report
+    lengths = measures.lengths
+    if measures.repeat_share > 0.15:
+        yield "Many events are repeats, but seen items are left out by default. Pass --include-seen."
+    if measures.tie_share > 0.5 and "order_id" not in events.columns:
+        yield "Most events come in baskets. Name the order column with --order, so that lines count as sets."
+    if measures.times is None:
+        yield "There is no time column. If the rows are not oldest first, name one with --time."
+    has_guest_column = "order" in report.columns or any(has_name(name, "guests") for name in report.unused_columns)
+    if "no user" in report.dropped and has_guest_column:
+        yield "Rows with no user were dropped. Pass --guests to keep them under their invoice or session."
+    if len(placeholders := events[USER_ID].filter(events[USER_ID].is_in(NO_USER)).unique().sort()):
+        yield f"{listing(placeholders)} is read as one user. If it means no user, pass it to --missing."
+    identity = [name for name in EVENT_IDENTITY if name in events.columns]
+    if measures.times is not None and (n_duplicates := events.height - events.n_unique(identity)):
+        yield f"There are exact duplicates ({n_duplicates:,}). --drop-duplicates drops them."
+    if "rating" in events.columns and options.liked_from is None and options.minimum is None:
+        yield "Every rating counts as a like. Pass --liked-from 4 to make lower ones speak against their item."
+    if "quantity" in events.columns and (events["quantity"] < 0).any() and not options.returns:
+        yield "Negative quantities count as purchases. Pass --returns to make them speak against their item."
+    if len(measures.data.events.types) > 1:
+        yield "There are several event types. Pass --target to predict one, and --dislike for any that is negative."
+    if lengths.max() > max(1000, 20 * np.quantile(lengths, 0.95)):
+        yield f"One user has {lengths.max():,} events. If that is a bot, pass --max-user-events."
+    if np.median(lengths) < 2:
+        yield "Most users have one event, which shows no order. Check the user column."
+    yield from _advice_on_items(measures)
+
+
+def _advice_on_items(measures: _Measures) -> Iterator[str]:
+    data = measures.data
+    catalogue = measures.catalogue
+    n_new = data.item_info.titles.filter(~measures.is_logged).count()
+    if n_new > NEW_SHARE * len(data.items):
+        yield (
+            f"{n_new:,} items have a title and no events. The default encoder goes by spelling, and finds fewer of "
+            f"those, above all with short titles. A neural one finds more: --encoder {MINILM}"
+        )
+    if (
+        catalogue is not None
+        and not data.items.text.filter(measures.is_logged).is_in(catalogue.all_ids.implode()).any()
+    ):
+        yield "No id in the catalogue is in the log. Name its id column with --items-id."
+    if measures.titled_share < 0.5:
+        yield "Under half of the items have text. Titles help with rare and new items: see --items."
+
+
+def _histories(data: Dataset) -> list[str]:
+    """Tell the histories of a few users of middling length. Nonsense here shows a wrong column at a glance."""
+    settled = data.events.settled
+    by_length = np.argsort(settled.lengths, kind="stable")
+    middle = max(int(0.6 * len(by_length)) - 1, 0)
+    told = []
+    for user in by_length[middle : middle + N_HISTORIES].tolist():
+        items = settled[user].tolist()
+        names = [(data.item_info.titles[item] or data.items.text[item])[:40] for item in items[:N_TOLD]]
+        start = "" if settled.times is None else f", from {describe_moment(settled.times[settled.offsets[user]])},"
+        more = f", and {len(items) - N_TOLD:,} more" if len(items) > N_TOLD else ""
+        told.append(f"The user {data.users.text[user][:40]}{start} chose {', then '.join(names)}{more}.")
+    return told

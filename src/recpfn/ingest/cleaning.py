@@ -1,0 +1,211 @@
+"""From a log's raw rows to its events. Each row that is dropped is counted under one reason."""
+
+import polars as pl
+
+from recpfn.errors import DataError, warn
+from recpfn.ingest.catalogue import join_text
+from recpfn.ingest.future import window_start
+from recpfn.ingest.ids import NO_USER, NO_VALUE, id_text
+from recpfn.ingest.numbers import parse_numbers
+from recpfn.ingest.options import EventOptions
+from recpfn.ingest.roles.log import Roles
+from recpfn.ingest.roles.times import CALENDAR_PARTS, WITHIN_DAY
+from recpfn.ingest.schema import GUEST_PREFIX, ITEM_ID, OTHER_PREFIX, USER_ID
+from recpfn.ingest.shapes.nested import holds_objects
+from recpfn.ingest.shapes.order_lines import with_orders_filled
+from recpfn.ingest.times import parse_times
+from recpfn.io.names import listing, option, plain
+from recpfn.io.tables import LoadedTable, as_text, empty_rows
+
+NOT_CHOSEN = "shown and not chosen"
+UNASKED = ("no user", "no item", "no time", NOT_CHOSEN)  # the reasons that no option chose, and that lose something
+NO = r"^(?i:0(\.0)?|false|no|[nf])$"
+
+
+class Cleaner:
+    """Builds the frame of events beside the raw rows, and drops rows from both alike."""
+
+    def __init__(self, table: LoadedTable, roles: Roles, options: EventOptions) -> None:
+        self.source = table.source
+        self.roles = roles
+        self.options = options
+        self.raw = with_orders_filled(table.frame, roles)
+        self.events = pl.DataFrame({USER_ID: self._ids(roles.user), ITEM_ID: self._ids(roles.item)})
+        self.dropped: dict[str, int] = {}
+        self.day_first = options.day_first  # as given, or as the dates proved
+        self.bots: pl.DataFrame | None = None
+
+    def clean(self) -> pl.DataFrame:
+        """Return a frame like an EventLog's."""
+        self._drop_incomplete()
+        self._read_types()
+        self._drop_unwanted()
+        self._read_times()
+        if self.roles.order:
+            self._add(order_id=self._labels(self.roles.order))
+        self._drop_duplicates_and_old()
+        if self.roles.text:
+            self._add(title=join_text(self.raw, self.roles.text, self.source))
+        self._read_values()
+        self._read_dislikes()
+        self._keep_other_columns()
+        self._drop_bots()
+        return self.events
+
+    def _drop_incomplete(self) -> None:
+        roles = self.roles
+        user = pl.col(USER_ID)
+        item = pl.col(ITEM_ID)
+        if self.events[USER_ID].has_nulls() and self.events[ITEM_ID].has_nulls():
+            self._drop("empty row", empty_rows(self.raw))
+        self._drop("repeated header", (user == roles.user.strip()) & (item == roles.item.strip()))
+        if placeholders := [*roles.no_user, *(NO_USER if roles.guest else ())]:
+            self._add(user_id=pl.when(~user.is_in(placeholders)).then(user))
+        if roles.guest and self.events[USER_ID].has_nulls():
+            self._add(user_id=user.fill_null(GUEST_PREFIX + self._ids(roles.guest)))
+        self._drop("no user", user.is_null())
+        self._drop("no item", item.is_null())
+
+    def _read_types(self) -> None:
+        options = self.options
+        if not self.roles.event:
+            return
+        self._add(event_type=self._labels(self.roles.event).str.to_lowercase())
+        event_type = pl.col("event_type")
+        if not options.is_for_later_events:  # a later batch need not have every type
+            warn_of_absent([*options.keep_events, *options.event_weights], self.events["event_type"], self.source)
+        if options.keep_events:
+            kept = [name.lower() for name in (*options.keep_events, *options.dislikes)]
+            self._drop("other event type", ~event_type.is_in(kept).fill_null(False))
+        if self.roles.shown_types:
+            self._drop(NOT_CHOSEN, event_type.is_in(list(self.roles.shown_types)))
+        if options.event_weights:
+            weights = {name.lower(): weight for name, weight in options.event_weights.items()}
+            self._add(weight=event_type.replace_strict(weights, default=1, return_dtype=pl.Float32))
+
+    def _drop_unwanted(self) -> None:
+        if self.roles.chosen:
+            reason = NOT_CHOSEN if self.options.chosen is None else "not chosen"
+            self._drop(reason, as_text(self.raw[self.roles.chosen]).str.contains(NO))
+        for name, least in self.roles.minimum.items():
+            self._drop(f"{name} below {least:g}", parse_numbers(self.raw[name], self.source) < least)
+        if self.options.drop_items:
+            left_out = id_text(pl.Series("drop_items", self.options.drop_items, pl.String), "drop_items")
+            self._drop("item left out", pl.col(ITEM_ID).is_in(left_out.to_list()))
+
+    def _read_times(self) -> None:
+        names = self.roles.time
+        if not names or self.raw.is_empty():
+            return
+        written, seconds_into_day = self._joined_time_columns(names)
+        written = self._without_missing(written.alias(names[0]))
+        seconds, proved = parse_times(written, self.source, self.day_first, self.options.counters)
+        if proved is not None:
+            self.day_first = proved
+        if seconds.null_count() == len(seconds):
+            warn(f"{self.source}: {names[0]!r} is empty, so events keep file order.")
+            return
+        self._add(timestamp=seconds if seconds_into_day is None else seconds + seconds_into_day)
+        self._drop("no time", pl.col("timestamp").is_null())
+
+    def _joined_time_columns(self, names: list[str]) -> tuple[pl.Series, pl.Series | None]:
+        """Return the parts of a time as one column, and the seconds that a numbered part of the day adds to it."""
+        written = self.raw[names[0]]
+        rest = list(names[1:])
+        if list(map(plain, names[:3])) == CALENDAR_PARTS:
+            year, month, day = (as_text(self.raw[name]) for name in names[:3])
+            written = year + "-" + month + "-" + day
+            rest = rest[2:]
+        seconds_into_day = None
+        if rest and plain(rest[-1]) in WITHIN_DAY and not as_text(self.raw[rest[-1]]).str.contains(":").any():
+            name = rest.pop()
+            seconds_into_day = parse_numbers(self.raw[name], self.source).fill_null(0) * WITHIN_DAY[plain(name)]
+        if rest:  # a workbook gives a date a midnight, and a time of day the date of its day 0
+            date = as_text(written).str.replace(r"[ T]00:00:00(\.0+)?$", "")
+            date = date.str.replace(r"^(\d{4})(\d\d)(\d\d)$", "$1-$2-$3")
+            clocks = [as_text(self.raw[name]).str.replace(r"^1899-12-3\d ", "").fill_null("") for name in rest]
+            written = pl.select(pl.concat_str(date, *(" " + clock for clock in clocks))).to_series()
+        return written, seconds_into_day
+
+    def _drop_duplicates_and_old(self) -> None:
+        has_times = "timestamp" in self.events.columns
+        if self.options.drop_duplicates:
+            keys = self.events if has_times else self.raw
+            self._drop("duplicate", ~keys.select(pl.struct(pl.all()).is_first_distinct()).to_series())
+        if self.options.keep_last and self.events.height:
+            if not has_times:
+                raise DataError(f"{self.source} has no time column, which {option('keep_last')} needs.")
+            start = window_start(self.events["timestamp"].to_numpy(), self.options.keep_last)
+            self._drop("too old", pl.col("timestamp") < start)
+
+    def _read_values(self) -> None:
+        """Read the quantity, the price and the rating. A column that only has such a name is kept as text."""
+        options = self.options
+        is_needed = {"quantity": options.returns, "price": False, "rating": options.liked_from is not None}
+        for role, name in list(self.roles.values.items()):
+            try:
+                self._add(**{role: parse_numbers(self.raw[name], self.source)})
+            except DataError:
+                if is_needed[role] or getattr(options, role):
+                    raise
+                del self.roles.values[role]
+
+    def _read_dislikes(self) -> None:
+        options = self.options
+        signs = []
+        if options.dislikes:
+            signs.append(pl.col("event_type").is_in([name.lower() for name in options.dislikes]))
+        if options.liked_from is not None:
+            signs.append(pl.col("rating") < options.liked_from)
+        if options.returns:
+            signs.append(pl.col("quantity") < 0)
+        if self.raw.schema.get("disliked") == pl.Boolean:  # as an EventLog's own frame has it
+            signs.append(pl.lit(self.raw["disliked"]))
+        if signs:
+            self._add(disliked=pl.any_horizontal(signs).fill_null(False))
+
+    def _keep_other_columns(self) -> None:
+        used = {name for role, names in self.roles.roles.items() if role not in ("guests", "minimum") for name in names}
+        used |= {"disliked"} & set(self.events.columns)
+        others = [column for column in self.raw if column.name not in used and not holds_objects(column.dtype)]
+        self._add(**{OTHER_PREFIX + column.name.removeprefix(OTHER_PREFIX): as_text(column) for column in others})
+
+    def _drop_bots(self) -> None:
+        if self.options.max_user_events:
+            is_bot = pl.len().over(USER_ID) > self.options.max_user_events
+            bots = self.events.filter(is_bot)
+            self.bots = bots if bots.height else None
+            self._drop("user with too many events", is_bot)
+
+    def _ids(self, name: str) -> pl.Series:
+        return self._without_missing(id_text(self.raw[name], self.source))
+
+    def _labels(self, name: str) -> pl.Series:
+        """Read a column as ids are read, except that a rounded one does no harm."""
+        text = as_text(self.raw[name])
+        if text.str.ends_with(".0").any():
+            text = text.str.replace(r"^(-?\d+)\.0$", "${1}")
+        return self._without_missing(text)
+
+    def _without_missing(self, values: pl.Series) -> pl.Series:
+        if values.dtype != pl.String:
+            return values
+        is_missing = values.is_in([*NO_VALUE, *self.options.missing])
+        return values.set(is_missing.fill_null(False), None) if is_missing.any() else values  # type: ignore[arg-type]
+
+    def _add(self, /, **columns: pl.Series | pl.Expr) -> None:
+        self.events = self.events.with_columns(column.alias(name) for name, column in columns.items())
+
+    def _drop(self, reason: str, rows: pl.Expr | pl.Series) -> None:
+        is_dropped = (self.events.select(rows).to_series() if isinstance(rows, pl.Expr) else rows).fill_null(False)
+        if count := int(is_dropped.sum()):
+            self.dropped[reason] = self.dropped.get(reason, 0) + count
+            self.raw = self.raw.filter(~is_dropped)
+            self.events = self.events.filter(~is_dropped)
+
+
+def warn_of_absent(named: list[str], types: pl.Series, source: str) -> None:
+    """Warn if an option names an event type that the log does not have."""
+    present = types.drop_nulls().unique().sort().to_list() if named else []
+    if absent := [name for name in named if name.lower() not in present]:
+        warn(f"{source} has no event of the type {listing(absent)}. Its types are {listing(present)}.")

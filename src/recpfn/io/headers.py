@@ -1,0 +1,66 @@
+"""Finding the header among the first rows of a file, and naming the columns of a file that has none."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from recpfn.errors import DataError
+from recpfn.io.names import option
+from recpfn.io.options import FileOptions
+
+HEADER_WITHIN = 50  # rows
+FEWEST_ROWS = 6  # from which a first row can be seen to be like the others
+STARTS_WITH_DIGIT = re.compile(r"\s*[-+]?\d")
+
+
+class Header(NamedTuple):
+    """A row that may be the header. Of two in differently split files, the greater is the likelier."""
+
+    n_known: int
+    n_filled: int
+    place: int
+
+
+def find_header(rows: Sequence[Sequence[str]], options: FileOptions) -> Header:
+    """Return the likeliest header: the row with the most known names, or else the first of the widest rows."""
+    headers = [
+        Header(options.count_known(row), sum(bool(cell.strip()) for cell in row), place)
+        for place, row in enumerate(rows)
+    ]
+    widest = max((header.n_filled for header in headers), default=0)
+
+    def merit(header: Header) -> tuple[int, bool, int]:
+        # One known word proves little: a title may hold one, and so may a row of data below the header.
+        is_wide_and_known = header.n_known > 0 and 2 * header.n_filled > widest
+        n_known = header.n_known if header.n_known > 1 else 0
+        return n_known, is_wide_and_known, 0 if is_wide_and_known else header.n_filled
+
+    return max(headers, key=merit, default=Header(0, 0, 0))
+
+
+def lacks_header(rows: Sequence[Sequence[str]], header: Header, options: FileOptions) -> bool:
+    """Tell whether the row that would be the header is really a row of data."""
+    if not options.may_lack_header or header.n_known > 1 or len(rows) < FEWEST_ROWS:
+        return False
+    cells = [cell.strip() for cell in rows[header.place]]
+    others = [[cell.strip() for cell in row] for place, row in enumerate(rows) if place != header.place and any(row)]
+    if cells[:2] == ["0", "1"] and cells == list(map(str, range(len(cells)))):  # pandas numbers its columns
+        return False
+    for n, cell in enumerate(cells):
+        column = [row[n] for row in others if n < len(row) and row[n]]
+        if column and STARTS_WITH_DIGIT.match(cell) and all(map(STARTS_WITH_DIGIT.match, column)):
+            return True
+    values = {cell for row in others if row != cells for cell in row if cell}
+    return 2 * sum(cell in values for cell in cells) >= header.n_filled > 0
+
+
+def numbered_names(given: Sequence[str], width: int, source: str) -> list[str]:
+    """Return the names of a file with no header: the given ones, and column_N for the rest."""
+    if len(given) > width:
+        raise DataError(f"{source} has {width} columns, but {option('columns')} names {len(given)}.")
+    return distinct_names([(given[n] if n < len(given) else "") or f"column_{n + 1}" for n in range(width)])
+
+
+def distinct_names(header: Sequence[str]) -> list[str]:
+    """Mark repeated names, the way that Polars marks them."""
+    return [f"{name}_duplicated_{n}" if name in header[:n] else name for n, name in enumerate(header)]

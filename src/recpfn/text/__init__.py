@@ -1,0 +1,1 @@
+"""From item titles to vectors."""
