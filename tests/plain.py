@@ -5,14 +5,15 @@ from functools import cache
 import numpy as np
 from numpy.testing import assert_allclose
 
-from recpfn.data.sequences import Sequences, offsets_of
-from recpfn.data.source import PlainSide, Source
-from recpfn.data.visits import as_evidence
-from recpfn.features.gathering import Gatherer, Questions
+from recpfn.dataset.sequences import Sequences, offsets_of
+from recpfn.dataset.source import PlainSide, Source
+from recpfn.dataset.visits import as_evidence
+from recpfn.features.gathering import Gatherer
 from recpfn.features.plan import Plan, names_in
 from recpfn.features.registry import GROUPS
-from recpfn.retrieval.eligible import Eligible
+from recpfn.retrieval.queries import Eligible
 from recpfn.retrieval.registry import RETRIEVERS
+from recpfn.serving.http.messages import Questions
 from recpfn.tables.profiles import SCALE
 from recpfn.tables.table import Tables
 

@@ -3,13 +3,13 @@ import pytest
 import torch
 from scipy.special import log_softmax
 
+from recpfn.models.checkpoint import SHIPPED, Checkpoint
+from recpfn.models.evidence.adaptation import ExampleSet, adapt
 from recpfn.models.evidence.calibration import calibrate
 from recpfn.models.evidence.config import EvidenceConfig
 from recpfn.models.evidence.examples import ABSENT, Examples
 from recpfn.models.evidence.network import Network
 from recpfn.models.evidence.parameters import EvidenceNetwork
-from recpfn.models.evidence.reading import Lesson, read
-from recpfn.persistence.checkpoint import SHIPPED, Checkpoint
 
 COLUMNS = np.arange(60)
 
@@ -35,11 +35,11 @@ def loss(network, asked, reading):
 
 
 def lesson_of(network, supports):
-    return Lesson(network, [supports.take(slice(n, n + 100)) for n in range(0, len(supports.right), 100)])
+    return ExampleSet(network, [supports.take(slice(n, n + 100)) for n in range(0, len(supports.right), 100)])
 
 
 def calibrated(network, supports):
-    return calibrate(lesson := lesson_of(network, supports), read(lesson))
+    return calibrate(lesson := lesson_of(network, supports), adapt(lesson))
 
 
 @pytest.mark.parametrize("generation", [1, 2])
@@ -54,8 +54,8 @@ def test_numpy_and_pytorch_agree_and_absent_columns_count_as_zeros(generation):
         *map(torch.from_numpy, supports._replace(candidates=np.pad(supports.candidates, [(0, 0), (0, 0), (0, 43)])))
     )
     theirs = module.requires_grad_(False).on(np.arange(103))
-    expected = theirs.logits(*whole[:3], read(Lesson(theirs, [whole])))
-    np.testing.assert_allclose(ours.logits(*supports[:3], read(lesson_of(ours, supports))), expected, atol=1e-3)
+    expected = theirs.logits(*whole[:3], adapt(ExampleSet(theirs, [whole])))
+    np.testing.assert_allclose(ours.logits(*supports[:3], adapt(lesson_of(ours, supports))), expected, atol=1e-3)
 
 
 def test_calibration_from_a_sample_of_the_curvature_finds_the_same_mode(network, monkeypatch):
@@ -68,7 +68,7 @@ def test_calibration_from_a_sample_of_the_curvature_finds_the_same_mode(network,
 
 def test_reading_and_then_calibration_find_the_evidence_that_counts(network):
     supports, asked = examples(network, 600, telling=2), examples(network, 200, telling=2, seed=1)
-    own, foreign = read(lesson_of(network, supports)), read(lesson_of(network, examples(network, 600, telling=50)))
+    own, foreign = adapt(lesson_of(network, supports)), adapt(lesson_of(network, examples(network, 600, telling=50)))
     assert (
         loss(network, asked, calibrated(network, supports)) < loss(network, asked, own) < loss(network, asked, foreign)
     )
@@ -85,6 +85,6 @@ def test_fewer_examples_stay_nearer_to_the_prior(network):
 def test_the_order_of_examples_does_not_matter(network):
     supports = examples(network, 150, telling=2)
     for ours, theirs in zip(
-        *(read(lesson_of(network, own)) for own in (supports, supports.take(np.arange(150)[::-1]))), strict=True
+        *(adapt(lesson_of(network, own)) for own in (supports, supports.take(np.arange(150)[::-1]))), strict=True
     ):
         np.testing.assert_allclose(ours, theirs, atol=1e-3)

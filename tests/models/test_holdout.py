@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 from samples import random_sequences
 
-from recpfn.data.sequences import Sequences
-from recpfn.models.evidence.holdout import hold_out_last, hold_out_latest
+from recpfn.dataset.sequences import Sequences
+from recpfn.models.evidence.holdout import hold_out_last
+from recpfn.models.evidence.legacy.first import hold_out_latest
 
 
 @pytest.mark.parametrize("hold_out", [hold_out_last, hold_out_latest])

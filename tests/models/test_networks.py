@@ -8,7 +8,7 @@ from samples import lists, log_of, random_sequences, ring, vectors
 
 from benchmarks.speed.shops import SHAPES, shaped
 from recpfn import DataWarning, RecPFN, evaluate
-from recpfn.data.vectors import unit
+from recpfn.text.vectors import unit
 
 STEPS = {n: [f"i{n}"] for n in range(40)}
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from samples import random_sequences
 
-from recpfn.data.sequences import Sequences
+from recpfn.dataset.sequences import Sequences
 from recpfn.models.transformer.selector import SupportSelector, cut_windows
 
 

@@ -5,10 +5,10 @@ import pytest
 import torch
 
 from recpfn import DataError
-from recpfn.persistence.checkpoint import SHIPPED
+from recpfn.models.checkpoint import SHIPPED
 from recpfn.pretrain.circuit import tied_copying_circuit
 from recpfn.pretrain.recipe import RECIPES, Recipe, load_recipe
-from recpfn.pretrain.stage import learning_rate
+from recpfn.pretrain.schedule import learning_rate
 
 
 @pytest.mark.parametrize("name", ["evidence", "evidence-1", "transformer", "transformer-learned"])

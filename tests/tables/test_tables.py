@@ -8,14 +8,14 @@ from plain import CLOSE, PAIRS, tables
 from samples import random_sequences
 from threadpoolctl import threadpool_limits
 
-from recpfn.data.source import PlainSide, Source
-from recpfn.data.vectors import unit
+from recpfn.dataset.source import PlainSide, Source
 from recpfn.retrieval.neighbours import LOW_RANK
 from recpfn.tables import neighbours, pairs
 from recpfn.tables.factorisation import right_factors
 from recpfn.tables.sketches import FLOW, TASTE
 from recpfn.tables.table import Tables
 from recpfn.tables.text import TEXT
+from recpfn.text.vectors import unit
 
 
 def test_pair_counts():

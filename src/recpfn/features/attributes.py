@@ -1,88 +1,117 @@
 """The categories, brand, tags, price bands and words that the candidate shares with the history, weighed by the log."""
 
+from typing import Any
+
 import numpy as np
 
-from recpfn._native.kernels import f4, greater, lesser, rows_in
+from recpfn._native.kernels import f32, greater, inline, lesser, rows_in
 from recpfn._native.structs import Struct
-from recpfn.features.group import FeatureGroup
-from recpfn.retrieval.query import LAST, VIEWED, VIEWS, WHOLE
+from recpfn.features.group import FeatureGroup, Features
+from recpfn.retrieval.query import LAST, VIEWED, VIEWS, WHOLE, Query
 from recpfn.retrieval.values import RARE_VALUES
-from recpfn.tables.attributes import ATTRIBUTES, as_matrix, has_attributes, steps_of
+from recpfn.tables.attributes import ATTRIBUTES, ItemValues, as_matrix, has_attributes, steps_of
 from recpfn.tables.popularity import popularity_of
-from recpfn.tables.table import Table, Tables
+from recpfn.tables.table import Table, Tables, blurred
 
 PRIOR_STEPS = 10  # from a value, which are taken to keep it as often as the mean value's do
 
 
-def _build(tables: Tables) -> Struct:
-    """`lifts`: how much more often than chance a step keeps each value. `sales`: the popularity of an item's kind."""
-    table, (earlier, later) = tables[ATTRIBUTES], steps_of(tables.log, tables.n_items)
-    has = as_matrix(table.offsets, table.values, np.ones(table.size, np.float32))
-    left, reached, kept = has[earlier].sum(0), has[later].sum(0), has[earlier].multiply(has[later]).sum(0)
-    chance = (reached + 1) / (len(later) + 1)
-    usual = max((kept - left * chance).sum(), 0) / (left.sum() + 1)
-    lifts = np.log((kept + PRIOR_STEPS * (chance + 0.5 * usual)) / (left + PRIOR_STEPS) / chance)
+class ValueLifts(Struct):
+    lifts: np.ndarray  # for each value, the log of how much more often than by chance a step keeps it
+    sales: np.ndarray  # for each item, the log popularity of other items with its values, less the mean
+
+
+class Inputs(Struct):
+    attributes: ItemValues
+    value_lifts: ValueLifts
+    values_tallies: np.ndarray
+
+
+def _build(tables: Tables) -> ValueLifts:
+    table = tables[ATTRIBUTES]
+    has_value = as_matrix(table.offsets, table.values, np.ones(table.size, np.float32))
+    earlier, later = steps_of(tables)
+    n_left = has_value[earlier].sum(0)
+    n_kept = has_value[earlier].multiply(has_value[later]).sum(0)
+    chance = (has_value[later].sum(0) + 1) / (len(later) + 1)
+    usual_excess = max((n_kept - n_left * chance).sum(), 0) / (n_left.sum() + 1)
+    lifts = np.log((n_kept + PRIOR_STEPS * (chance + 0.5 * usual_excess)) / (n_left + PRIOR_STEPS) / chance)
+
+    # For each of an item's values, the mean popularity of its holders, with the mean item in this item's place.
     popularity = np.append(np.log1p(popularity_of(tables)), 0)
-    others = (has.T @ popularity)[table.values] - np.repeat(popularity, np.diff(table.offsets))
-    means = (others + popularity.mean()) / has.sum(0)[table.values]  # with the mean item in the place of its own
     owners = np.repeat(np.arange(len(popularity)), np.diff(table.offsets))
-    weights = np.bincount(owners, table.weights, len(popularity))
-    sales = np.bincount(owners, table.weights * (means - popularity.mean()), len(popularity)) / (weights + 1e-6)
-    return Struct(lifts=lifts.astype(np.float32), sales=sales.astype(np.float32))
+    of_others = (has_value.T @ popularity)[table.values] - popularity[owners]
+    means = (of_others + popularity.mean()) / has_value.sum(0)[table.values]
+    summed = np.bincount(owners, table.weights * (means - popularity.mean()), len(popularity))
+    sales = summed / (np.bincount(owners, table.weights, len(popularity)) + 1e-6)
+    return ValueLifts(lifts=lifts.astype(np.float32), sales=sales.astype(np.float32))
 
 
-VALUE_LIFTS = Table("value_lifts", _build)
+VALUE_LIFTS = Table("value_lifts", _build, forget=blurred)
 
 
-def describe(query: Struct, tables: Struct, out: Struct) -> None:
-    """`shares` holds, for each value, the share of each view that has it."""
-    table, lifts, history = tables.attributes, tables.value_lifts.lifts, query.history
-    shares, totals = rows_in(out.room, VIEWS, table.size, VIEWS), out.room
-    blank, viewed = len(table.offsets) - 2, lesser(len(history), VIEWED)
-    for age in range(viewed):
-        item = lesser(history[-1 - age], blank)
+def describe(query: Query, tables: Inputs, out: Features) -> None:
+    table = tables.attributes
+    blank = len(table.offsets) - 2
+    n_viewed = lesser(len(query.history), VIEWED)
+    view_totals = out.scratch
+    in_views = rows_in(out.scratch, VIEWS, table.size, VIEWS)  # for each value, its weight in each view
+    for age in range(n_viewed):
+        item = lesser(query.history[-1 - age], blank)
         for view in range(VIEWS):
-            totals[view] += query.weights[age, view]
+            view_totals[view] += query.weights[age, view]
             for at in range(table.offsets[item], table.offsets[item + 1]):
-                shares[table.values[at], view] += query.weights[age, view]
-    for n in range(len(query.candidates)):
-        row, item, whole = out.candidates[n], lesser(query.candidates[n], blank), f4(1e-6)
-        for at in range(table.offsets[item], table.offsets[item + 1]):
-            value, weight = table.values[at], table.weights[at]
-            whole += weight
-            if shares[value, WHOLE] > 0:
-                lift = lifts[value]
-                for view in range(VIEWS):
-                    share = shares[value, view] / (totals[view] + f4(1e-6))
-                    row.shared_values[view] += greater(lift, f4(0)) * share
-                    row.matched_values[view] += weight * share
-                row.rarest_shared[0] = greater(row.rarest_shared[0], f4(0.3) * lift * shares[value, LAST])
-                row.rarest_shared[1] = greater(row.rarest_shared[1], f4(0.3) * lift)
-                row.unkept_values += greater(-lift, f4(0)) * shares[value, LAST]
-        for view in range(VIEWS):
-            row.matched_values[view] /= whole
-        row.rare_values = tables.values_tallies[query.slots[query.candidates[n]]].shared
-        row.kind_popularity, row.has_values = tables.value_lifts.sales[item], whole > 1e-5
-    for age in range(viewed):
-        item = lesser(history[-1 - age], blank)
-        for view in range(VIEWS):
-            totals[view] = 0
-            for at in range(table.offsets[item], table.offsets[item + 1]):
-                shares[table.values[at], view] = 0
+                in_views[table.values[at], view] += query.weights[age, view]
+
+    for n, item in enumerate(query.candidates):
+        _compare_values(tables, lesser(item, blank), in_views, view_totals, out.candidates[n])
+        out.candidates[n].rare_values = tables.values_tallies[query.slots[item]].shared
     out.query[0].has_attributes = 1
 
+    for age in range(n_viewed):
+        item = lesser(query.history[-1 - age], blank)
+        for view in range(VIEWS):
+            view_totals[view] = 0
+            for at in range(table.offsets[item], table.offsets[item + 1]):
+                in_views[table.values[at], view] = 0
 
-def _room(tables: Tables) -> int:
+
+@inline
+def _compare_values(tables: Inputs, item: int, in_views: np.ndarray, view_totals: np.ndarray, row: Any) -> None:
+    table = tables.attributes
+    total_weight = f32(1e-6)
+    for at in range(table.offsets[item], table.offsets[item + 1]):
+        value = table.values[at]
+        total_weight += table.weights[at]
+        if in_views[value, WHOLE] > 0:
+            lift = tables.value_lifts.lifts[value]
+            for view in range(VIEWS):
+                share = in_views[value, view] / (view_totals[view] + f32(1e-6))
+                row.shared_values[view] += greater(lift, f32(0)) * share
+                row.matched_values[view] += table.weights[at] * share
+            row.rarest_shared[0] = greater(row.rarest_shared[0], f32(0.3) * lift * in_views[value, LAST])
+            row.rarest_shared[1] = greater(row.rarest_shared[1], f32(0.3) * lift)
+            row.unkept_values += greater(-lift, f32(0)) * in_views[value, LAST]
+    for view in range(VIEWS):
+        row.matched_values[view] /= total_weight
+    row.kind_popularity = tables.value_lifts.sales[item]
+    row.has_values = total_weight > 1e-5
+
+
+def _scratch_size(tables: Tables) -> int:
     return int(tables[ATTRIBUTES].size + 1) * VIEWS
 
 
 GROUP = FeatureGroup(
     "attributes",
     describe,
-    # The lifts of the values that it shares with each view; and of those of the last item that steps tend to leave.
-    counts={"shared_values": VIEWS, "unkept_values": 1, "rare_values": 1},
+    counts={
+        "shared_values": VIEWS,  # the lifts of the values that it shares with each view
+        "unkept_values": 1,  # and of those of the last item that steps tend to leave
+        "rare_values": 1,
+    },
     levels={
-        "matched_values": VIEWS,  # the share of its own values' weight
+        "matched_values": VIEWS,  # the share of its values' weight that each view has
         "rarest_shared": 2,  # the highest lift, with the last item and with any
         "kind_popularity": 1,
         "has_values": 1,
@@ -91,5 +120,5 @@ GROUP = FeatureGroup(
     tables=[ATTRIBUTES, VALUE_LIFTS],
     retrievers=[RARE_VALUES],
     applies=has_attributes,
-    room=_room,
+    scratch=_scratch_size,
 )

@@ -1,55 +1,71 @@
-"""How well the candidate agrees with the best-retrieved others: in its sketches and text, and as their partner."""
+"""How well the candidate agrees with its rivals, the best-retrieved items: in its sketches, its text, and as a partner."""
 
 import numpy as np
 
-from recpfn._native.kernels import f4, greater, lesser, row_or_blank, rows_in, span
+from recpfn._native.kernels import f32, greater, lesser, row_or_blank, rows_in, span
 from recpfn._native.simd import add_row, clear, dot
-from recpfn._native.structs import Struct
-from recpfn.features.group import FeatureGroup
+from recpfn.features.group import FeatureGroup, Features
 from recpfn.features.views import normalise
+from recpfn.retrieval.partners import PairTables
+from recpfn.retrieval.query import Query
 from recpfn.tables.factorisation import RANK
 from recpfn.tables.pairs import PAIRS, flow_of, partners_of
 from recpfn.tables.popularity import POPULARITY
 from recpfn.tables.profiles import SCALE
-from recpfn.tables.sketches import FLOW, TASTE
+from recpfn.tables.sketches import FLOW, TASTE, Flow, Taste
 from recpfn.tables.table import Tables
-from recpfn.tables.text import TEXT
+from recpfn.tables.text import TEXT, Text
 
-RIVALS, PARTNERS = 24, 48
+RIVALS = 24
+N_PARTNERS = 48
 SHORT = 96  # the strongest axes of the text
 CENTRES = 2 * RANK + SHORT
+FLOW_FROM_RIVALS, VOTES = range(2)
 
 
-def describe(query: Struct, tables: Struct, out: Struct) -> None:
-    taste, sink, text = span(out.room, 0, RANK), span(out.room, RANK, 2 * RANK), span(out.room, 2 * RANK, CENTRES)
-    walks, popularity, total = rows_in(out.room, CENTRES, query.used + 1, 2), tables.popularity.items, f4(1e-6)
-    rivals = span(query.candidates, 0, lesser(query.unfiltered, RIVALS))
-    clear(span(out.room, 0, CENTRES))
+class Inputs(PairTables):
+    taste: Taste
+    flow: Flow
+    text: Text
+
+
+def describe(query: Query, tables: Inputs, out: Features) -> None:
+    popularity = tables.popularity.items
+    clear(span(out.scratch, 0, CENTRES))
+    taste = span(out.scratch, 0, RANK)
+    sink = span(out.scratch, RANK, 2 * RANK)
+    text = span(out.scratch, 2 * RANK, CENTRES)
+    walks = rows_in(out.scratch, CENTRES, query.used + 1, 2)
     for item in query.candidates:
-        walks[query.slots[item], 0] = walks[query.slots[item], 1] = 0
-    for n, item in enumerate(rivals):
-        weight = np.sqrt(query.retrieval_scores[n]) / popularity[item].lean
-        total += weight
-        add_row(taste, weight * SCALE, row_or_blank(tables.taste.vectors, item))
-        add_row(sink, weight * SCALE, row_or_blank(tables.flow.sinks, item))
-        add_row(text, weight * SCALE, span(row_or_blank(tables.text.vectors, item), 0, SHORT))
-        (others, counts), share = partners_of(tables.pairs, item), weight / (popularity[item].count + f4(2))
-        for pair in range(lesser(PARTNERS, len(others))):
+        walks[query.slots[item], FLOW_FROM_RIVALS] = walks[query.slots[item], VOTES] = 0
+
+    total_weight = f32(1e-6)
+    for n, rival in enumerate(span(query.candidates, 0, lesser(query.unfiltered, RIVALS))):
+        weight = np.sqrt(query.retrieval_scores[n]) / popularity[rival].lean
+        total_weight += weight
+        add_row(taste, weight * SCALE, row_or_blank(tables.taste.vectors, rival))
+        add_row(sink, weight * SCALE, row_or_blank(tables.flow.sinks, rival))
+        add_row(text, weight * SCALE, span(row_or_blank(tables.text.vectors, rival), 0, SHORT))
+        share = weight / (popularity[rival].count + f32(2))
+        others, counts = partners_of(tables.pairs, rival)
+        for pair in range(lesser(N_PARTNERS, len(others))):
             walk = walks[greater(query.slots[others[pair]], 0)]
-            walk[0] += share * flow_of(counts[pair])
-            walk[1] += weight
-    out.query[0].rivals_agreement = np.sqrt(dot(taste, taste)) / total
+            walk[FLOW_FROM_RIVALS] += share * flow_of(counts[pair])
+            walk[VOTES] += weight
+    out.query[0].rivals_agreement = np.sqrt(dot(taste, taste)) / total_weight
     for centre in (taste, sink, text):
         normalise(centre)
+
     for n, item in enumerate(query.candidates):
-        row, walk = out.candidates[n], walks[query.slots[item]]
-        row.via_rivals, row.rivals_votes = f4(300) * walk[0] / total, f4(20) * walk[1] / total
-        row.by_rivals[0] = f4(2) * SCALE * dot(taste, row_or_blank(tables.taste.vectors, item))
-        row.by_rivals[1] = f4(2) * SCALE * dot(sink, row_or_blank(tables.flow.sinks, item))
-        row.by_rivals[2] = f4(3) * SCALE * dot(text, span(row_or_blank(tables.text.vectors, item), 0, SHORT))
+        row = out.candidates[n]
+        row.via_rivals = f32(300) * walks[query.slots[item], FLOW_FROM_RIVALS] / total_weight
+        row.rivals_votes = f32(20) * walks[query.slots[item], VOTES] / total_weight
+        row.by_rivals[0] = f32(2) * SCALE * dot(taste, row_or_blank(tables.taste.vectors, item))
+        row.by_rivals[1] = f32(2) * SCALE * dot(sink, row_or_blank(tables.flow.sinks, item))
+        row.by_rivals[2] = f32(3) * SCALE * dot(text, span(row_or_blank(tables.text.vectors, item), 0, SHORT))
 
 
-def _room(tables: Tables) -> int:
+def _scratch_size(tables: Tables) -> int:
     return CENTRES + 2 * (tables.n_items + 1)
 
 
@@ -60,5 +76,5 @@ GROUP = FeatureGroup(
     levels={"by_rivals": 3},  # by taste, by what leads to them, and by text
     of_query=["rivals_agreement"],
     tables=[POPULARITY, PAIRS, TASTE, FLOW, TEXT],
-    room=_room,
+    scratch=_scratch_size,
 )

@@ -1,49 +1,66 @@
 """The candidate's cosines with the history in the low-rank sketches."""
 
-from recpfn._native.kernels import f4, greater, row_or_blank, rows_in, span
+import numpy as np
+
+from recpfn._native.kernels import f32, greater, row_or_blank, rows_in, span
 from recpfn._native.simd import dot, five_dots
 from recpfn._native.structs import Struct
-from recpfn.features.group import FeatureGroup
-from recpfn.features.views import place, place_older, send_for, sum_views
+from recpfn.features.group import FeatureGroup, Features
+from recpfn.features.views import copy_axes, copy_older, prefetch_profile, sum_views
 from recpfn.retrieval.neighbours import SKETCH_NEIGHBOURS
-from recpfn.retrieval.query import LAST, RECENT, SECOND, VIEWS, WHOLE
+from recpfn.retrieval.query import LAST, RECENT, SECOND, VIEWS, WHOLE, Query
 from recpfn.tables.factorisation import RANK
 from recpfn.tables.profiles import SCALE
-from recpfn.tables.sketches import FLOW, TASTE
+from recpfn.tables.sketches import FLOW, TASTE, Flow, Taste
 
 BROAD = 16  # the strongest axes of a sketch
-TWO, THREE = f4(2) * SCALE, f4(3) * SCALE
+TWO = f32(2) * SCALE
+THREE = f32(3) * SCALE
 
 
-def describe(query: Struct, tables: Struct, out: Struct) -> None:
-    """Ten probes are multiplied by each candidate's taste, and ten by what leads to it."""
-    tastes, flows = rows_in(out.room, 0, 10, RANK), rows_in(out.room, 10 * RANK, 10, RANK)
-    sinks, items = rows_in(out.room, 20 * RANK, VIEWS, RANK), query.candidates
+class Inputs(Struct):
+    flow: Flow
+    taste: Taste
+    sketch_neighbours_tallies: np.ndarray
+
+
+def describe(query: Query, tables: Inputs, out: Features) -> None:
+    """Compare each candidate's taste with ten probes, and its sink with nine."""
+    tastes = rows_in(out.scratch, 0, VIEWS, RANK)
+    more_tastes = rows_in(out.scratch, 5 * RANK, 5, RANK)  # two views' broad axes, and three older items
+    sources = rows_in(out.scratch, 10 * RANK, VIEWS, RANK)
+    more_flows = rows_in(out.scratch, 15 * RANK, 5, RANK)  # two views' broad axes, and two views' sinks
+    sinks = rows_in(out.scratch, 20 * RANK, VIEWS, RANK)
     sum_views(query, tables.taste.vectors, tastes)
-    sum_views(query, tables.flow.sources, flows)
+    sum_views(query, tables.flow.sources, sources)
     sum_views(query, tables.flow.sinks, sinks)
-    for k in range(2):
-        place(tastes[5 + k], tastes[WHOLE if k else RECENT], BROAD)
-        place(flows[5 + k], flows[WHOLE if k else RECENT], BROAD)
-        place(flows[7 + k], sinks[RECENT if k else LAST], RANK)
-    place_older(query, tables.taste.vectors, tastes, 7)
-    summary = out.query[0]
-    summary.taste_coherence, summary.taste_focus = dot(tastes[LAST], tastes[SECOND]), dot(tastes[RECENT], tastes[WHOLE])
-    for n in range(len(items)):
-        send_for(tables.taste.vectors, items, n)
-        send_for(tables.flow.sinks, items, n)
-        own, sink = row_or_blank(tables.taste.vectors, items[n]), row_or_blank(tables.flow.sinks, items[n])
+    for k, view in enumerate((RECENT, WHOLE)):
+        copy_axes(more_tastes[k], tastes[view], BROAD)
+        copy_axes(more_flows[k], sources[view], BROAD)
+    for k, view in enumerate((LAST, RECENT)):
+        copy_axes(more_flows[2 + k], sinks[view], RANK)
+    copy_older(query, tables.taste.vectors, span(more_tastes, 2, 5))
+
+    out.query[0].taste_coherence = dot(tastes[LAST], tastes[SECOND])
+    out.query[0].taste_focus = dot(tastes[RECENT], tastes[WHOLE])
+    for n, item in enumerate(query.candidates):
+        prefetch_profile(tables.taste.vectors, query.candidates, n)
+        prefetch_profile(tables.flow.sinks, query.candidates, n)
         row = out.candidates[n]
-        taste, more_taste = five_dots(tastes, own), five_dots(span(tastes, 5, 10), own)
-        flow, more_flow = five_dots(flows, sink), five_dots(span(flows, 5, 10), sink)
+        by_taste = five_dots(tastes, row_or_blank(tables.taste.vectors, item))
+        by_more_taste = five_dots(more_tastes, row_or_blank(tables.taste.vectors, item))
+        by_flow = five_dots(sources, row_or_blank(tables.flow.sinks, item))
+        by_more_flow = five_dots(more_flows, row_or_blank(tables.flow.sinks, item))
         for view in range(VIEWS):
-            row.by_taste[view], row.by_flow[view] = TWO * taste[view], TWO * flow[view]
+            row.by_taste[view] = TWO * by_taste[view]
+            row.by_flow[view] = TWO * by_flow[view]
         for k in range(2):
-            row.by_broad_taste[k], row.by_broad_flow[k] = THREE * more_taste[k], THREE * more_flow[k]
-            row.by_same_way_in[k] = TWO * more_flow[2 + k]
-        older = greater(greater(more_taste[2], more_taste[3]), more_taste[4])
-        row.closest_taste = TWO * greater(greater(taste[LAST], taste[SECOND]), older)
-        row.via_factors = tables.sketch_neighbours_tallies[query.slots[items[n]]].nearness
+            row.by_broad_taste[k] = THREE * by_more_taste[k]
+            row.by_broad_flow[k] = THREE * by_more_flow[k]
+            row.by_same_way_in[k] = TWO * by_more_flow[2 + k]
+        by_older = greater(greater(by_more_taste[2], by_more_taste[3]), by_more_taste[4])
+        row.closest_taste = TWO * greater(greater(by_taste[LAST], by_taste[SECOND]), by_older)
+        row.via_factors = tables.sketch_neighbours_tallies[query.slots[item]].nearness
 
 
 GROUP = FeatureGroup(
@@ -61,5 +78,5 @@ GROUP = FeatureGroup(
     of_query=["taste_coherence", "taste_focus"],  # of the last two items; of the recent items with all
     tables=[FLOW, TASTE],
     retrievers=[SKETCH_NEIGHBOURS],
-    room=25 * RANK,
+    scratch=25 * RANK,
 )

@@ -1,39 +1,40 @@
 """Candidates and their evidence for a batch of queries. Pretraining and answering both come through here."""
 
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from recpfn._native.kernels import kernel, run, span, step, u8
+from recpfn._native.kernels import helper, inline, kernel, run_stage, span, unsigned
 from recpfn._native.simd import SIMD, clear, load, multiply_add, quick_log, spread, store
-from recpfn._native.structs import Struct
-from recpfn.data.sequences import Sequences
+from recpfn.dataset.sequences import Sequences
 from recpfn.features.plan import Plan
-from recpfn.features.workspace import Workspace
-from recpfn.retrieval.candidates import TAIL, choose, close_query, open_query, thin
-from recpfn.retrieval.eligible import Eligible
-from recpfn.retrieval.query import HEAD, HISTORY
+from recpfn.features.workspace import Stages, Workspace
+from recpfn.retrieval.candidates import (
+    NARROWING,
+    TAIL,
+    Choice,
+    add_passing,
+    choose_unfiltered,
+    close_query,
+    open_query,
+    thin,
+)
+from recpfn.retrieval.queries import Eligible, Favoured, Queries
+from recpfn.retrieval.query import HEAD, HISTORY, Query
 from recpfn.tables.popularity import POPULARITY, popularity_of
 from recpfn.tables.table import Table, Tables
 from recpfn.tables.timeline import TIMELINE
 
-NARROWING = -1  # as `extra`: a filter narrows the candidates themselves
-_NO_ANSWERS, _NO_SEGMENTS = np.empty(0, np.int32), np.empty((0, 0), np.int64)
-
-
-class Questions(NamedTuple):
-    histories: Sequences
-    eligible: Eligible
-    asked_at: np.ndarray | None = None  # by default each history's end, or if it has no times the log's
-    is_visit: bool = False  # about a later visit, not the next step
-    segments: np.ndarray | None = None  # (queries, columns)
-
-    def take(self, rows: np.ndarray) -> "Questions":
-        asked_at, segments = (None if part is None else part[rows] for part in (self.asked_at, self.segments))
-        return Questions(self.histories.take(rows), self.eligible.take(rows), asked_at, self.is_visit, segments)
+NO_ANSWERS = np.empty(0, np.int32)
+NO_SEGMENTS = np.empty((0, 0), np.int64)
+NONE_FAVOURED = Favoured(np.empty((0, 0), bool), Sequences.empty(0), np.empty(0, np.int64))
+BEST, SUMMED = range(2)  # the columns of `Evidence.strengths`
 
 
 class Evidence(NamedTuple):
+    """What the network is shown for a batch of queries."""
+
     items: np.ndarray  # (queries, candidates), best retrieved first, padded with -1. Extra ones start at `count`
     candidates: np.ndarray  # (queries, candidates, columns)
     queries: np.ndarray  # (queries, query features)
@@ -41,11 +42,49 @@ class Evidence(NamedTuple):
     strengths: np.ndarray  # (queries, 2): the best retrieval score, and the sum of all before any filter
 
 
+class Batch(NamedTuple):
+    """A batch of queries in the flat form that the kernel takes. Lists are cut by the offsets that precede them."""
+
+    offsets: np.ndarray
+    history: np.ndarray
+    times: np.ndarray
+    types: np.ndarray
+    orders: np.ndarray
+    disliked: np.ndarray
+    ticks: np.ndarray
+    waits: np.ndarray
+    segments: np.ndarray
+    is_visit: bool
+    answers: np.ndarray
+
+
+class Filter(NamedTuple):
+    """Likewise, how many candidates the batch wants, and which items it may have."""
+
+    n_unfiltered: int
+    n_extra: int
+    best_sellers: np.ndarray
+    allowed: np.ndarray
+    pool: np.ndarray
+    masked_offsets: np.ndarray
+    masked: np.ndarray
+    denied_offsets: np.ndarray
+    denied: np.ndarray
+    has_lists: bool
+    list_offsets: np.ndarray
+    lists: np.ndarray
+    favoured_masks: np.ndarray
+    favoured_offsets: np.ndarray
+    favoured: np.ndarray
+    favoured_depths: np.ndarray
+
+
 class Gatherer:
-    """A plan on one log's tables. `columns` are the plan's inputs that the log has; the others would be zeros."""
+    """Runs a plan on one log's tables. `columns` are the plan's inputs that this log has; the others would be zeros."""
 
     def __init__(self, plan: Plan, tables: Tables, hidden: tuple[str, ...] = ()) -> None:
-        self.plan, self.tables = plan, tables
+        self.plan = plan
+        self.tables = tables
         self.retrievers = [retriever for retriever in plan.retrievers if retriever.applies(tables)]
         self.groups = [group for group in plan.groups if group.applies(tables)]
         shown = [group.name for group in self.groups if group.name not in hidden]
@@ -55,121 +94,193 @@ class Gatherer:
         self._idle: list[Workspace] = []
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_idle": []}  # they hold addresses
+        return vars(self) | {"_idle": []}  # workspaces hold addresses
 
     @property
     def needed_tables(self) -> list[Table]:
-        """The groups' come first: theirs take longest, and can be built side by side."""
+        """The tables that the plan reads. The groups' come first, since they take longest and can be built side by side."""
         listed = [table for group in self.groups for table in group.tables]
         listed += [table for retriever in self.retrievers for table in retriever.tables]
-        return list(dict.fromkeys([*listed, TIMELINE, POPULARITY]))
+        return list(dict.fromkeys([*listed, POPULARITY]))
 
-    def gather(self, questions: Questions, count: int, extra: int = 0, answers: np.ndarray | None = None) -> Evidence:
-        """With `answers`, candidates are thinned, and a query whose answer is not among them gets none."""
-        histories, eligible, size = questions.histories.tails(HISTORY), questions.eligible, len(questions.histories)
-        width = count + max(extra, 0) if answers is None else HEAD + TAIL
-        found = Evidence(
-            np.full((size, width), -1, np.int32),
-            np.zeros((size, width, len(self.columns)), np.float32),
-            np.zeros((size, len(self.plan.query_features)), np.float32),
-            np.ones(size, np.float32),
-            np.zeros((size, 2), np.float32),
+    def gather(self, queries: Queries, count: int, extra: int = 0, answers: np.ndarray | None = None) -> Evidence:
+        """Retrieve each query's candidates, and compute their features.
+
+        Args:
+            queries: Their horizon is "visit" for a later visit. Any other stands for the next step.
+            count: The number of candidates that are chosen with no filter.
+            extra: The number that are then chosen among the eligible items, or NARROWING.
+            answers: For labelled examples, each query's answer. The candidates are then thinned, and a query whose
+                answer is not among them gets none.
+        """
+        n_queries = len(queries.histories)
+        favoured = queries.eligible.favoured or NONE_FAVOURED
+        width = count + max(extra, 0) + int(favoured.depths.sum()) if answers is None else HEAD + TAIL
+        evidence = Evidence(
+            items=np.full((n_queries, width), -1, np.int32),
+            candidates=np.zeros((n_queries, width, len(self.columns)), np.float32),
+            queries=np.zeros((n_queries, len(self.plan.query_features)), np.float32),
+            strides=np.ones(n_queries, np.float32),
+            strengths=np.zeros((n_queries, 2), np.float32),
         )
-        masked = eligible.barred if extra == NARROWING or eligible.masked is None else eligible.masked
-        denied = eligible.barred if masked is not eligible.barred else Sequences(masked.offsets * 0, masked.items)
-        own = eligible.barred if eligible.only is None else eligible.only
+        batch = self._batch(queries, NO_ANSWERS if answers is None else answers)
         try:
             space = self._idle.pop()
         except IndexError:
             space = Workspace(self.plan, self.tables, self.retrievers, self.groups, self.columns)
-        _gather(
-            space.query,
-            space.choice,
-            space.work,
-            (histories.offsets, histories.items, *map(histories.column, ("times", "types", "orders", "disliked"))),
-            (*self._moments(histories, questions), _NO_SEGMENTS if questions.segments is None else questions.segments),
-            (masked.offsets, masked.items, denied.offsets, denied.items, own.offsets, own.items),
-            (eligible.allowed, eligible.best_sellers, self.best_sellers, eligible.only is not None),
-            (count, extra, questions.is_visit, _NO_ANSWERS if answers is None else answers),
-            tuple(found),
-        )
+        _gather(space.query, space.choice, space.stages, batch, self._filter(queries.eligible, count, extra), evidence)
         self._idle.append(space)
-        return found
+        return evidence
 
-    def _moments(self, histories: Sequences, questions: Questions) -> tuple[np.ndarray, np.ndarray]:
-        """Each query's tick and wait."""
-        times, asked_at, waits = self.tables[TIMELINE].sorted_times, questions.asked_at, np.zeros(len(histories))
-        if self.tables.log.times is None:
-            return np.zeros(len(histories), np.int64), waits
+    def _batch(self, queries: Queries, answers: np.ndarray) -> Batch:
+        histories = queries.histories.tails(HISTORY)
+        is_visit = queries.horizon == "visit"
+        has_waited = is_visit and queries.asked_at is not None and self.tables.log.times is not None
+        return Batch(
+            offsets=histories.offsets,
+            history=histories.items,
+            times=histories.column("times"),
+            types=histories.column("types"),
+            orders=histories.column("orders"),
+            disliked=histories.column("disliked"),
+            ticks=self._ticks(histories, queries.asked_at),
+            waits=histories.waits(cast(np.ndarray, queries.asked_at)) if has_waited else np.zeros(len(histories)),
+            segments=NO_SEGMENTS if queries.segments is None else queries.segments,
+            is_visit=is_visit,
+            answers=answers,
+        )
+
+    def _ticks(self, histories: Sequences, asked_at: np.ndarray | None) -> np.ndarray:
+        """Return the tick of each query's time of asking."""
+        if self.tables.log.times is None or not self._reads_timeline:
+            return np.zeros(len(histories), np.int64)
+        sorted_times = self.tables[TIMELINE].sorted_times
         if asked_at is not None:
-            return np.searchsorted(times, asked_at), histories.waits(asked_at) if questions.is_visit else waits
+            return sorted_times.searchsorted(asked_at)
         if histories.times is None or not len(histories.items):
-            return np.full(len(histories), len(times)), waits
-        return np.searchsorted(times, histories.times[histories.offsets[1:] - 1]), waits
+            return np.full(len(histories), len(sorted_times))
+        return sorted_times.searchsorted(histories.times[histories.last_positions])
+
+    @cached_property
+    def _reads_timeline(self) -> bool:
+        return TIMELINE in self.needed_tables
+
+    def _filter(self, eligible: Eligible, count: int, extra: int) -> Filter:
+        if extra == NARROWING or eligible.masked is None:
+            masked = eligible.barred
+            denied = Sequences.empty(len(masked))
+        else:
+            masked = eligible.masked
+            denied = eligible.barred
+        lists = eligible.barred if eligible.only is None else eligible.only
+        favoured = eligible.favoured or NONE_FAVOURED
+        return Filter(
+            n_unfiltered=count,
+            n_extra=extra,
+            best_sellers=self.best_sellers,
+            allowed=eligible.allowed,
+            pool=eligible.best_sellers,
+            masked_offsets=masked.offsets,
+            masked=masked.items,
+            denied_offsets=denied.offsets,
+            denied=denied.items,
+            has_lists=eligible.only is not None,
+            list_offsets=lists.offsets,
+            lists=lists.items,
+            favoured_masks=favoured.masks,
+            favoured_offsets=favoured.pools.offsets,
+            favoured=favoured.pools.items,
+            favoured_depths=favoured.depths,
+        )
 
 
 @kernel
-def _gather(
-    query: Struct,
-    choice: Struct,
-    work: Struct,
-    events: tuple,
-    moments: tuple,
-    lists: tuple,
-    shared: tuple,
-    options: tuple,
-    found: tuple,
-) -> None:
-    offsets, history, times, types, orders, disliked = events
-    ticks, waits, segments = moments
-    masked_offsets, masked, denied_offsets, denied, own_offsets, own = lists
-    choice.allowed, pool, best_sellers, choice.only_pool = shared
-    query.count, choice.extra, query.is_visit, answers = options
-    items, candidates, queries, strides, strengths = found
-    for n in range(len(ticks)):
-        start, end = offsets[n], offsets[n + 1]
-        if start == end:
+def _gather(query: Query, choice: Choice, stages: Stages, batch: Batch, wanted: Filter, evidence: Evidence) -> None:
+    for n in range(len(batch.ticks)):
+        if batch.offsets[n] == batch.offsets[n + 1]:
             continue
-        query.history, query.times = span(history, start, end), span(times, start, end)
-        query.types, query.orders = span(types, start, end), span(orders, start, end)
-        query.disliked, query.tick, query.wait = span(disliked, start, end), ticks[n], waits[n]
-        query.segments = segments[n] if len(segments) else span(orders, 0, 0)
-        choice.masked = span(masked, masked_offsets[n], masked_offsets[n + 1])
-        choice.denied = span(denied, denied_offsets[n], denied_offsets[n + 1])
-        choice.pool = span(own, own_offsets[n], own_offsets[n + 1]) if choice.only_pool else pool
-        query.best_sellers = choice.pool if choice.extra == NARROWING else best_sellers
-        query.only_best_sellers = choice.only_pool * (choice.extra == NARROWING)
+        _point_at_query(query, batch, n)
+        _point_at_filter(query, choice, wanted, n)
         open_query(query, choice)
-        for stage in range(len(work.retrievers)):
-            run(work.retrievers[stage])
-        first, size = choose(query, choice)
-        for place in range(first):
-            strengths[n, 0] = choice.retrieval_scores[0]
-            strengths[n, 1] += choice.retrieval_scores[place]
-        query.unfiltered = first
-        if len(answers):
-            first, strides[n] = thin(choice, size, answers[n], query.used)
-            size = first
+        for stage in range(len(stages.retrievers)):
+            run_stage(stages.retrievers[stage])
+        n_unfiltered = query.unfiltered = choose_unfiltered(query, choice)
+        for place in range(n_unfiltered):
+            evidence.strengths[n, BEST] = choice.retrieval_scores[0]
+            evidence.strengths[n, SUMMED] += choice.retrieval_scores[place]
+        size = _add_extra_candidates(query, choice, wanted, n_unfiltered)
+        if len(batch.answers):
+            size, evidence.strides[n] = thin(choice, size, batch.answers[n], query.used)
+            n_unfiltered = size
         if size:
-            query.candidates, query.retrieval_scores = span(choice.candidates, 0, size), choice.retrieval_scores
-            for stage in range(len(work.groups)):
-                run(work.groups[stage])
+            _describe(query, choice, stages, size)
             for place in range(size):
-                at = place if place < first else query.count + place - first
-                items[n, at] = choice.candidates[place]
-                _hand_over(work.features[place], work.is_count, work.columns, candidates[n, at])
-            _hand_over(work.query_features, span(work.is_count, 0, 0), work.query_columns, queries[n])
+                at = place if place < n_unfiltered else query.count + place - n_unfiltered
+                evidence.items[n, at] = choice.candidates[place]
+                _hand_over(stages.features[place], stages.is_count, stages.columns, evidence.candidates[n, at])
+            _hand_over(stages.query_features, span(stages.is_count, 0, 0), stages.query_columns, evidence.queries[n])
         close_query(query, choice)
 
 
-@step
+@inline
+def _point_at_query(query: Query, batch: Batch, n: int) -> None:
+    start = batch.offsets[n]
+    end = batch.offsets[n + 1]
+    query.history = span(batch.history, start, end)
+    query.times = span(batch.times, start, end)
+    query.types = span(batch.types, start, end)
+    query.orders = span(batch.orders, start, end)
+    query.disliked = span(batch.disliked, start, end)
+    query.segments = batch.segments[n] if len(batch.segments) else span(batch.orders, 0, 0)
+    query.tick = batch.ticks[n]
+    query.wait = batch.waits[n]
+    query.is_visit = batch.is_visit
+
+
+@inline
+def _point_at_filter(query: Query, choice: Choice, wanted: Filter, n: int) -> None:
+    choice.masked = span(wanted.masked, wanted.masked_offsets[n], wanted.masked_offsets[n + 1])
+    choice.denied = span(wanted.denied, wanted.denied_offsets[n], wanted.denied_offsets[n + 1])
+    choice.allowed = wanted.allowed
+    choice.only_pool = wanted.has_lists
+    choice.pool = (
+        span(wanted.lists, wanted.list_offsets[n], wanted.list_offsets[n + 1]) if wanted.has_lists else wanted.pool
+    )
+    choice.extra = wanted.n_extra
+    query.count = wanted.n_unfiltered
+    query.best_sellers = choice.pool if wanted.n_extra == NARROWING else wanted.best_sellers
+    query.only_best_sellers = wanted.has_lists and wanted.n_extra == NARROWING
+
+
+@inline
+def _add_extra_candidates(query: Query, choice: Choice, wanted: Filter, size: int) -> int:
+    """Add the best eligible items and the best of each favoured set, and return the new number of candidates."""
+    if wanted.n_extra > 0:
+        size = add_passing(query, choice, wanted.n_extra, wanted.n_extra, size)
+    for n, depth in enumerate(wanted.favoured_depths):
+        choice.allowed = wanted.favoured_masks[n]
+        choice.pool = span(wanted.favoured, wanted.favoured_offsets[n], wanted.favoured_offsets[n + 1])
+        size = add_passing(query, choice, depth, depth, size)
+    return size
+
+
+@inline
+def _describe(query: Query, choice: Choice, stages: Stages, size: int) -> None:
+    query.candidates = span(choice.candidates, 0, size)
+    query.retrieval_scores = choice.retrieval_scores
+    for stage in range(len(stages.groups)):
+        run_stage(stages.groups[stage])
+
+
+@helper
 def _hand_over(row: np.ndarray, is_count: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
     """Rescale the counts, put the features in the checkpoint's order, and leave the row clean."""
     for at in range(0, len(is_count), SIMD):
-        values, mask = load(row, at), load(is_count, at)
-        counts = multiply_add(values, mask, spread(0))
+        values = load(row, at)
+        counts = multiply_add(values, load(is_count, at), spread(0))
         levels = multiply_add(counts, spread(-1), values)
-        store(row, at, multiply_add(quick_log(multiply_add(values, mask, spread(1))), spread(0.5), levels))
+        logs = quick_log(multiply_add(values, load(is_count, at), spread(1)))
+        store(row, at, multiply_add(logs, spread(0.5), levels))
     for column in range(len(columns)):
-        out[column] = row[u8(columns[column])]
+        out[column] = row[unsigned(columns[column])]
     clear(row)

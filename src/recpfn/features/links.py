@@ -1,60 +1,69 @@
 """EASE's weights from the history's items to the candidate."""
 
+from functools import partial
+
 import numpy as np
 
-from recpfn._native.kernels import f4, greater, inline, lesser, row_or_blank, span
+from recpfn._native.kernels import f32, greater, inline, lesser, row_or_blank, span
 from recpfn._native.simd import add_row, clear
 from recpfn._native.structs import Struct
-from recpfn.features.group import FeatureGroup
-from recpfn.retrieval.query import RECENT, SESSION, VIEWED, is_latest
-from recpfn.tables.chosen import chosen_matrix
-from recpfn.tables.ease import CORE, LINK_SCALE, link_core
-from recpfn.tables.table import Table, Tables
+from recpfn.features.group import FeatureGroup, Features
+from recpfn.retrieval.query import RECENT, THIS_SESSION, VIEWED, Query, is_latest
+from recpfn.tables.chosen import chosen_items
+from recpfn.tables.ease import CORE, LINK_SCALE, Links, link_core
+from recpfn.tables.table import Table, Tables, blurred
 
 
-def _build(tables: Tables) -> Struct:
-    return link_core(chosen_matrix(tables.log, tables.n_items))
+class Inputs(Struct):
+    links: Links
 
 
-LINKS = Table("links", _build)
+def _build(tables: Tables) -> Links:
+    chosen = tables.partitioning.transformed(tables.log, partial(chosen_items, n_items=tables.n_items))
+    return link_core(chosen, tables.n_items, tables.partitioning)
+
+
+LINKS = Table("links", _build, forget=blurred)
 
 
 @inline
 def squashed(link: float) -> float:
-    return f4(0.5) * link / np.sqrt(f4(1) + abs(link))
+    """Return a sum of links on a scale that grows as its root."""
+    return f32(0.5) * link / np.sqrt(f32(1) + abs(link))
 
 
-def describe(query: Struct, tables: Struct, out: Struct) -> None:
-    """Whole rows of links are summed, which is quicker than picking the candidates out of each."""
-    places, links, weights, width = tables.links.places, tables.links.links, query.weights, tables.links.links.shape[1]
-    recent, session, whole = (
-        span(out.room, 0, width),
-        span(out.room, width, 2 * width),
-        span(out.room, 2 * width, 3 * width),
-    )
-    clear(span(out.room, 0, 3 * width))
+def describe(query: Query, tables: Inputs, out: Features) -> None:
+    """Sum whole rows of links, which is quicker than picking the candidates out of each."""
+    places = tables.links.places
+    links = tables.links.links
+    width = links.shape[1]
+    clear(span(out.scratch, 0, 3 * width))
+    recent = span(out.scratch, 0, width)
+    session = span(out.scratch, width, 2 * width)
+    whole = span(out.scratch, 2 * width, 3 * width)
     for age in range(len(query.history)):
         place = row_or_blank(places, query.history[-1 - age])
         if place >= 0 and is_latest(query, age):
-            if age < VIEWED and weights[age, SESSION] + weights[age, RECENT] > 0.01:
-                add_row(recent, weights[age, RECENT] * LINK_SCALE, links[place])
-                add_row(session, weights[age, SESSION] * LINK_SCALE, links[place])
+            if age < VIEWED and query.weights[age, THIS_SESSION] + query.weights[age, RECENT] > 0.01:
+                add_row(recent, query.weights[age, RECENT] * LINK_SCALE, links[place])
+                add_row(session, query.weights[age, THIS_SESSION] * LINK_SCALE, links[place])
             add_row(whole, LINK_SCALE, links[place])
     for n, item in enumerate(query.candidates):
-        place, row = row_or_blank(places, item), out.candidates[n]
+        place = row_or_blank(places, item)
         if place >= 0:
-            row.by_links[0], row.by_links[1] = squashed(f4(150) * recent[place]), squashed(f4(100) * session[place])
-            row.by_links[2], row.in_core = squashed(f4(60) * whole[place]), 1
-            row.by_links[3] = f4(4) * lesser(greater(whole[place], f4(-1)), f4(1))
+            row = out.candidates[n]
+            row.by_links[0] = squashed(f32(150) * recent[place])
+            row.by_links[1] = squashed(f32(100) * session[place])
+            row.by_links[2] = squashed(f32(60) * whole[place])
+            row.by_links[3] = f32(4) * lesser(greater(whole[place], f32(-1)), f32(1))
+            row.in_core = 1
 
 
 GROUP = FeatureGroup(
     "links",
     describe,
-    levels={
-        "by_links": 4,
-        "in_core": 1,
-    },  # from the recent items, the session, and all; the last also on a linear scale
+    # The links come from the recent items, the session, and all. The last is given again on a linear scale.
+    levels={"by_links": 4, "in_core": 1},
     tables=[LINKS],
-    room=3 * CORE,
+    scratch=3 * CORE,
 )

@@ -1,46 +1,64 @@
 """How often the candidate is ordered with the items of the open cart, or of the last order."""
 
-from recpfn._native.kernels import f4, row_or_blank, span
+import numpy as np
+
+from recpfn._native.kernels import f32, row_or_blank, span
 from recpfn._native.simd import add_row, clear, quick_log
 from recpfn._native.structs import Struct
-from recpfn.features.group import FeatureGroup
+from recpfn.features.group import FeatureGroup, Features
 from recpfn.features.links import squashed
-from recpfn.retrieval.cart import CART_PARTNERS, TOGETHER, cart_size, has_orders, order_matrix
-from recpfn.retrieval.query import is_latest
-from recpfn.tables.ease import CORE, LINK_SCALE, link_core
-from recpfn.tables.table import Table, Tables
+from recpfn.retrieval.cart import CART_PARTNERS, cart_size
+from recpfn.retrieval.query import Query, is_latest
+from recpfn.tables.ease import CORE, LINK_SCALE, Links, link_core
+from recpfn.tables.orders import ALL_TIME, OF_LATE, ORDER_PAIRS, OrderPairs, has_orders, orders_of
+from recpfn.tables.table import Table, Tables, blurred
 
 
-def _build(tables: Tables) -> Struct:
-    return link_core(order_matrix(tables)[0])
+class Inputs(Struct):
+    order_links: Links
+    together: OrderPairs
+    cart_tallies: np.ndarray
 
 
-ORDER_LINKS = Table("order_links", _build)
+def _build(tables: Tables) -> Links:
+    return link_core(orders_of(tables).lines, tables.n_items, tables.partitioning)
 
 
-def describe(query: Struct, tables: Struct, out: Struct) -> None:
-    places, links, size, summary = tables.order_links.places, tables.order_links.links, cart_size(query), out.query[0]
-    cart, earlier = span(out.room, 0, links.shape[1]), span(out.room, links.shape[1], 2 * links.shape[1])
-    clear(span(out.room, 0, 2 * links.shape[1]))
+ORDER_LINKS = Table("order_links", _build, forget=blurred)
+
+
+def describe(query: Query, tables: Inputs, out: Features) -> None:
+    places = tables.order_links.places
+    links = tables.order_links.links
+    size = cart_size(query)
+    clear(span(out.scratch, 0, 2 * links.shape[1]))
+    from_cart = span(out.scratch, 0, links.shape[1])
+    from_earlier = span(out.scratch, links.shape[1], 2 * links.shape[1])
     for age in range(len(query.history)):
         place = row_or_blank(places, query.history[-1 - age])
         if place >= 0 and is_latest(query, age):
-            add_row(cart if age < size else earlier, LINK_SCALE, links[place])
-    summary.has_orders, summary.cart_size, summary.is_only_cart = 1, quick_log(size) / 2, size == len(query.history)
+            add_row(from_cart if age < size else from_earlier, LINK_SCALE, links[place])
+    summary = out.query[0]
+    summary.has_orders = 1
+    summary.cart_size = quick_log(size) / 2
+    summary.is_only_cart = size == len(query.history)
     for n, item in enumerate(query.candidates):
-        row, tally, place = out.candidates[n], tables.cart_tallies[query.slots[item]], row_or_blank(places, item)
-        row.cart_share, row.late_cart_share, row.best_cart_share = tally.share, tally.late_share, tally.best_share
-        row.cart_cosine, row.best_cart_cosine, row.cart_lift, row.cart_votes = (
-            tally.cosine,
-            tally.best_cosine,
-            tally.lift,
-            tally.votes,
-        )
-        totals = row_or_blank(tables.together.totals, item)
-        row.orders[0], row.orders[1] = totals[0], totals[1]
-        row.order_size = row_or_blank(tables.together.usual_size, item) / f4(3)
+        row = out.candidates[n]
+        tally = tables.cart_tallies[query.slots[item]]
+        row.cart_share = tally.share
+        row.late_cart_share = tally.late_share
+        row.best_cart_share = tally.best_share
+        row.cart_cosine = tally.cosine
+        row.best_cart_cosine = tally.best_cosine
+        row.cart_lift = tally.lift
+        row.cart_votes = tally.votes
+        row.orders[ALL_TIME] = row_or_blank(tables.together.totals, item)[ALL_TIME]
+        row.orders[OF_LATE] = row_or_blank(tables.together.totals, item)[OF_LATE]
+        row.order_size = row_or_blank(tables.together.usual_size, item) / f32(3)
+        place = row_or_blank(places, item)
         if place >= 0:
-            row.by_cart_links, row.by_order_links = squashed(f4(150) * cart[place]), squashed(f4(40) * earlier[place])
+            row.by_cart_links = squashed(f32(150) * from_cart[place])
+            row.by_order_links = squashed(f32(40) * from_earlier[place])
             row.in_order_core = 1
 
 
@@ -56,8 +74,8 @@ GROUP = FeatureGroup(
         ["cart_lift", "cart_votes", "order_size", "by_cart_links", "by_order_links", "in_order_core"], 1
     ),
     of_query=["has_orders", "cart_size", "is_only_cart"],
-    tables=[ORDER_LINKS, TOGETHER],
+    tables=[ORDER_LINKS, ORDER_PAIRS],
     retrievers=[CART_PARTNERS],
     applies=has_orders,
-    room=2 * CORE,
+    scratch=2 * CORE,
 )

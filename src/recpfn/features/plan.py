@@ -1,8 +1,8 @@
-"""From the names that a checkpoint lists to the code that computes exactly those."""
+"""From the names that a checkpoint lists to the code that computes exactly those features."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -14,24 +14,37 @@ from recpfn.retrieval.registry import RETRIEVERS
 from recpfn.retrieval.retriever import Retriever
 
 
+class Input(NamedTuple):
+    """One number that the network reads for each candidate."""
+
+    group: FeatureGroup
+    name: str
+    place: int  # within a feature that has several numbers
+
+
+class QueryInput(NamedTuple):
+    group: FeatureGroup
+    name: str
+
+
 @dataclass(frozen=True)
 class Plan:
-    features: tuple[
-        tuple[FeatureGroup, str, int], ...
-    ]  # for each input of a candidate: its group, name and place in it
-    query_features: tuple[tuple[FeatureGroup, str], ...]
+    """What one network reads, and how its candidates are retrieved."""
+
+    features: tuple[Input, ...]
+    query_features: tuple[QueryInput, ...]
     retrievers: tuple[Retriever, ...]
 
     @classmethod
     def named(cls, features: Sequence[str], query_features: Sequence[str], retrievers: Sequence[str]) -> Self:
-        groups = {name: group for group in GROUPS for name in group.sizes}
-        query_groups = {name: group for group in GROUPS for name in group.of_query}
-        _check("features", features, groups)
-        _check("query features", query_features, query_groups)
+        group_of = {name: group for group in GROUPS for name in group.sizes}
+        query_group_of = {name: group for group in GROUPS for name in group.of_query}
+        _check("features", features, group_of)
+        _check("query features", query_features, query_group_of)
         _check("retrievers", retrievers, [retriever.name for retriever in RETRIEVERS])
         plan = cls(
-            tuple((groups[name], name, n) for name in features for n in range(groups[name].sizes[name])),
-            tuple((query_groups[name], name) for name in query_features),
+            tuple(Input(group_of[name], name, n) for name in features for n in range(group_of[name].sizes[name])),
+            tuple(QueryInput(query_group_of[name], name) for name in query_features),
             tuple(retriever for retriever in RETRIEVERS if retriever.name in retrievers),
         )
         for group in plan.groups:
@@ -41,16 +54,25 @@ class Plan:
 
     @property
     def groups(self) -> list[FeatureGroup]:
-        groups = [own[0] for own in self.features] + [own[0] for own in self.query_features]
-        return list({group.name: group for group in groups}.values())
+        inputs: list[Input | QueryInput] = [*self.features, *self.query_features]
+        return list({feature.group.name: feature.group for feature in inputs}.values())
 
     @property
     def group_names(self) -> np.ndarray:
-        """Of each input of a candidate."""
-        return np.array([group.name for group, *_ in self.features])
+        """The name of the group of each of a candidate's inputs."""
+        return np.array([feature.group.name for feature in self.features])
 
-    def reads(self, group: str) -> bool:
-        return any(own.name == group for own in self.groups)
+    def reads(self, group_name: str) -> bool:
+        return any(group.name == group_name for group in self.groups)
+
+
+def names_in(groups: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Return the names of these groups' features: those of a candidate, and those of a query."""
+    known = {group.name: group for group in GROUPS}
+    _check("feature groups", groups, known)
+    features = [name for group in groups for name in known[group].sizes]
+    query_features = [name for group in groups for name in known[group].of_query]
+    return features, query_features
 
 
 def _check(kind: str, names: Sequence[str], known: Iterable[str]) -> None:
@@ -58,10 +80,3 @@ def _check(kind: str, names: Sequence[str], known: Iterable[str]) -> None:
         raise DataError(f"This release of recpfn lacks the {kind} {listing(unknown)}. Upgrade, or check the names.")
     if len(set(names)) < len(names):
         raise DataError(f"One of the {kind} is listed twice.")
-
-
-def names_in(groups: Sequence[str]) -> tuple[list[str], list[str]]:
-    """The features of a candidate, and of a query."""
-    known = {group.name: group for group in GROUPS}
-    _check("feature groups", groups, known)
-    return [name for g in groups for name in known[g].sizes], [name for g in groups for name in known[g].of_query]

@@ -2,106 +2,98 @@
 
 import numpy as np
 
-from recpfn._native.kernels import f4, greater, inline, kernel, row_or_blank, rows_in
+from recpfn._native.kernels import f32, greater, inline, row_or_blank, rows_in
 from recpfn._native.simd import quick_log
 from recpfn._native.structs import Struct
-from recpfn.data.visits import SESSION, opens_visit
-from recpfn.features.group import FeatureGroup
-from recpfn.retrieval.history import OWN_ITEMS
-from recpfn.tables.table import Table, Tables
+from recpfn.dataset.visits import SESSION
+from recpfn.features.group import FeatureGroup, Features
+from recpfn.retrieval.history import HISTORY_ITEMS
+from recpfn.retrieval.query import Query
+from recpfn.tables.returns import RETURNS_TO, Returns, has_returns
+from recpfn.tables.table import Tables
 
-FEWEST_RETURNS, LEAST_SHARE = 20, 0.005  # to an item on a later visit, and their share of the events
-PRIOR_VISITS, PRIOR_RETURNS = 30, 2  # that draw an item's rate and interval towards the log's
-USERS, RETURNS, CHANCES, LOG_GAPS = range(4)  # an item's sums. A chance is a later visit by a user who has had it
-VISITS, SLOW, FAST, LATEST, FIRST, FIRST_VISIT = range(6)  # a candidate's, in this history
-
-
-def _build(tables: Tables) -> Struct:
-    log, sums = tables.log, np.zeros((tables.n_items + 1, 4))
-    if log.times is not None or log.orders is not None:
-        visits = opens_visit(log).cumsum(dtype=np.int32)
-        events = Struct(offsets=log.offsets, items=log.items, times=log.column("times"), visits=visits)
-        _sum(events, np.full(tables.n_items, -1, np.int64), sums)
-    (users, returns, chances, gaps), total = sums.T, sums.sum(0) + 1e-9
-    items = np.empty(len(sums), [("users", "f4"), ("rate", "f4"), ("log_gap", "f4")])
-    items["users"], items["rate"] = (
-        users,
-        (returns + PRIOR_VISITS * total[RETURNS] / total[CHANCES]) / (chances + PRIOR_VISITS),
-    )
-    items["log_gap"] = (gaps + PRIOR_RETURNS * total[LOG_GAPS] / total[RETURNS]) / (returns + PRIOR_RETURNS)
-    return Struct(items=items, is_common=int(total[RETURNS] >= max(FEWEST_RETURNS, LEAST_SHARE * len(log.items))))
+# What the history says of an item. Visits are counted backwards, from 1 for the last.
+N_VISITS, SLOWLY_FADED, QUICKLY_FADED, LATEST_VISIT, FIRST_AGE, FIRST_VISIT = range(6)
+N_SUMS = 6
 
 
-@kernel
-def _sum(log: Struct, latest: np.ndarray, sums: np.ndarray) -> None:
-    for n in range(len(log.offsets) - 1):
-        start, end = log.offsets[n], log.offsets[n + 1]
-        for event in range(start, end):
-            item = log.items[event]
-            earlier, latest[item] = latest[item], event
-            if earlier < start:
-                sums[item, USERS] += 1
-                sums[item, CHANCES] += log.visits[end - 1] - log.visits[event]
-            elif log.visits[earlier] < log.visits[event]:
-                sums[item, RETURNS] += 1
-                sums[item, LOG_GAPS] += quick_log(1 + log.times[event] - log.times[earlier])
+class Inputs(Struct):
+    returns: Returns
+    history_tallies: np.ndarray
 
 
-RETURNS_TO = Table("returns", _build)
-
-
-def describe(query: Struct, tables: Struct, out: Struct) -> None:
-    """The history is walked backwards, counting visits from 1."""
-    history, times, orders, summary = query.history, query.times, query.orders, out.query[0]
-    sums, visit, slow, fast, repeats, lines = rows_in(out.room, 0, query.used + 1, 6), 1, f4(1), f4(1), 0, 0
-    for n in range(len(history) - 1, -1, -1):
-        own = sums[greater(query.slots[history[n]], 0)]
-        if own[FIRST_VISIT] != visit:
-            repeats, lines = repeats + (own[VISITS] > 0), lines + 1
-            own[LATEST] = own[LATEST] if own[VISITS] else visit
-            own[VISITS], own[SLOW], own[FAST] = own[VISITS] + 1, own[SLOW] + slow, own[FAST] + fast
-            own[FIRST], own[FIRST_VISIT] = times[-1] - times[n], visit
-        if n and (times[n] - times[n - 1] > SESSION or (orders[n - 1] != 0 and orders[n - 1] != orders[n])):
-            visit, slow, fast = visit + 1, f4(0.9) * slow, f4(0.6) * fast
-    summary.visits, summary.visit_size, summary.return_share = (
-        quick_log(visit) / 2,
-        quick_log(len(history) / visit) / 2,
-        repeats / lines,
-    )
-    if visit > 1 and query.is_visit:
-        summary.lateness = _squashed(quick_log((1 + query.wait) / (1 + (times[-1] - times[0]) / (visit - 1))))
+def describe(query: Query, tables: Inputs, out: Features) -> None:
+    all_sums = rows_in(out.scratch, 0, query.used + 1, N_SUMS)
+    n_visits = _walk_history(query, all_sums, out)
     for n, item in enumerate(query.candidates):
-        row, own, fact = out.candidates[n], sums[query.slots[item]], row_or_blank(tables.returns.items, item)
-        row.first_buyers = fact.users
-        if own[VISITS]:
-            row.visits_with, row.lately_had[0], row.lately_had[1] = own[VISITS], f4(3) * own[SLOW], f4(3) * own[FAST]
-            row.visit_share, row.visits_since = f4(2) * own[VISITS] / f4(visit + 1), own[LATEST]
-            row.return_rate, row.kept_share = (
-                f4(100) * fact.rate,
-                (own[VISITS] - 1 + 4 * fact.rate) / (own[FIRST_VISIT] + 3) * 3,
-            )
-            since = tables.history_tallies[query.slots[item]].time_since
-            unseen = quick_log(1 + since + query.wait)
-            row.due[0] = _squashed(unseen - fact.log_gap)
-            if own[VISITS] > 1:
-                row.due[1] = _squashed(unseen - quick_log(1 + greater(own[FIRST] - since, f4(0)) / (own[VISITS] - 1)))
-            row.undue[0], row.undue[1] = abs(row.due[0]), abs(row.due[1])
-    for item in history:
-        for column in range(6):
-            sums[greater(query.slots[item], 0), column] = 0
+        row = out.candidates[n]
+        sums = all_sums[query.slots[item]]
+        usual = row_or_blank(tables.returns.items, item)
+        row.first_buyers = usual.users
+        if not sums[N_VISITS]:
+            continue
+        row.visits_with = sums[N_VISITS]
+        row.lately_had[0] = f32(3) * sums[SLOWLY_FADED]
+        row.lately_had[1] = f32(3) * sums[QUICKLY_FADED]
+        row.visit_share = f32(2) * sums[N_VISITS] / f32(n_visits + 1)
+        row.visits_since = sums[LATEST_VISIT]
+        row.return_rate = f32(100) * usual.rate
+        row.kept_share = (sums[N_VISITS] - 1 + 4 * usual.rate) / (sums[FIRST_VISIT] + 3) * 3
+        latest_age = tables.history_tallies[query.slots[item]].time_since
+        log_absence = quick_log(1 + latest_age + query.wait)
+        row.due[0] = _squashed(log_absence - usual.log_gap)
+        if sums[N_VISITS] > 1:
+            mean_gap = greater(sums[FIRST_AGE] - latest_age, f32(0)) / (sums[N_VISITS] - 1)
+            row.due[1] = _squashed(log_absence - quick_log(1 + mean_gap))
+        row.undue[0] = abs(row.due[0])
+        row.undue[1] = abs(row.due[1])
+    for item in query.history:
+        for column in range(N_SUMS):
+            all_sums[greater(query.slots[item], 0), column] = 0
 
 
 @inline
-def _squashed(ratio: float) -> float:
-    return f4(2) * ratio / (f4(2) + abs(ratio))
+def _walk_history(query: Query, all_sums: np.ndarray, out: Features) -> int:
+    """Fill in the sums of the history's items and the features of the query, and return the number of visits."""
+    times = query.times
+    orders = query.orders
+    visit = 1
+    slow = quick = f32(1)
+    n_lines = n_returns = 0
+    for n in range(len(times) - 1, -1, -1):
+        sums = all_sums[greater(query.slots[query.history[n]], 0)]
+        if sums[FIRST_VISIT] != visit:
+            n_lines += 1
+            if sums[N_VISITS]:
+                n_returns += 1
+            else:
+                sums[LATEST_VISIT] = visit
+            sums[N_VISITS] += 1
+            sums[SLOWLY_FADED] += slow
+            sums[QUICKLY_FADED] += quick
+            sums[FIRST_AGE] = times[-1] - times[n]
+            sums[FIRST_VISIT] = visit
+        if n and (times[n] - times[n - 1] > SESSION or (orders[n - 1] != 0 and orders[n - 1] != orders[n])):
+            visit += 1
+            slow *= f32(0.9)
+            quick *= f32(0.6)
+    summary = out.query[0]
+    summary.visits = quick_log(visit) / 2
+    summary.visit_size = quick_log(len(times) / visit) / 2
+    summary.return_share = n_returns / n_lines
+    if visit > 1 and query.is_visit:
+        mean_gap = (times[-1] - times[0]) / (visit - 1)
+        summary.lateness = _squashed(quick_log((1 + query.wait) / (1 + mean_gap)))
+    return visit
 
 
-def _is_common(tables: Tables) -> bool:
-    return bool(tables[RETURNS_TO].is_common)
+@inline
+def _squashed(log_ratio: float) -> float:
+    return f32(2) * log_ratio / (f32(2) + abs(log_ratio))
 
 
-def _room(tables: Tables) -> int:
-    return 6 * (tables.n_items + 1)
+def _scratch_size(tables: Tables) -> int:
+    return N_SUMS * (tables.n_items + 1)
 
 
 GROUP = FeatureGroup(
@@ -116,7 +108,7 @@ GROUP = FeatureGroup(
     },
     of_query=["visits", "visit_size", "return_share", "lateness"],
     tables=[RETURNS_TO],
-    retrievers=[OWN_ITEMS],
-    applies=_is_common,
-    room=_room,
+    retrievers=[HISTORY_ITEMS],
+    applies=has_returns,
+    scratch=_scratch_size,
 )

@@ -1,10 +1,11 @@
 """The fixed score that chose the candidate."""
 
 from recpfn._native.structs import Struct
-from recpfn.features.group import FeatureGroup
+from recpfn.features.group import FeatureGroup, Features
+from recpfn.retrieval.query import Query
 
 
-def describe(query: Struct, tables: Struct, out: Struct) -> None:
+def describe(query: Query, _: Struct, out: Features) -> None:
     for n in range(len(query.candidates)):
         out.candidates[n].retrieval_score = query.retrieval_scores[n]
 

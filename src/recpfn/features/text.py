@@ -2,23 +2,24 @@
 
 import numpy as np
 
-from recpfn._native.kernels import f4, greater, row_or_blank, rows_in, span
+from recpfn._native.kernels import f32, greater, row_or_blank, rows_in, span
 from recpfn._native.simd import dot, five_dots
 from recpfn._native.structs import Struct
 from recpfn._native.threads import blocks_of
-from recpfn.features.group import FeatureGroup
-from recpfn.features.views import place, place_older, send_for, sum_views
+from recpfn.features.group import FeatureGroup, Features
+from recpfn.features.views import copy_axes, copy_older, prefetch_profile, sum_views
 from recpfn.retrieval.neighbours import TEXT_NEIGHBOURS
-from recpfn.retrieval.query import LAST, RECENT, SECOND, VIEWS
+from recpfn.retrieval.query import LAST, RECENT, SECOND, VIEWS, Query
 from recpfn.retrieval.text_paths import TEXT_PATHS
 from recpfn.tables.pairs import PAIRS
 from recpfn.tables.popularity import POPULARITY
 from recpfn.tables.profiles import SCALE, as_profiles, flow_matrix
-from recpfn.tables.table import Table, Tables
-from recpfn.tables.text import TEXT, TEXT_WIDTH, has_text
+from recpfn.tables.table import Table, Tables, blurred
+from recpfn.tables.text import TEXT, TEXT_WIDTH, Text, has_text
 
 SHORT = 96  # the strongest axes of the text
-TWO, THREE = f4(2) * SCALE, f4(3) * SCALE
+TWO = f32(2) * SCALE
+THREE = f32(3) * SCALE
 FACTS = [
     ("has_text", "f4"),
     ("crowding", "f4"),  # the cosine to its tenth-nearest title
@@ -26,56 +27,78 @@ FACTS = [
 ]
 
 
-def _build(tables: Tables) -> Struct:
-    """`after` is the mean text of what follows each item, and `before` of what precedes it."""
-    text, flow, popularity = tables[TEXT], flow_matrix(tables[PAIRS]), tables[POPULARITY].items["log"]
-    facts, short = np.zeros(len(text.vectors), FACTS), text.vectors[:-1, :SHORT] * SCALE
+class TextFlow(Struct):
+    facts: np.ndarray  # a record of FACTS for each item
+    after: np.ndarray  # the mean text of what follows each item
+    before: np.ndarray  # and of what precedes it
+
+
+class Inputs(Struct):
+    text: Text
+    text_flow: TextFlow
+    text_neighbours_tallies: np.ndarray
+    text_paths_tallies: np.ndarray
+
+
+def _build(tables: Tables) -> TextFlow:
+    text = tables[TEXT]
+    log_popularity = tables[POPULARITY].items["log"]
+    facts = np.zeros(len(text.vectors), FACTS)
     facts["has_text"] = text.vectors.any(1)
     for rows in blocks_of(tables.n_items, 1 << 16):
-        tenth, kin = text.neighbours[rows, 9], text.neighbours[rows, :5]
+        tenth = text.neighbours[rows, 9]
         facts["crowding"][rows] = np.einsum("nd,nd->n", text.vectors[rows] * SCALE, text.vectors[tenth] * SCALE)
-        facts["kin_popularity"][rows] = np.expm1((popularity[kin] * (kin >= 0)).mean(1))
-    return Struct(facts=facts, after=as_profiles(flow @ short, 1e-2), before=as_profiles(flow.T @ short, 1e-2))
+        kin = text.neighbours[rows, :5]
+        facts["kin_popularity"][rows] = np.expm1(np.where(kin >= 0, log_popularity[kin], 0).mean(1))
+    flow = flow_matrix(tables[PAIRS])
+    short = text.vectors[:-1, :SHORT] * SCALE
+    return TextFlow(facts=facts, after=as_profiles(flow @ short, 1e-2), before=as_profiles(flow.T @ short, 1e-2))
 
 
-TEXT_FLOW = Table("text_flow", _build)
+TEXT_FLOW = Table("text_flow", _build, forget=blurred)
 
 
-def describe(query: Struct, tables: Struct, out: Struct) -> None:
-    """Ten probes are multiplied by each candidate's text, and five by the text that precedes it."""
-    texts, afters = rows_in(out.room, 0, 10, TEXT_WIDTH), rows_in(out.room, 10 * TEXT_WIDTH, VIEWS, SHORT)
-    befores, items, facts = rows_in(out.room, 15 * TEXT_WIDTH, 5, SHORT), query.candidates, tables.text_flow.facts
-    sum_views(query, tables.text.vectors, texts)
-    sum_views(query, tables.text_flow.after, afters)
-    for k in range(2):
-        view = RECENT if k else LAST
-        place(texts[5 + k], afters[view], SHORT)
-        place(befores[k], texts[view], SHORT)
-        place(befores[2 + k], afters[view], SHORT)
-    place_older(query, tables.text.vectors, texts, 7)
-    summary, last = out.query[0], row_or_blank(facts, query.history[-1])
-    summary.text_coherence, summary.last_crowding = 2 * dot(texts[LAST], texts[SECOND]), 2 * last.crowding
-    summary.last_has_text = last.has_text
-    for n in range(len(items)):
-        send_for(tables.text.vectors, items, n)
-        send_for(tables.text_flow.before, items, n)
-        row, own, slot = out.candidates[n], row_or_blank(tables.text.vectors, items[n]), query.slots[items[n]]
-        text, more = five_dots(texts, own), five_dots(span(texts, 5, 10), own)
-        before, fact = (
-            five_dots(befores, row_or_blank(tables.text_flow.before, items[n])),
-            row_or_blank(facts, items[n]),
-        )
+def describe(query: Query, tables: Inputs, out: Features) -> None:
+    """Compare each candidate's text with ten probes, and the text that precedes it with four."""
+    views = rows_in(out.scratch, 0, VIEWS, TEXT_WIDTH)
+    others = rows_in(out.scratch, 5 * TEXT_WIDTH, 5, TEXT_WIDTH)  # what follows two views, and three older items
+    followers = rows_in(out.scratch, 10 * TEXT_WIDTH, VIEWS, SHORT)
+    for_before = rows_in(out.scratch, 15 * TEXT_WIDTH, 5, SHORT)  # two views, and what follows them
+    sum_views(query, tables.text.vectors, views)
+    sum_views(query, tables.text_flow.after, followers)
+    for k, view in enumerate((LAST, RECENT)):
+        copy_axes(others[k], followers[view], SHORT)
+        copy_axes(for_before[k], views[view], SHORT)
+        copy_axes(for_before[2 + k], followers[view], SHORT)
+    copy_older(query, tables.text.vectors, span(others, 2, 5))
+
+    summary = out.query[0]
+    last_facts = row_or_blank(tables.text_flow.facts, query.history[-1])
+    summary.text_coherence = 2 * dot(views[LAST], views[SECOND])
+    summary.last_crowding = 2 * last_facts.crowding
+    summary.last_has_text = last_facts.has_text
+
+    for n, item in enumerate(query.candidates):
+        prefetch_profile(tables.text.vectors, query.candidates, n)
+        prefetch_profile(tables.text_flow.before, query.candidates, n)
+        row = out.candidates[n]
+        by_view = five_dots(views, row_or_blank(tables.text.vectors, item))
+        by_other = five_dots(others, row_or_blank(tables.text.vectors, item))
+        by_before = five_dots(for_before, row_or_blank(tables.text_flow.before, item))
         for view in range(VIEWS):
-            row.by_text[view] = THREE * text[view]
+            row.by_text[view] = THREE * by_view[view]
         for k in range(2):
-            row.by_text_after[k] = THREE * more[k]
-            row.by_text_before[k], row.by_text_before[2 + k] = THREE * before[k], TWO * before[2 + k]
-        row.closest_text = THREE * greater(
-            greater(text[LAST], text[SECOND]), greater(greater(more[2], more[3]), more[4])
-        )
-        row.crowding, row.has_text, row.kin_popularity = f4(2) * fact.crowding, fact.has_text, fact.kin_popularity
-        row.via_text = tables.text_neighbours_tallies[slot].nearness
-        row.after_like_text = tables.text_paths_tallies[slot].after_like_text
+            row.by_text_after[k] = THREE * by_other[k]
+            row.by_text_before[k] = THREE * by_before[k]
+            row.by_text_before[2 + k] = TWO * by_before[2 + k]
+        by_older = greater(greater(by_other[2], by_other[3]), by_other[4])
+        row.closest_text = THREE * greater(greater(by_view[LAST], by_view[SECOND]), by_older)
+        facts = row_or_blank(tables.text_flow.facts, item)
+        row.crowding = f32(2) * facts.crowding
+        row.has_text = facts.has_text
+        row.kin_popularity = facts.kin_popularity
+        row.via_text = tables.text_neighbours_tallies[query.slots[item]].nearness
+        row.after_like_text = tables.text_paths_tallies[query.slots[item]].after_like_text
 
 
 GROUP = FeatureGroup(
@@ -83,7 +106,7 @@ GROUP = FeatureGroup(
     describe,
     counts={
         "via_text": 1,  # nearness among the recent items' text neighbours
-        "after_like_text": 1,  # followed items with a title like the last one's
+        "after_like_text": 1,  # it followed items with a title like the last one's
         "kin_popularity": 1,
     },
     levels={
@@ -98,5 +121,5 @@ GROUP = FeatureGroup(
     tables=[TEXT, TEXT_FLOW],
     retrievers=[TEXT_NEIGHBOURS, TEXT_PATHS],
     applies=has_text,
-    room=20 * TEXT_WIDTH,
+    scratch=20 * TEXT_WIDTH,
 )

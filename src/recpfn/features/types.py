@@ -1,49 +1,58 @@
 """What the types of the history's events say about the target, as the log shows it."""
 
-from recpfn._native.kernels import f4, lesser, row_or_blank
+import numpy as np
+
+from recpfn._native.kernels import f32, lesser, row_or_blank
 from recpfn._native.simd import quick_log
 from recpfn._native.structs import Struct
-from recpfn.features.group import FeatureGroup
-from recpfn.retrieval.types import FUNNEL, LEADS_TO, TYPED_ITEMS, has_types
-from recpfn.tables.popularity import POPULARITY
+from recpfn.features.group import FeatureGroup, Features
+from recpfn.retrieval.event_types import LEADS_TO, TYPED_ITEMS
+from recpfn.retrieval.query import Query
+from recpfn.tables.funnel import FUNNEL, Funnel, has_types
+from recpfn.tables.popularity import POPULARITY, Popularity
 
 PRIOR_EVENTS = 10  # that draw an item's share of targets towards the log's
-LATEST = 20  # events of the history, of which the share of targets is taken
+LOOK_BACK = 20  # events of the history, of which the share of targets is taken
 
 
-def describe(query: Struct, tables: Struct, out: Struct) -> None:
-    funnel, summary, latest, targets = tables.funnel, out.query[0], lesser(len(query.types), LATEST), 0
-    for age in range(latest):
-        targets += funnel.is_target[query.types[-1 - age]]
-    summary.has_types, summary.target_rarity = 1, -quick_log(funnel.share + 1e-4) / 3
-    summary.last_worth, summary.last_is_target = (
-        quick_log(funnel.worth[query.types[-1]]) / 2,
-        funnel.is_target[query.types[-1]],
-    )
-    summary.own_target_share = targets / latest
+class Inputs(Struct):
+    funnel: Funnel
+    popularity: Popularity
+    types_tallies: np.ndarray
+    leads_tallies: np.ndarray
+
+
+def describe(query: Query, tables: Inputs, out: Features) -> None:
+    funnel = tables.funnel
+    n_latest = lesser(len(query.types), LOOK_BACK)
+    n_targets = 0
+    for age in range(n_latest):
+        n_targets += 1 if funnel.is_target[query.types[-1 - age]] else 0
+    summary = out.query[0]
+    summary.has_types = 1
+    summary.target_rarity = -quick_log(funnel.share + 1e-4) / 3
+    summary.last_worth = quick_log(funnel.worth[query.types[-1]]) / 2
+    summary.last_is_target = funnel.is_target[query.types[-1]]
+    summary.own_target_share = n_targets / n_latest
     for n, item in enumerate(query.candidates):
-        row, tally, lead = (
-            out.candidates[n],
-            tables.types_tallies[query.slots[item]],
-            tables.leads_tallies[query.slots[item]],
-        )
-        sales, expected = (
-            row_or_blank(funnel.sales, item),
-            funnel.share * (tables.popularity.items[item].count + PRIOR_EVENTS),
-        )
-        row.target_popularity, row.target_lift = (
-            sales,
-            quick_log((sales + PRIOR_EVENTS * funnel.share + 1e-3) / (expected + 1e-3)),
-        )
-        row.leads[0], row.leads[1] = lead.recent, lead.by_worth
+        row = out.candidates[n]
+        sales = row_or_blank(funnel.sales, item)
+        expected_sales = funnel.share * (tables.popularity.items[item].count + PRIOR_EVENTS)
+        row.target_popularity = sales
+        row.target_lift = quick_log((sales + PRIOR_EVENTS * funnel.share + 1e-3) / (expected_sales + 1e-3))
+        row.leads[0] = tables.leads_tallies[query.slots[item]].recent
+        row.leads[1] = tables.leads_tallies[query.slots[item]].by_worth
         if query.freshness[item] > 0:
-            row.funnel_chance, row.funnel_state = (
-                quick_log(f4(1) + f4(1000) * tally.chance) / f4(2),
-                quick_log(tally.by_past) / f4(2),
-            )
-            row.events_worth, row.best_worth, row.since_target = tally.worth, tally.best_worth, tally.since_target
-            row.times_target, row.target_recency = tally.targets, tally.target_recency
-            row.target_again = f4(3) * row_or_blank(funnel.again, item) * (tally.targets > 0)
+            tally = tables.types_tallies[query.slots[item]]
+            row.funnel_chance = quick_log(f32(1) + f32(1000) * tally.chance) / f32(2)
+            row.funnel_state = quick_log(tally.by_past) / f32(2)
+            row.events_worth = tally.worth
+            row.best_worth = tally.best_worth
+            row.since_target = tally.since_target
+            row.times_target = tally.targets
+            row.target_recency = tally.target_recency
+            if tally.targets > 0:
+                row.target_again = f32(3) * row_or_blank(funnel.again, item)
 
 
 GROUP = FeatureGroup(

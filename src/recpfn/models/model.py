@@ -1,4 +1,4 @@
-"""From a model's name, or a checkpoint folder, to its scorer."""
+"""From a model's name, or a checkpoint's folder, to its scorer."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,15 +9,15 @@ import numpy as np
 from pydantic import NonNegativeInt
 
 from recpfn._native.devices import choose_device
-from recpfn.data.encoder import DEFAULT_ENCODER, Encoder
 from recpfn.errors import DataError
 from recpfn.models.baselines.scorers import BASELINES
+from recpfn.models.checkpoint import SHIPPED, Checkpoint
 from recpfn.models.evidence.config import EvidenceConfig
-from recpfn.models.evidence.scorer import EvidenceOptions, EvidenceScorer
+from recpfn.models.evidence.generations import generation_of
+from recpfn.models.evidence.options import EvidenceOptions
 from recpfn.models.scorer import Scorer
-from recpfn.models.transformer.config import TransformerConfig
-from recpfn.persistence.checkpoint import SHIPPED, Checkpoint
 from recpfn.settings import Settings
+from recpfn.text.encoder import DEFAULT_ENCODER, Encoder
 
 
 class ModelSettings(Settings):
@@ -30,57 +30,67 @@ class ModelSettings(Settings):
 
 @dataclass(frozen=True)
 class Model:
+    """A model before it has seen a log: its settings, its weights and its text encoder."""
+
     settings: ModelSettings
     device: str
-    checkpoint: Checkpoint | None
+    checkpoint: Checkpoint | None  # None for a baseline
     encoder: Encoder
 
     @classmethod
     def open(
         cls, settings: ModelSettings, device: str, folder: Path | None = None, encoder: Encoder | None = None
     ) -> Self:
-        name, device = settings.model, device if device in ("auto", "cpu") else str(choose_device(device))
-        if folder is None and name not in BASELINES:
-            folder = SHIPPED.get(name, Path(name))
+        """Find the model that the settings name, or read the checkpoint in `folder`."""
+        if device not in ("auto", "cpu"):
+            device = str(choose_device(device))
+        if folder is None and settings.model not in BASELINES:
+            folder = SHIPPED.get(settings.model, Path(settings.model))
             if not folder.is_dir():
                 names = ", ".join([*SHIPPED, *BASELINES])
-                raise DataError(f"There is no model {name!r}. Name a checkpoint folder or one of {names}.")
+                raise DataError(f"There is no model {settings.model!r}. Name a checkpoint folder or one of {names}.")
         checkpoint = None if folder is None else Checkpoint.read(folder)
-        encoder = encoder or Encoder.named(
-            settings.encoder or (checkpoint.config.encoder if checkpoint else DEFAULT_ENCODER)
-        )
-        model = cls(settings, device, checkpoint, encoder)
-        model.new_scorer()  # faulty options are refused now, not after the log has been read
+        default_encoder = checkpoint.config.encoder if checkpoint else DEFAULT_ENCODER
+        model = cls(settings, device, checkpoint, encoder or Encoder.named(settings.encoder or default_encoder))
+        model.new_scorer()  # so that faulty options are refused now, and not after the log has been read
         return model
 
+    @classmethod
+    def baseline(cls, name: str) -> Self:
+        return cls.open(ModelSettings(model=name, encoder=None, calibrate=False, seed=0, model_options={}), "cpu")
+
     def moved_to(self, name: str) -> "Model":
-        """With the same settings, but for options that belong to another kind of model."""
-        settings, named = (
-            self.settings.model_copy(update={"model": name}),
-            self.encoder if self.settings.encoder else None,
-        )
-        plain = Model.open(settings.model_copy(update={"model_options": {}}), self.device, encoder=named)
-        return replace(plain, settings=settings) if type(plain.new_scorer()) is type(self.new_scorer()) else plain
+        """Return another model with these settings. The model's options stay only if it is of the same kind."""
+        settings = self.settings.model_copy(update={"model": name})
+        named_encoder = self.encoder if self.settings.encoder else None
+        moved = Model.open(settings.model_copy(update={"model_options": {}}), self.device, encoder=named_encoder)
+        return replace(moved, settings=settings) if moved.kind == self.kind else moved
+
+    @property
+    def kind(self) -> str:
+        """The kind of network, or the baseline's name."""
+        return self.settings.model if self.checkpoint is None else self.checkpoint.config.kind
 
     def encode(self, titles: list[str]) -> np.ndarray:
-        """The transformer's whitening draws on the faintest axes, which bfloat16 would reshuffle."""
-        exact = self.checkpoint is not None and isinstance(self.checkpoint.config, TransformerConfig)
-        return self.encoder.encode(titles, self.device, exact=exact)
+        """Return the titles' vectors."""
+        # The transformer's whitening draws on the faintest axes, which bfloat16 would reshuffle.
+        return self.encoder.encode(titles, self.device, exact=self.kind == "transformer")
 
     def new_scorer(self) -> Scorer:
+        """Return a scorer that has not been fitted yet."""
         settings = self.settings
-        given = settings.model_options, "model_options"
         if self.checkpoint is None:
             baseline = BASELINES[settings.model]
-            return baseline(baseline.Options.parse(*given))
+            return baseline(baseline.Options.parse(settings.model_options, "model_options"))
         if isinstance(config := self.checkpoint.config, EvidenceConfig):
-            weights = self.checkpoint.weights
-            return EvidenceScorer(config, weights, EvidenceOptions.parse(*given), settings.seed, settings.calibrate)
+            options = EvidenceOptions.parse(settings.model_options, "model_options")
+            scorer_class = generation_of(config).scorer
+            return scorer_class(config, self.checkpoint.weights, options, settings.seed, settings.calibrate)
         network = self._network  # first, since it says so if PyTorch is lacking
         from recpfn.models.transformer.scorer import TransformerOptions, TransformerScorer
 
-        options = TransformerOptions.parse(*given)
-        return TransformerScorer(network, options, choose_device(self.device), settings.seed)
+        given = TransformerOptions.parse(settings.model_options, "model_options")
+        return TransformerScorer(network, given, choose_device(self.device), settings.seed)
 
     @cached_property
     def _network(self) -> Any:

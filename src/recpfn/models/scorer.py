@@ -1,91 +1,107 @@
-"""The one protocol that every model implements, the networks and the baselines alike."""
+"""The one interface that every model implements, the networks and the baselines alike."""
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple, Protocol, Self
+from enum import Enum
 
 import numpy as np
 
-from recpfn.data.inputs import Horizon, Relation
-from recpfn.data.sequences import Sequences, offsets_of
-from recpfn.data.source import Source
-from recpfn.retrieval.eligible import Eligible
+from recpfn.dataset.sequences import Sequences
+from recpfn.dataset.source import Source
+from recpfn.retrieval.queries import Queries, Scored
+from recpfn.tables.demand import DEMAND
 from recpfn.tables.table import Tables
 
 Arrays = dict[str, np.ndarray]
-Learned = Arrays
+Learned = Arrays  # what a model has concluded about a log, free of item numbers
 
 
-class Queries(NamedTuple):
-    histories: Sequences  # none is empty
-    eligible: Eligible
-    depth: int  # how many of each query's best eligible items the ranking may look at
-    exclude_seen: bool
-    asked_at: np.ndarray | None = None
-    # The rest is for a scorer that reads everything.
-    horizon: Horizon | None = None  # None is the next event, whenever it comes
-    target: tuple[int, ...] = ()  # the event types to predict; with none, all
-    segments: np.ndarray | None = None  # (queries, columns)
-    relation: Relation = "next"  # of one item. The others need an indexed scorer
+class Ability(Enum):
+    """Something that not every model can do. The engine asks the others for the nearest thing."""
+
+    CONTEXT = "reads horizons, event types, orders, dislikes and users' columns"
+    CHANCES = "gives scores that are chances, which compare across queries and which no filter changes"
+    RELATIONS = "tells similar items and those bought together from the next ones"
+    WINDOWS = "gives the chance of an event within a stretch of time"
+    PATCHES = "takes a few new events in without being fitted again"
 
 
-class Scored(NamedTuple):
-    """For each query, some items in any order. The ranking drops those that are not eligible."""
+class Scorer(ABC):
+    """Scores items for histories. A subclass needs only `fit` and `score`."""
 
-    offsets: np.ndarray
-    items: np.ndarray
-    scores: np.ndarray
+    uses_vectors = False
+    abilities: frozenset[Ability] = frozenset()
 
-    @classmethod
-    def of(cls, lengths: np.ndarray, items: np.ndarray, scores: np.ndarray) -> Self:
-        return cls(offsets_of(lengths), items.astype(np.int32), scores.astype(np.float64))
+    @abstractmethod
+    def fit(self, source: Source, learned: Learned | None = None, saved: Arrays | None = None) -> None:
+        """Index a log.
 
-    def joined(self, other: Self) -> Self:
-        """Each query's items of both. An item may then come twice."""
-        owners = np.concatenate([Sequences(part.offsets, part.items).owners for part in (self, other)])
-        order = np.argsort(owners, kind="stable")
-        return type(self)(
-            self.offsets + other.offsets,
-            *(np.concatenate(both)[order] for both in zip(self[1:], other[1:], strict=True)),
-        )
+        Args:
+            source: The log, as `readable` gave it, with its side information.
+            learned: What `learned` gave for an earlier state of the log. It is kept.
+            saved: What `arrays` gave for this very log. It need not be built again.
+        """
 
+    @abstractmethod
+    def score(self, queries: Queries) -> Scored:
+        """Return scored candidates for queries, of which none has an empty history."""
 
-class Scorer(Protocol):
-    uses_vectors: bool
-    reads_everything: bool  # horizons, event types, orders, dislikes and attributes. If not, it is shown no dislikes
+    def score_with_favoured(self, queries: Queries) -> Scored:
+        """Do as `score`, and add the best items of each set that a rule favours."""
+        favoured = queries.eligible.favoured
+        if favoured is None:
+            return self.score(queries)
+        eligible = queries.eligible._replace(favoured=None)
+        scored = self.score(queries._replace(eligible=eligible))
+        for n, mask in enumerate(favoured.masks):
+            narrowed = eligible._replace(allowed=mask, best_sellers=favoured.pools[n])
+            scored = scored.joined(self.score(queries._replace(eligible=narrowed)))
+        return scored
 
-    def fit(self, source: Source, learned: Learned | None = None) -> None:
-        """Index the log. With `learned`, keep what was concluded from an earlier state of it."""
+    def score_strangers(self, queries: Queries) -> Scored | None:
+        """Return what the model offers to queries with no history, or None if that is just the best-sellers."""
+        return None
 
-    def score(self, queries: Queries) -> Scored: ...
+    def readable(self, log: Sequences) -> Sequences:
+        """Return a log without what the model cannot weigh. A dislike would count as a like, so it is left out."""
+        return log if Ability.CONTEXT in self.abilities or log.disliked is None else log.keep(~log.disliked)
+
+    def demand(self, target: tuple[int, ...]) -> np.ndarray | None:
+        """Return how well each item sells now, or None if the model has no view of that."""
+        return None
+
+    def trends(self, tables: Tables) -> np.ndarray:
+        """Return the scores of the trending list, for the tables of the whole log or of some users' part of it."""
+        return tables[DEMAND].scores
+
+    def prepare(self, target: tuple[int, ...], window: float | None = None) -> None:  # noqa: B027 (most need nothing)
+        """Do now what the first question with this target and window would otherwise wait for."""
 
     def learned(self, complete: bool = False) -> Learned:
-        """What `fit` concluded, free of item numbers. With `complete`, also what it left until first needed."""
+        """Return what the model has concluded about the log. With `complete`, it first does what it had put off."""
+        return {}
+
+    def arrays(self) -> Arrays:
+        """Return the tables that are too costly to build again at each load."""
+        return {}
+
+    @property
+    def reads_everything(self) -> bool:
+        return Ability.CONTEXT in self.abilities
 
 
-class Indexed(ABC):
-    """A scorer whose tables are too dear to build again for each load and each small update."""
+class Indexed(Scorer):
+    """A scorer that answers from tables."""
 
     tables: Tables
 
     @abstractmethod
-    def arrays(self) -> Arrays: ...
-
-    @abstractmethod
-    def fit(self, source: Source, learned: Learned | None = None, saved: Arrays | None = None) -> None:
-        """Tables among the `saved` arrays are not built, unless they are stale."""
-
-    @abstractmethod
     def patched(self, before: Sequences, after: Sequences, n_items: int) -> Scorer:
-        """A copy for which the stretches `before`, of the log that `fit` was given, now read `after`."""
+        """Return a copy for which the stretches `before`, of the log that `fit` was given, now read `after`."""
+
+    @abstractmethod
+    def arrays_without(self, leaving: Sequences) -> Arrays:
+        """Return what `fit` can use again for the log without these sequences. The other tables are built anew."""
 
     @abstractmethod
     def vectors_of(self, items: np.ndarray) -> np.ndarray:
-        """By which diversity tells items apart."""
-
-    @abstractmethod
-    def demand(self, target: tuple[int, ...]) -> np.ndarray:
-        """For each item, how well it sells now."""
-
-    @abstractmethod
-    def welcome(self, queries: Queries) -> Scored | None:
-        """What it offers to queries with no history, if that is more than the demand."""
+        """Return the vectors by which diversity tells these items apart."""

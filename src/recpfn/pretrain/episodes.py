@@ -1,93 +1,149 @@
-"""From a synthetic world to labelled examples of one kind of question, by the code that reads a real log."""
+"""From a synthetic world to labelled examples for the next-event network, by the code that adapts to a real log."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from recpfn.data.source import PlainSide, Source
-from recpfn.data.visits import as_evidence
-from recpfn.features.gathering import Questions
+from recpfn.dataset.sequences import Sequences
+from recpfn.dataset.source import PlainSide, Source
+from recpfn.dataset.visits import as_evidence
+from recpfn.features.plan import Plan
 from recpfn.models.evidence.config import EvidenceConfig
-from recpfn.models.evidence.examples import ABSENT, CANDIDATES, Examples
-from recpfn.models.evidence.holdout import HeldOut, hold_out_last, hold_out_latest
-from recpfn.models.evidence.rehearsal import rehearse
-from recpfn.models.evidence.rhythm import LATEST, RHYTHM, STEP, VISIT
-from recpfn.models.evidence.study import Study
+from recpfn.models.evidence.examples import ABSENT, CANDIDATES, Examples, padding_offsets
+from recpfn.models.evidence.generations import generation_of
+from recpfn.models.evidence.holdout import HeldOut, hold_out_last
+from recpfn.models.evidence.horizons import LATEST, RHYTHM, STEP, VISIT
+from recpfn.models.evidence.labelling import Labeller
+from recpfn.models.evidence.legacy.first import hold_out_latest
+from recpfn.models.evidence.question_holdout import hold_out_for
 from recpfn.prior.world import World
 from recpfn.retrieval.candidates import TAIL
+from recpfn.retrieval.queries import Queries
 from recpfn.retrieval.query import HEAD
 from recpfn.tables.table import Tables
 from recpfn.tables.text import has_text
+from recpfn.tables.timeline import has_clock
 
-TEXT_SHARE, COLD_SHARE = 0.6, 0.4  # of worlds; and of those with text
-AHEAD_SHARE = 0.22  # of worlds with a clock are asked about a later visit, in generation 1
+TEXT_SHARE = 0.6  # of the worlds have titles
+COLD_SHARE = 0.4  # of those have items that are too new for the log
+AHEAD_SHARE = 0.22  # of the worlds with a clock are asked about a later visit, in generation 1
 FILTERED = 48  # examples of a world in which only some items may be offered
 
 
-def label_world(world: World, config: EvidenceConfig, most: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
-    """The fields of Examples, and the `columns` that they have. Generation 2 adds filtered examples."""
-    plan, is_first = config.plan, config.generation == 1
-    vectors, words = (world.vectors, world.words) if rng.random() < TEXT_SHARE else (None, None)
-    side = PlainSide(vectors, world.item_columns, world.segments, words)
-    log, target = (replace(world.log, disliked=None), ()) if is_first else (as_evidence(world.log), world.target)
-    tables = Tables(Source(log, world.n_items, side, plan.reads("attributes"), plan.reads("segments")), target)
-    new = np.zeros(world.n_items, bool)
-    if has_text(tables) and rng.random() < COLD_SHARE:
-        # Some items are too new for the log. Of those, some are chosen from now on and the others never.
-        new = rng.random(world.n_items) < rng.uniform(0, 0.25)
-        never = new & (rng.random(world.n_items) < rng.uniform(0, 0.7))
-        tables = tables.on(log.keep(~never[log.items]))
-    horizon, held = _hold_out(tables, is_first, 5 * most, rng)
-    study = Study(config, tables, held.kept, new)
-    masked = rng.random() < (0.1 if target or horizon == VISIT else 0.3 if log.orders is not None else 0.15) or (
-        not world.repeats and rng.random() < 0.7
+def tables_of(world: World, log: Sequences, target: tuple[int, ...], plan: Plan, rng: np.random.Generator) -> Tables:
+    """Return the tables of a world's log. Some worlds lose their titles."""
+    has_titles = rng.random() < TEXT_SHARE
+    side = PlainSide(
+        world.vectors if has_titles else None, world.item_columns, world.segments, world.words if has_titles else None
     )
-    order, parts = rng.permutation(len(held.positions)), []
-    for rows in np.array_split(order, 10):
-        labelled = study.label(*study.questions(held, rows, masked, horizon != STEP and not is_first), CANDIDATES)
-        parts += [part.examples.without(study.unfair[part.items]) for part in labelled]
-        if sum(len(part.right) for part in parts) >= most:
-            break
-    examples = Examples.join(parts)
-    found = examples.take(rng.permutation(len(examples.right))[:most])._asdict() | {"columns": study.gatherer.columns}
-    if not is_first:
-        allowed = new if new.sum() > 2 * TAIL else rng.random(world.n_items) < rng.uniform(0.05, 0.3)
-        rows = order[allowed[tables.log.items[held.positions[order]]]][: 2 * FILTERED]
-        filtered = _filtered(
-            study, *study.questions(held, rows, masked, horizon != STEP), allowed & ~study.unfair[:-1], rng
+    return Tables(Source(log, world.n_items, side, plan.reads("attributes"), plan.reads("segments")), target)
+
+
+def label_world(world: World, config: EvidenceConfig, most: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
+    """Return the fields of at most so many Examples of one kind of question, and the `columns` that they have."""
+    episode_class = _FirstEpisode if config.generation == 1 else _Episode
+    arrays = episode_class(world, config, rng).label(most)
+    return {name: value.astype(np.float16) if name.endswith("candidates") else value for name, value in arrays.items()}
+
+
+class _Episode:
+    """One world, asked one kind of question."""
+
+    def __init__(self, world: World, config: EvidenceConfig, rng: np.random.Generator) -> None:
+        self.world = world
+        self.config = config
+        self.rng = rng
+        self.tables = self.whole_tables()
+        self.new = np.zeros(world.n_items, bool)
+        if has_text(self.tables) and rng.random() < COLD_SHARE:
+            # Some items are too new for the log. Of those, some are chosen from now on and the others never.
+            self.new = rng.random(world.n_items) < rng.uniform(0, 0.25)
+            is_never_chosen = self.new & (rng.random(world.n_items) < rng.uniform(0, 0.7))
+            self.tables = self.tables.on(self.tables.log.keep(~is_never_chosen[self.tables.log.items]))
+
+    def whole_tables(self) -> Tables:
+        return tables_of(self.world, as_evidence(self.world.log), self.world.target, self.config.plan, self.rng)
+
+    def label(self, most: int) -> dict[str, np.ndarray]:
+        rng = self.rng
+        horizon, held = self.hold_out(5 * most)
+        labeller = generation_of(self.config).labeller(self.config.plan, self.tables, held.kept, self.new)
+        masked = self.masks_seen_items(horizon)
+        order = rng.permutation(len(held.positions))
+        parts = []
+        for rows in np.array_split(order, 10):
+            labelled = labeller.label(*labeller.queries(held, rows, masked, horizon != STEP), CANDIDATES)
+            parts.append(labeller.fair_examples(labelled))
+            if sum(len(part.right) for part in parts) >= most:
+                break
+        examples = Examples.join(parts)
+        arrays = examples.take(rng.permutation(len(examples.right))[:most])._asdict()
+        ask = partial(labeller.queries, held, masked=masked, at_end=horizon != STEP)
+        filtered = self.filtered_examples(labeller, ask, order, self.tables.log.items[held.positions[order]])
+        return arrays | {"columns": labeller.gatherer.columns} | {f"filtered.{name}": x for name, x in filtered.items()}
+
+    def hold_out(self, most: int) -> tuple[int, HeldOut]:
+        """Draw a horizon that suits the world, and hold out examples for it."""
+        rhythm = self.tables[RHYTHM]
+        shares = (
+            {STEP: 0.1, LATEST: 0.6, VISIT: 0.3} if len(rhythm.closings) else {STEP: 0.65, LATEST: 0.17, VISIT: 0.18}
         )
-        found |= {f"filtered.{name}": value for name, value in filtered.items()}
-    return {name: value.astype(np.float16) if name.endswith("candidates") else value for name, value in found.items()}
+        if self.tables.target or self.tables.log.orders is not None:
+            shares = {STEP: 0.15, LATEST: 0.4, VISIT: 0.45}
+        chances = np.where([True, rhythm.is_shared, rhythm.has_visits], list(shares.values()), 0)
+        horizon = int(self.rng.choice(list(shares), p=chances / chances.sum()))
+        return horizon, hold_out_for(self.tables, horizon, most, self.rng)
+
+    def masks_seen_items(self, horizon: int) -> bool:
+        chance = 0.1 if self.tables.target or horizon == VISIT else 0.3 if self.tables.log.orders is not None else 0.15
+        return self.rng.random() < chance or (not self.world.repeats and self.rng.random() < 0.7)
+
+    def filtered_examples(
+        self,
+        labeller: Labeller,
+        ask: Callable[[np.ndarray], tuple[Queries, np.ndarray]],
+        rows: np.ndarray,
+        answers: np.ndarray,
+    ) -> dict[str, np.ndarray]:
+        """Label some of the examples under a filter, which allows the new items or else random ones.
+
+        Each has the unfiltered head, which is attended to but `barred`, the answer, and a sample of other allowed items.
+        """
+        rng = self.rng
+        allowed = self.new if self.new.sum() > 2 * TAIL else rng.random(len(self.new)) < rng.uniform(0.05, 0.3)
+        queries, answers = ask(rows[allowed[answers]][: 2 * FILTERED])
+        allowed = allowed & ~labeller.unfair[:-1]
+        best_sellers = labeller.gatherer.best_sellers
+        eligible = queries.eligible._replace(allowed=allowed, best_sellers=best_sellers[allowed[best_sellers]])
+        evidence = labeller.gatherer.gather(queries._replace(eligible=eligible), CANDIDATES, CANDIDATES)
+        is_answer = evidence.items == answers[:, None]
+        passes = (evidence.items >= 0) & allowed[evidence.items]
+        found = np.flatnonzero((is_answer & passes).any(1))[:FILTERED]
+        lots = np.where(passes, 1 + rng.random(passes.shape), 0) + np.where(is_answer, 1, 0)
+        tails = HEAD + np.argsort(-lots[found, HEAD:], 1)[:, :TAIL]
+        cells = found[:, None], np.hstack([np.tile(np.arange(HEAD), (len(found), 1)), tails])
+        return {
+            "candidates": evidence.candidates[cells],
+            "queries": evidence.queries[found],
+            "offsets": padding_offsets(evidence.items[cells]),
+            "right": is_answer[cells].argmax(1),
+            "barred": np.where(passes[cells], np.float32(0), np.float32(ABSENT)),
+        }
 
 
-def _hold_out(tables: Tables, is_first: bool, most: int, rng: np.random.Generator) -> tuple[int, HeldOut]:
-    if is_first:
-        ahead = tables.log.times is not None and rng.random() < AHEAD_SHARE
-        return VISIT * ahead, (hold_out_latest if ahead else hold_out_last)(tables.log, most, rng)
-    rhythm = tables[RHYTHM]
-    shares = np.array([0.1, 0.6, 0.3] if len(rhythm.closings) else [0.65, 0.17, 0.18])  # STEP, LATEST and VISIT
-    if tables.target or tables.log.orders is not None:
-        shares = np.array([0.15, 0.4, 0.45])
-    shares *= [1, rhythm.is_shared, rhythm.has_visits]
-    horizon = int(rng.choice([STEP, LATEST, VISIT], p=shares / shares.sum()))
-    return horizon, rehearse(tables, horizon, most, rng)
+class _FirstEpisode(_Episode):
+    """Generation 1 reads items, times and titles alone, and its filters narrow the candidates."""
 
+    def whole_tables(self) -> Tables:
+        return tables_of(self.world, replace(self.world.log, disliked=None), (), self.config.plan, self.rng)
 
-def _filtered(
-    study: Study, questions: Questions, answers: np.ndarray, allowed: np.ndarray, rng: np.random.Generator
-) -> dict[str, np.ndarray]:
-    """The unfiltered head, which is attended to but `barred`; the answer; and a sample of the other allowed items."""
-    pool = study.gatherer.best_sellers[allowed[study.gatherer.best_sellers]]
-    asked = questions._replace(eligible=questions.eligible._replace(allowed=allowed, best_sellers=pool))
-    found = study.gatherer.gather(asked, CANDIDATES, CANDIDATES)
-    is_answer, passes = found.items == answers[:, None], (found.items >= 0) & allowed[found.items]
-    rows = np.flatnonzero((is_answer & passes).any(1))[:FILTERED, None]
-    lots = (passes * (1 + rng.random(passes.shape)) + is_answer)[rows[:, 0], HEAD:]
-    places = np.hstack([np.tile(np.arange(HEAD), (len(rows), 1)), HEAD + np.argsort(-lots, 1)[:, :TAIL]])
-    return {
-        "candidates": found.candidates[rows, places],
-        "queries": found.queries[rows[:, 0]],
-        "offsets": (found.items[rows, places] < 0) * np.float32(ABSENT),
-        "right": is_answer[rows, places].argmax(1),
-        "barred": ~passes[rows, places] * np.float32(ABSENT),
-    }
+    def hold_out(self, most: int) -> tuple[int, HeldOut]:
+        if has_clock(self.tables) and self.rng.random() < AHEAD_SHARE:
+            return VISIT, hold_out_latest(self.tables.log, most, self.rng)
+        return STEP, hold_out_last(self.tables.log, most, self.rng)
+
+    def filtered_examples(self, *_: Any, **__: Any) -> dict[str, np.ndarray]:
+        return {}

@@ -13,14 +13,14 @@ from pathlib import Path
 import numpy as np
 from safetensors.numpy import load_file, save
 
-from recpfn.data.vectors import unit
 from recpfn.errors import DataError
 from recpfn.io.files import read_manifest
+from recpfn.models.checkpoint import SHIPPED
 from recpfn.models.transformer.config import TransformerConfig
-from recpfn.persistence.checkpoint import SHIPPED
 from recpfn.pretrain.recipe import Recipe
 from recpfn.pretrain.run import build_bank
 from recpfn.prior.bank import Bank
+from recpfn.text.vectors import unit
 
 FORMAT = "recpfn-kit"
 VERSION = 1

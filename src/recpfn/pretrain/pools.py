@@ -68,6 +68,10 @@ def stage_task(recipe: Recipe, stage: Stage, bank: Bank) -> Task:
         from recpfn.pretrain.transformer_task import TransformerTask
 
         return TransformerTask(recipe.network, stage, bank)
+    if stage.networks == "pointwise":
+        from recpfn.pretrain.pointwise_task import PointwiseTask
+
+        return PointwiseTask(recipe.network, stage, bank)
     from recpfn.pretrain.evidence_task import EvidenceTask
 
     return EvidenceTask(recipe.network, stage, bank)
@@ -80,7 +84,10 @@ def stage_pools(recipe: Recipe, stage: Stage, bank: Bank, folder: Path) -> tuple
     if not isinstance(network, TransformerConfig):
         inputs = network.generation, network.features, network.query_features, network.retrievers
     n_examples = stage.examples if stage.worlds else stage.queries
-    examples = n_examples, stage.supports, stage.selected, stage.any_position
+    examples: object = n_examples, stage.supports, stage.selected, stage.any_position
+    if not isinstance(network, TransformerConfig) and stage.networks == "pointwise":
+        inputs = [(part.features, part.query_features, part.retrievers) for part in network.pointwise.values()]
+        examples = stage.examples
     made_from = recipe.seed, recipe.bank, inputs, stage.prior, examples
     folder = folder / hashlib.sha256(repr(made_from).encode()).hexdigest()[:12]
     prepare = stage_task(recipe, stage, bank).prepare

@@ -7,12 +7,12 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from recpfn.data.encoder import encode
 from recpfn.errors import DataError
 from recpfn.models.evidence.config import EvidenceConfig
 from recpfn.models.transformer.config import TransformerConfig
 from recpfn.prior.mixture import LARGEST_DENSE, PAPER_PRIORS, Mixture
 from recpfn.settings import Settings
+from recpfn.text.encoder import encode
 
 RECIPES = Path(__file__).parent / "recipes"
 
@@ -47,9 +47,11 @@ class Stage(Settings):
     queries: PositiveInt = 16  # from each world of a batch
     save_every: PositiveInt = 1  # epochs; the run is also saved at the end of a stage and of a slice
 
+    networks: Literal["next_event", "pointwise"] = "next_event"  # which of the evidence networks it trains
+    supports: PositiveInt = 128  # of the transformer, or rows that a pointwise read-out adapts to
+
     # The other keys are for the transformer alone.
     worlds_a_batch: PositiveInt = 1  # whose items are all negatives to each other
-    supports: PositiveInt = 128
     selected: bool = False  # each query gets its own supports from the selector, and only its last position is scored
     any_position: bool = False  # a query may end anywhere in a held-out user's history, and not only at its end
     scramble: bool = False  # permute and flip the axes of each batch, so that a pool's vectors cannot be memorised
@@ -83,6 +85,8 @@ class Recipe(Settings):
             if isinstance(self.network, EvidenceConfig):
                 if stage.worlds_a_batch > 1 or stage.on_device:
                     raise ValueError("worlds_a_batch and on_device are for the transformer")
+                if stage.networks == "pointwise" and not self.network.pointwise:
+                    raise ValueError("the pointwise networks belong to generation 3")
             elif stage.on_device and not stage.worlds and not _can_be_sampled_on_device(stage, self.network):
                 raise ValueError(
                     "on_device needs a pool of worlds, unless the priors are graph and latent, items is one size of at "

@@ -9,12 +9,12 @@ from pathlib import Path
 
 import torch
 
-from recpfn.data.vectors import whiten
 from recpfn.errors import DataError
 from recpfn.io.files import atomic_path
+from recpfn.models.checkpoint import SHIPPED, Checkpoint, Network, build_network, save_checkpoint
+from recpfn.models.evidence.config import QUESTIONS, EvidenceConfig
 from recpfn.models.transformer.config import TransformerConfig
 from recpfn.models.transformer.network import Transformer
-from recpfn.persistence.checkpoint import SHIPPED, Checkpoint, Network, build_network, save_checkpoint
 from recpfn.pretrain.circuit import tied_copying_circuit
 from recpfn.pretrain.device.trainer import DeviceTrainer
 from recpfn.pretrain.growing import grown, growth_factor
@@ -25,6 +25,7 @@ from recpfn.pretrain.state import Position, State, load_state, moments_of, recip
 from recpfn.pretrain.task import Tensors
 from recpfn.pretrain.tied import is_tied, untie
 from recpfn.prior.bank import Bank
+from recpfn.text.vectors import whiten
 
 RANDOM_WIDTH = 128  # of the vectors in the evidence network's worlds
 STATE_FILE = "state.safetensors"
@@ -138,8 +139,9 @@ class _Run:
         record = {"stage": position.stage + 1, "epoch": position.epoch, "steps": position.steps, "loss": loss}
         record |= trainer.validate()
         position.log.append(record)
-        if stage.patience is None or record["mrr_ratio"] > position.best_score:
-            position.best_score = record["mrr_ratio"]
+        score = record.get("mrr_ratio", 1 / record["validation_loss"])
+        if stage.patience is None or score > position.best_score:
+            position.best_score = score
             position.best_epoch = position.epoch
             self.best_weights = _copy_of_weights(self.network)
         return record
@@ -182,10 +184,19 @@ def _starting_network(recipe: Recipe) -> Network:
     network = Checkpoint.read(SHIPPED.get(recipe.weights, Path(recipe.weights))).network().requires_grad_(True)
     if network.config == recipe.network:
         return network
+    if isinstance(network.config, EvidenceConfig) and _is_extended_by(network.config, recipe.network):
+        extended = build_network(recipe.network)
+        extended.load_state_dict(network.state_dict(), strict=False)
+        return extended
     wide = recipe.network
     if isinstance(network, Transformer) and isinstance(wide, TransformerConfig) and growth_factor(network.config, wide):
         return grown(network, wide)
     raise DataError(f"{recipe.weights} holds another network than the recipe's, and not just a narrower one.")
+
+
+def _is_extended_by(earlier: EvidenceConfig, config: EvidenceConfig | TransformerConfig) -> bool:
+    """Tell whether a network is an earlier one with the pointwise networks added."""
+    return config.model_copy(update={"generation": 2, **dict.fromkeys(QUESTIONS)}) == earlier
 
 
 def _copy_of_weights(network: Network) -> Tensors:

@@ -9,13 +9,13 @@ import torch
 
 from recpfn._native.devices import has_bfloat16
 from recpfn.io.progress import progress
+from recpfn.models.checkpoint import Network
 from recpfn.models.transformer.config import TransformerConfig
-from recpfn.persistence.checkpoint import Network
 from recpfn.pretrain.muon import Muon
 from recpfn.pretrain.pools import stage_pools, stage_task
 from recpfn.pretrain.processes import Processes
 from recpfn.pretrain.recipe import Recipe
-from recpfn.pretrain.schedule import Stream, learning_rate, validation_record
+from recpfn.pretrain.schedule import Stream, learning_rate
 from recpfn.pretrain.task import Tensors
 from recpfn.pretrain.transformer_task import joined
 from recpfn.prior.bank import Bank
@@ -71,7 +71,7 @@ class StageTrainer:
             batch = joined([self.task.batch(world, rng, validating=True) for world in worlds], self.stage.distractors)
             totals += torch.stack(self.task.measure(self.network, self._on_device(batch)))
         means = self.processes.total(totals) / self.stage.validation_steps
-        return validation_record(*means.tolist())
+        return self.task.record(*means.tolist())
 
     def _update_weights(self, rate: float) -> None:
         self.processes.average_gradients(self.network)

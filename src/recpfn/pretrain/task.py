@@ -5,6 +5,8 @@ from typing import Any, Protocol
 import numpy as np
 from torch import Tensor
 
+from recpfn.pretrain.schedule import validation_record
+
 Tensors = dict[str, Tensor]
 
 
@@ -20,6 +22,10 @@ class Task(Protocol):
 
     def measure(self, network: Any, batch: Tensors) -> tuple[Tensor, Tensor, Tensor]:
         """Return the loss, the network's MRR@10, and that of the baseline that it is compared with."""
+
+    def record(self, *means: float) -> dict[str, float]:
+        """Return what the log says of a validation, from the means of `measure`."""
+        return validation_record(*means)
 
 
 def mrr_at_10(scores: Tensor, right: Tensor) -> Tensor:

@@ -7,14 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from recpfn.data.sequences import Sequences
-from recpfn.data.vectors import unit
+from recpfn.dataset.sequences import Sequences
 from recpfn.models.transformer.config import WINDOW, TransformerConfig
 from recpfn.models.transformer.network import Transformer
 from recpfn.pretrain.device.pool import padded_rows
 from recpfn.pretrain.recipe import Stage
-from recpfn.pretrain.task import Tensors, mrr_at_10
+from recpfn.pretrain.task import Task, Tensors, mrr_at_10
 from recpfn.prior.bank import Bank
+from recpfn.text.vectors import unit
 
 
 def sampled_softmax_loss(predicted: Tensor, right: Tensor, embeddings: Tensor, negatives: Tensor) -> Tensor:
@@ -56,7 +56,7 @@ def _numbered_through(parts: Sequence[Tensor], starts: Sequence[int]) -> Tensor:
     return torch.cat([padded_rows(part, row_shape) for part in shifted])
 
 
-class TransformerTask:
+class TransformerTask(Task):
     """Splits a world's users into queries and supports, and scores the network's predictions for the queries."""
 
     def __init__(self, config: TransformerConfig, stage: Stage, bank: Bank) -> None:

@@ -1,6 +1,6 @@
 """Synthetic worlds to pretrain on."""
 
-from recpfn.data.sequences import Sequences
+from recpfn.dataset.sequences import Sequences
 from recpfn.prior.bank import Bank
 from recpfn.prior.world import World
 

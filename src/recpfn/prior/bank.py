@@ -5,9 +5,9 @@ from typing import Self
 
 import numpy as np
 
-from recpfn.data.encoder import encode
-from recpfn.data.vectors import unit
 from recpfn.prior.titles import compose_titles
+from recpfn.text.encoder import encode
+from recpfn.text.vectors import unit
 
 
 @dataclass(frozen=True)

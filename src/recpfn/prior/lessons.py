@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from recpfn.data.sequences import Sequences
-from recpfn.data.vectors import unit
+from recpfn.dataset.sequences import Sequences
 from recpfn.prior.bank import Bank
 from recpfn.prior.world import World
+from recpfn.text.vectors import unit
 
 CHAIN_LENGTH, CLUSTER_LENGTH = 6, 8  # events of a sequence
 

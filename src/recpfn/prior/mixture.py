@@ -14,7 +14,7 @@ from recpfn.settings import Settings
 
 PAPER_PRIORS = ("graph", "latent")
 TOY_PRIORS = {"chain": chain_world, "clusters": cluster_world}  # for the first stages of a curriculum
-BUILT_IN = (*PAPER_PRIORS, "wide", "shop", *TOY_PRIORS)
+BUILT_IN = (*PAPER_PRIORS, "wide", "shop", "store", *TOY_PRIORS)
 SMALLEST = 30  # items in a world of any prior but the toy ones
 LARGEST_DENSE = 2000  # items in a world of the priors that hold an items × items matrix
 
@@ -62,6 +62,10 @@ class Mixture(Settings):
             from recpfn.prior.shop.worlds import shop_world
 
             return shop_world(n_items, self.events, bank, rng)
+        if name == "store":
+            from recpfn.prior.store.worlds import store_world
+
+            return store_world(n_items, self.events, bank, rng)
         if name in PAPER_PRIORS:
             from recpfn.prior.paper import paper_world
 

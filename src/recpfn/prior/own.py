@@ -9,7 +9,7 @@ from typing import Protocol
 
 import numpy as np
 
-from recpfn.data.sequences import EVENT_COLUMNS, Sequences
+from recpfn.dataset.sequences import EVENT_COLUMNS, Sequences
 from recpfn.errors import DataError
 from recpfn.prior.bank import Bank
 from recpfn.prior.world import World

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from recpfn.data.sequences import Sequences, offsets_of
-from recpfn.data.vectors import unit
+from recpfn.dataset.sequences import Sequences, offsets_of
 from recpfn.prior.bank import Bank
 from recpfn.prior.paper_ranges import (
     DECAYS,
@@ -26,6 +25,7 @@ from recpfn.prior.paper_ranges import (
     SOFTMAX_SCALES,
 )
 from recpfn.prior.world import World
+from recpfn.text.vectors import unit
 
 REDRAWS = 20  # attempts at an unseen item, before the seen ones are struck from the distribution
 

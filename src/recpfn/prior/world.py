@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recpfn.data.sequences import Sequences
+from recpfn.dataset.sequences import Sequences
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,7 @@ class World:
     segments: np.ndarray | None = None  # (sequences, columns), int64: codes that no two columns share, or 0 for none
     target: tuple[int, ...] = ()  # the event types to predict; with none, all
     words: Sequences | None = None  # of each item's title, numbered from 0
+    kinds: np.ndarray | None = None  # a number for each item. Items of one kind are substitutes
 
 
 def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:

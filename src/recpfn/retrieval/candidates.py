@@ -2,120 +2,174 @@
 
 import numpy as np
 
-from recpfn._native.kernels import f4, greater, lesser, span, step, u8
+from recpfn._native.kernels import f32, greater, helper, lesser, select, span, unsigned
 from recpfn._native.selection import BINS, largest
 from recpfn._native.simd import aligned_zeros, clear, dot
-from recpfn._native.structs import Slice, Struct
-from recpfn.retrieval.query import HEAD, LAST, MASKED, RECENT, SECOND, SESSION, VIEWED, WHOLE, row_of
+from recpfn._native.structs import Struct, empty_slice
+from recpfn.retrieval.query import HEAD, LAST, MASKED, RECENT, SECOND, THIS_SESSION, VIEWED, WHOLE, Query, row_of
+from recpfn.tables.popularity import Popularity
 from recpfn.tables.timeline import closeness
 
-TAIL = 28  # a labelled example keeps its HEAD and, of the other candidates, every n-th: at most so many
-LISTED, DENIED, CHOSEN = 1, 2, 4  # marks on a row
+TAIL = 28  # a labelled example keeps its HEAD and at most so many of the other candidates, evenly spaced
+NARROWING = -1  # as the number of extra candidates: the filter narrows the candidates themselves
 
 
-def new_choice(n_items: int, weights: np.ndarray, popularity: Struct) -> Struct:
-    """`weights` turn a row of all the retrievers' tallies into the retrieval score."""
-    rows = n_items + 1
-    return Struct(
+class Choice(Struct):
+    """One thread's memory for choosing candidates.
+
+    Candidates are chosen without the filter, so that it changes no score. Then those of the best `extra` items that
+    pass it are added, and likewise the best of each favoured set.
+    """
+
+    weights: np.ndarray  # turn a row of all the retrievers' tallies into the retrieval score
+    popularity: Popularity
+
+    # For each row of the query:
+    tallies: np.ndarray
+    is_pooled: np.ndarray
+    is_denied: np.ndarray
+    is_chosen: np.ndarray
+
+    # The items that are ruled out, and those that pass the filter.
+    masked: np.ndarray
+    denied: np.ndarray
+    allowed: np.ndarray
+    pool: np.ndarray  # most popular first
+    only_pool: int  # whether an allowed item passes only if it is in the pool
+    extra: int
+
+    # The result, and scratch space for sorting.
+    candidates: np.ndarray
+    retrieval_scores: np.ndarray
+    rows: np.ndarray
+    scores: np.ndarray
+    order: np.ndarray
+    bins: np.ndarray
+
+
+def new_choice(n_items: int, weights: np.ndarray, popularity: Popularity) -> Choice:
+    n_rows = n_items + 1
+    return Choice(
         weights=weights,
         popularity=popularity,
-        tallies=aligned_zeros((rows, len(weights))),
-        marks=np.zeros(rows, np.uint8),
-        **{name: np.zeros(rows, np.int32) for name in ("rows", "order", "candidates")},
-        **{name: np.zeros(rows, np.float32) for name in ("scores", "retrieval_scores")},
-        bins=np.zeros(BINS, np.int32),
-        masked=Slice(np.int32),
-        # The filter. With `extra` of -1 it narrows the candidates. Otherwise they are chosen without it, so that it
-        # changes no score, and of the best `extra` items that pass it, those that they lack are added.
-        allowed=Slice(np.bool_),
-        denied=Slice(np.int32),
-        pool=Slice(np.int32),  # the items that pass, most popular first
+        tallies=aligned_zeros((n_rows, len(weights))),
+        is_pooled=np.zeros(n_rows, bool),
+        is_denied=np.zeros(n_rows, bool),
+        is_chosen=np.zeros(n_rows, bool),
+        masked=empty_slice(np.int32),
+        denied=empty_slice(np.int32),
+        allowed=empty_slice(np.bool_),
+        pool=empty_slice(np.int32),
         only_pool=0,
         extra=0,
+        candidates=np.zeros(n_rows, np.int32),
+        retrieval_scores=np.zeros(n_rows, np.float32),
+        rows=np.zeros(n_rows, np.int32),
+        scores=np.zeros(n_rows, np.float32),
+        order=np.zeros(n_rows, np.int32),
+        bins=np.zeros(BINS, np.int32),
     )
 
 
-@step
-def open_query(query: Struct, choice: Struct) -> None:
-    history, times, weights = query.history, query.times, query.weights
+@helper
+def open_query(query: Query, choice: Choice) -> None:
+    """Mask the items that may not be candidates, and work out the history's freshness and views."""
+    history = query.history
+    times = query.times
     for item in choice.masked:
         query.slots[item] = MASKED
     for n in range(len(history)):
-        query.freshness[history[n]] = f4(1) / np.sqrt(f4(len(history) - n))
+        query.freshness[history[n]] = f32(1) / np.sqrt(f32(len(history) - n))
     recent = session = 1.0
     for age in range(lesser(len(times), VIEWED)):
-        weights[age, LAST], weights[age, SECOND] = age == 0, age == 1
-        weights[age, RECENT], weights[age, SESSION], weights[age, WHOLE] = recent, session, 1
+        weights = query.weights[age]
+        weights[LAST] = age == 0
+        weights[SECOND] = age == 1
+        weights[RECENT] = recent
+        weights[THIS_SESSION] = session
+        weights[WHOLE] = 1
         pause = times[-1 - age] - times[greater(len(times) - 2 - age, 0)]
-        recent, session = 0.7 * recent, session * 0.92 * (0.3 + 0.7 * closeness(pause))
+        recent = 0.7 * recent
+        session = session * 0.92 * (0.3 + 0.7 * closeness(pause))
 
 
-@step
-def choose(query: Struct, choice: Struct) -> tuple[int, int]:
-    """Fills the choice's `candidates`. Returns how many were chosen in the first pass, and how many in all."""
-    first = size = 0
-    for wanted, is_second in ((query.count, False), (choice.extra, True)):
-        if wanted > 0:
-            filtered = is_second or choice.extra < 0
-            if filtered:
-                _mark(query, choice)
-            size = _add_best(query, choice, wanted, filtered, size)
-        first = first if is_second else size
-    return first, size
+@helper
+def choose_unfiltered(query: Query, choice: Choice) -> int:
+    """Choose the best-retrieved items as the first candidates, and return how many they are."""
+    if choice.extra == NARROWING:
+        return add_passing(query, choice, query.count, 0, 0)
+    for row in range(1, query.used + 1 if query.count else 0):
+        choice.rows[row - 1] = row
+    return _add_best(query, choice, query.used, query.count, 0) if query.count else 0
 
 
-@step
-def _mark(query: Struct, choice: Struct) -> None:
-    place = 0
+@helper
+def add_passing(query: Query, choice: Choice, wanted: int, n_popular: int, size: int) -> int:
+    """Add to the `size` candidates those of the best items that pass the filter, and return their new number.
+
+    The pool's `n_popular` most popular items compete even if no retriever turned them up.
+    """
+    n_pooled = 0
     for item in choice.pool:
-        if place >= choice.extra + len(choice.denied) and not choice.only_pool:
+        is_popular = n_pooled < n_popular + len(choice.denied) and choice.extra != NARROWING
+        if not is_popular and not choice.only_pool:
             break
-        if place < choice.extra + len(choice.denied) or query.slots[item] > 0:
+        if is_popular or query.slots[item] > 0:
             row = row_of(query, item)
-            choice.marks[row] |= LISTED
-            place += row > 0
+            choice.is_pooled[row] = True
+            n_pooled += 1 if row > 0 else 0
     for item in choice.denied:
-        choice.marks[greater(query.slots[item], 0)] |= DENIED
-
-
-@step
-def _add_best(query: Struct, choice: Struct, wanted: int, filtered: bool, size: int) -> int:
-    marks, found, required = choice.marks, 0, LISTED * choice.only_pool
+        choice.is_denied[greater(query.slots[item], 0)] = True
+    n_passing = 0
     for row in range(1, query.used + 1):
-        item = u8(query.items[row])
-        choice.rows[found] = row
-        choice.scores[found] = dot(choice.weights, choice.tallies[row]) * choice.popularity.items[item].lean
-        found += not filtered or (choice.allowed[item] & (marks[row] & (required | DENIED) == required))
-    for place in range(largest(span(choice.scores, 0, found), wanted, choice.order, choice.bins)):
+        is_allowed = choice.allowed[unsigned(query.items[row])] & (choice.is_pooled[row] | (choice.only_pool == 0))
+        choice.rows[n_passing] = row
+        n_passing = select(is_allowed & ~choice.is_denied[row], n_passing + 1, n_passing)
+    return _add_best(query, choice, n_passing, wanted, size)
+
+
+@helper
+def _add_best(query: Query, choice: Choice, n_rows: int, wanted: int, size: int) -> int:
+    """Add those of the best of `choice.rows` that are not candidates yet, and return the new number of candidates."""
+    for n in range(n_rows):
+        row = unsigned(choice.rows[n])
+        lean = choice.popularity.items[unsigned(query.items[row])].lean
+        choice.scores[n] = dot(choice.weights, choice.tallies[row]) * lean
+    for place in range(largest(span(choice.scores, 0, n_rows), wanted, choice.order, choice.bins)):
         row = choice.rows[choice.order[place]]
-        if not marks[row] & CHOSEN:
-            marks[row] |= CHOSEN
-            choice.candidates[size], choice.retrieval_scores[size] = (
-                query.items[row],
-                choice.scores[choice.order[place]],
-            )
+        if not choice.is_chosen[row]:
+            choice.is_chosen[row] = True
+            choice.candidates[size] = query.items[row]
+            choice.retrieval_scores[size] = choice.scores[choice.order[place]]
             size += 1
     return size
 
 
-@step
-def thin(choice: Struct, size: int, answer: int, chance: int) -> tuple[int, int]:
-    """Keep the head and a stride through the tail that meets the answer: how many are kept, and the stride."""
-    items, scores, stride = choice.candidates, choice.retrieval_scores, greater(-(-(size - HEAD) // TAIL), 1)
+@helper
+def thin(choice: Choice, size: int, answer: int, lot: int) -> tuple[int, int]:
+    """Keep the head, and every n-th of the other candidates in such a way that the answer is kept.
+
+    Return how many are kept, which is none if the answer is no candidate, and n. `lot` is any varying number.
+    """
+    stride = greater(-(-(size - HEAD) // TAIL), 1)
     for place in range(size):
-        if items[place] == answer:
-            kept, phase = lesser(HEAD, size), (place - HEAD if place >= HEAD else place + chance) % stride
+        if choice.candidates[place] == answer:
+            n_kept = lesser(HEAD, size)
+            phase = (place - HEAD if place >= HEAD else place + lot) % stride
             for later in range(HEAD + phase, size, stride):
-                items[kept], scores[kept] = items[later], scores[later]
-                kept += 1
-            return kept, stride
+                choice.candidates[n_kept] = choice.candidates[later]
+                choice.retrieval_scores[n_kept] = choice.retrieval_scores[later]
+                n_kept += 1
+            return n_kept, stride
     return 0, stride
 
 
-@step
-def close_query(query: Struct, choice: Struct) -> None:
+@helper
+def close_query(query: Query, choice: Choice) -> None:
+    """Clean all that the query wrote."""
     for row in range(query.used + 1):
-        query.slots[query.items[row]], choice.marks[row] = 0, 0
+        query.slots[query.items[row]] = 0
+        choice.is_pooled[row] = choice.is_denied[row] = choice.is_chosen[row] = False
         clear(choice.tallies[row])
     for item in choice.masked:
         query.slots[item] = 0

@@ -1,52 +1,69 @@
-"""What surrounded the last item elsewhere, weighted as the paper's selector weighs overlap, and by lateness."""
+"""Retrieves what surrounded the last item in other histories.
 
-from recpfn._native.kernels import f4, greater, lesser, u8
+Each occurrence is weighted by its overlap with this history, as the paper's selector does, and by how recent it is.
+"""
+
+from recpfn._native.kernels import f32, greater, inline, lesser, select, span, unsigned
 from recpfn._native.simd import prefetch
 from recpfn._native.structs import Struct
-from recpfn.retrieval.query import row_of
-from recpfn.retrieval.retriever import Retriever
+from recpfn.retrieval.query import Query, row_of
+from recpfn.retrieval.retriever import Retriever, Tallies
 from recpfn.tables.pairs import FADING
-from recpfn.tables.timeline import TIMELINE, first_from, margins_of
+from recpfn.tables.timeline import TIMELINE, Timeline, first_from, margins_of
 
-VISITS, REACH = 160, 8  # other people's visits to the last item, and the steps compared around each
+OCCURRENCES = 160  # of the last item, the latest before the time of asking
+REACH = 8  # steps that are compared around each
 
 
-def retrieve(query: Struct, tables: Struct, out: Struct) -> None:
-    timeline, last, tick, freshness = tables.timeline, query.history[-1], query.tick, query.freshness
-    items, ticks, positions = timeline.items, timeline.ticks, timeline.positions
-    low, high = timeline.item_offsets[last], timeline.item_offsets[last + 1]
-    now = first_from(timeline.position_ticks, low, high, tick)
-    start = greater(now - VISITS, low)
-    end = lesser(start + VISITS, high)
-    for visit in range(start, end):
-        here = positions[visit]
-        prefetch(items, here - REACH)
-        prefetch(items, here + REACH)
-        prefetch(ticks, here)
-        prefetch(timeline.margins, here)
-    freshness[last] = 0  # it is in every match
-    for visit in range(start, end):
-        here = positions[visit]
-        before, after = margins_of(timeline, here)
-        lead_up = rest = f4(0)
-        for distance in range(1, REACH + 1):  # past the margin it reads the last item, which counts 0
-            lead_up += freshness[u8(items[u8(here - distance * (distance <= before))])] * FADING[distance]
-            rest += freshness[u8(items[u8(here + distance * (distance <= after))])] * FADING[distance]
-        overlap, lead_up = (lead_up + rest) * (lead_up + rest), lead_up * lead_up
-        lateness = f4(8) / f4(8 + now - visit) if visit < now else f4(0)
-        if overlap == 0 and lateness == 0:
+class TimelineTables(Struct):
+    timeline: Timeline
+
+
+def retrieve(query: Query, tables: TimelineTables, out: Tallies) -> None:
+    timeline = tables.timeline
+    last = query.history[-1]
+    low = timeline.item_offsets[last]
+    high = timeline.item_offsets[last + 1]
+    now = first_from(timeline.position_ticks, low, high, query.tick)
+    start = greater(now - OCCURRENCES, low)
+    end = lesser(start + OCCURRENCES, high)
+    for here in span(timeline.positions, start, end):
+        prefetch(timeline.items, here - REACH)
+        prefetch(timeline.items, here + REACH)
+        prefetch(timeline.ticks, here)
+        prefetch(timeline.margins[here], 0)
+    query.freshness[last] = 0  # it is in every match, so it shows no overlap
+    for occurrence in range(start, end):
+        lateness = f32(8) / f32(8 + now - occurrence) if occurrence < now else f32(0)
+        _tally_around(query, timeline, timeline.positions[occurrence], lateness, out)
+    query.freshness[last] = 1
+
+
+@inline
+def _tally_around(query: Query, timeline: Timeline, here: int, lateness: float, out: Tallies) -> None:
+    items = timeline.items
+    before, after = margins_of(timeline, here)
+    overlap_before = overlap_after = f32(0)
+    for distance in range(1, REACH + 1):  # past the margin it reads the last item itself, which counts 0
+        earlier = select(distance <= before, here - distance, here)
+        later = select(distance <= after, here + distance, here)
+        overlap_before += query.freshness[unsigned(items[unsigned(earlier)])] * FADING[distance]
+        overlap_after += query.freshness[unsigned(items[unsigned(later)])] * FADING[distance]
+    overlap = (overlap_before + overlap_after) * (overlap_before + overlap_after)
+    lead_up = overlap_before * overlap_before
+    if overlap == 0 and lateness == 0:
+        return
+    for there in range(here - lesser(before, 4), here + lesser(after, 6) + 1):
+        if there == here:
             continue
-        for there in range(here - lesser(before, 4), here + lesser(after, 6) + 1):
-            if there == here:
-                continue
-            tally, fading = out.tallies[row_of(query, items[u8(there)])], FADING[u8(abs(there - here))]
-            lately, is_next = lateness * f4(ticks[u8(there)] < tick), f4(there == here + 1)
-            tally.matched_next += f4(2) * is_next * lead_up
-            tally.matched_later += f4(there > here + 1) * lead_up
-            tally.matched_near += overlap * fading
-            tally.lately_next += f4(3) * is_next * lately
-            tally.lately_near += lately * fading
-    freshness[last] = 1
+        tally = out.tallies[row_of(query, items[unsigned(there)])]
+        fading = FADING[unsigned(abs(there - here))]
+        lately = select(timeline.ticks[unsigned(there)] < query.tick, lateness, f32(0))
+        tally.matched_next += select(there == here + 1, f32(2) * lead_up, f32(0))
+        tally.matched_later += select(there > here + 1, lead_up, f32(0))
+        tally.matched_near += overlap * fading
+        tally.lately_next += select(there == here + 1, f32(3) * lately, f32(0))
+        tally.lately_near += lately * fading
 
 
 MATCHES = Retriever(

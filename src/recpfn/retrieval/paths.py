@@ -1,24 +1,26 @@
-"""Partners of partners, which no one need have chosen next to the history's items."""
+"""Retrieves partners of partners, which no one need have chosen next to the history's items."""
 
-from recpfn._native.kernels import f4, lesser
-from recpfn._native.structs import Struct
-from recpfn.retrieval.query import row_of
-from recpfn.retrieval.retriever import Retriever
+from recpfn._native.kernels import f32, lesser
+from recpfn.retrieval.partners import PairTables
+from recpfn.retrieval.query import Query, row_of
+from recpfn.retrieval.retriever import Retriever, Tallies
 from recpfn.tables.pairs import PAIRS, flow_of, partners_of
 from recpfn.tables.popularity import POPULARITY
 
-LOOK_BACK, FIRST_STEPS, SECOND_STEPS = 3, 16, 24
+LOOK_BACK = 3
+FIRST_STEPS = 16
+SECOND_STEPS = 24
 
 
-def retrieve(query: Struct, tables: Struct, out: Struct) -> None:
-    history, popularity = query.history, tables.popularity.items
-    for age in range(lesser(len(history), LOOK_BACK)):
-        item = history[-1 - age]
-        betweens, first_steps = partners_of(tables.pairs, item)
-        for pair in range(lesser(FIRST_STEPS // (1 + age), len(betweens))):
-            share = 100 * flow_of(first_steps[pair]) / (1 + age) / (popularity[item].count + 2)
-            others, counts = partners_of(tables.pairs, betweens[pair])
-            weight = f4(share / (popularity[betweens[pair]].count + 2))
+def retrieve(query: Query, tables: PairTables, out: Tallies) -> None:
+    popularity = tables.popularity.items
+    for age in range(lesser(len(query.history), LOOK_BACK)):
+        item = query.history[-1 - age]
+        partners, first_counts = partners_of(tables.pairs, item)
+        for pair in range(lesser(FIRST_STEPS // (1 + age), len(partners))):
+            share = 100 * flow_of(first_counts[pair]) / (1 + age) / (popularity[item].count + 2)
+            weight = f32(share / (popularity[partners[pair]].count + 2))
+            others, counts = partners_of(tables.pairs, partners[pair])
             for onward in range(lesser(SECOND_STEPS, len(others))):
                 out.tallies[row_of(query, others[onward])].two_steps += weight * flow_of(counts[onward])
 

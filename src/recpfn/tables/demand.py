@@ -1,40 +1,66 @@
-"""What sells now: each item's events, fading at the pace that best foresaw this log's own latest stretches."""
+"""What sells now: each item's events, fading at the pace that best predicted this log's own latest stretches."""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from recpfn._native.structs import Struct
-from recpfn.data.sequences import Sequences
-from recpfn.data.visits import are_targets, has_calendar, opens_history
+from recpfn.dataset.sequences import Sequences
+from recpfn.dataset.visits import are_targets, has_calendar
 from recpfn.tables.table import Table, Tables
+from recpfn.tables.timeline import TIMELINE, positions_since
 
 HALF_LIVES = 100 * 2 ** np.arange(12)  # in events
-LATEST = 2_000_000  # events that are looked at. Earlier ones would count under a thousandth
-TRIALS, SHOWN = 12, 20  # cuts in time, and the length of the list that is judged at each
+LATEST_EVENTS = 2_000_000  # are looked at. Earlier ones would count under a thousandth
+TRIALS = 12  # cuts in time at which each half-life is judged
+SHOWN = 20  # the length of the list that is judged
 WORTH = 1.02  # a shorter memory must be so much better, since it is the less steady
 TIE = 1e-3  # the weight of a share of all events, which orders the items that have none of late
 
 
-def _build(tables: Tables) -> Struct:
+class Demand(Struct):
+    scores: np.ndarray  # each item's faded count of target events
+    half_life: float  # in events
+
+
+class LatestEvents(NamedTuple):
+    """The log's latest target events, in time order."""
+
+    items: np.ndarray
+    times: np.ndarray
+    values: np.ndarray  # their weights
+    is_first: np.ndarray  # whether each is its user's first event
+
+
+def latest_events(tables: Tables) -> LatestEvents:
+    """Return the target events among the latest of a log that has times."""
     log = tables.log
-    values = _values(log, tables.target)
-    overall, half_life = np.bincount(log.items, values, tables.n_items), np.inf
-    scores = overall
-    if log.times is not None and has_calendar(log):
-        latest = np.flatnonzero(
-            (log.times >= np.partition(log.times, -min(LATEST, len(values)))[-min(LATEST, len(values))]) & (values != 0)
-        )
-        latest = latest[np.argsort(log.times[latest], kind="stable")]
-        half_life = _best_half_life(log.items[latest], values[latest], opens_history(log)[latest], overall)
+    sorted_times = tables[TIMELINE].sorted_times
+    positions = positions_since(tables, np.searchsorted(sorted_times, sorted_times[-LATEST_EVENTS:][0]))
+    latest = log.at(positions)
+    values = _target_weights(latest, tables.target)
+    order = np.flatnonzero(values)
+    order = order[np.argsort(latest.column("times")[order], kind="stable")]
+    is_first = positions[order] == log.offsets[latest.owners[order]]
+    return LatestEvents(latest.items[order], latest.column("times")[order], values[order], is_first)
+
+
+def _build(tables: Tables) -> Demand:
+    scores = overall = tables.total(target_counts, tables.target, tables.n_items)
+    half_life = np.inf
+    if has_calendar(tables.log):
+        latest = latest_events(tables)
+        half_life = _best_half_life(latest.items, latest.values, latest.is_first, overall)
         if np.isfinite(half_life):
-            ages = len(latest) - np.searchsorted(log.times[latest], log.times[latest], side="right")
-            scores = np.bincount(log.items[latest], values[latest] * 0.5 ** (ages / half_life), tables.n_items)
+            ages = len(latest.times) - np.searchsorted(latest.times, latest.times, side="right")
+            scores = np.bincount(latest.items, latest.values * 0.5 ** (ages / half_life), tables.n_items)
             scores += TIE * overall / max(overall.max(), 1)
-    return Struct(scores=np.maximum(scores, 0).astype(np.float32), half_life=float(half_life))
+    return Demand(scores=np.maximum(scores, 0).astype(np.float32), half_life=float(half_life))
 
 
-def _patch(demand: Struct, tables: Tables) -> Struct:
+def _patch(demand: Demand, tables: Tables) -> Demand:
     assert tables.change is not None
-    new = np.bincount(tables.change.items, _values(tables.change, tables.target), tables.n_items)
+    new = target_counts(tables.change, tables.target, tables.n_items)
     scores = tables.grown(demand.scores, 0) * 0.5 ** (max(new.sum(), 0) / demand.half_life) + new
     return demand.replace(scores=np.maximum(scores, 0).astype(np.float32))
 
@@ -42,28 +68,42 @@ def _patch(demand: Struct, tables: Tables) -> Struct:
 DEMAND = Table("demand", _build, _patch, scope="target")
 
 
-def _values(log: Sequences, target: tuple[int, ...]) -> np.ndarray:
-    return log.event_weights * are_targets(log, target)
+def _target_weights(log: Sequences, target: tuple[int, ...]) -> np.ndarray:
+    return np.where(are_targets(log, target), log.event_weights, np.float32(0))
+
+
+def target_counts(log: Sequences, target: tuple[int, ...], n_items: int) -> np.ndarray:
+    """Return the summed weights of each item's target events."""
+    return np.bincount(log.items, _target_weights(log, target), n_items)
 
 
 def _best_half_life(items: np.ndarray, values: np.ndarray, is_first: np.ndarray, overall: np.ndarray) -> float:
-    """Lists are judged on newcomers' first events if there are enough, since it is they who get them."""
+    """Return the longest half-life whose lists were about as good as the best. The events are in time order.
+
+    Lists are judged on newcomers' first events if there are enough, since it is newcomers who get them.
+    """
     known, items = np.unique(items, return_inverse=True)
-    lives, stretch = [np.inf, *HALF_LIVES[len(items) > 4 * HALF_LIVES][::-1]], max(len(items) // 200, 100)
-    if len(lives) == 1 or len(items) < 2 * TRIALS * stretch:
+    half_lives = [np.inf, *HALF_LIVES[len(items) > 4 * HALF_LIVES][::-1]]
+    stretch = max(len(items) // 200, 100)
+    if len(half_lives) == 1 or len(items) < 2 * TRIALS * stretch:
         return np.inf
-    scores = np.zeros((len(lives), len(known)))
+    has_enough_newcomers = is_first[len(items) // 2 :].mean() * TRIALS * stretch >= 500
+    judged = np.where(is_first, values, 0) if has_enough_newcomers else values
+    discounts = 1 / np.log2(np.arange(min(SHOWN, len(known))) + 2)
+    scores = np.zeros((len(half_lives), len(known)))
     scores[0] = overall[known] - np.bincount(items, values)
-    gains, start, worth = np.zeros(len(lives)), 0, 1 / np.log2(np.arange(min(SHOWN, len(known))) + 2)
-    judged = values * is_first if is_first[len(items) // 2 :].mean() * TRIALS * stretch >= 500 else values
+    gains = np.zeros(len(half_lives))
+    last_cut = 0
     for cut in np.linspace(len(items) // 2, len(items) - stretch, TRIALS).astype(int):
         later = np.bincount(items[cut : cut + stretch], judged[cut : cut + stretch], len(known))
-        for n, life in enumerate(lives):
-            first = int(max(start, cut - 12 * life))
-            fading = np.exp2(np.arange(first - cut, 0, dtype=np.float32) / life)
-            scores[n] *= 0.5 ** ((cut - start) / life)
+        for n, half_life in enumerate(half_lives):
+            first = int(max(last_cut, cut - 12 * half_life))
+            fading = np.exp2(np.arange(first - cut, 0, dtype=np.float32) / half_life)
+            scores[n] *= 0.5 ** ((cut - last_cut) / half_life)
             scores[n] += np.bincount(items[first:cut], values[first:cut] * fading, len(known))
-            best = np.argpartition(-scores[n], len(worth) - 1)[: len(worth)]
-            gains[n] += later[best[np.argsort(-scores[n, best])]] @ worth
-        start = cut
-    return lives[np.flatnonzero(gains * WORTH >= gains.max())[0]] if gains.max() > WORTH * gains[0] else np.inf
+            best = np.argpartition(-scores[n], len(discounts) - 1)[: len(discounts)]
+            gains[n] += later[best[np.argsort(-scores[n, best])]] @ discounts
+        last_cut = cut
+    if gains.max() <= WORTH * gains[0]:
+        return np.inf
+    return half_lives[np.flatnonzero(gains * WORTH >= gains.max())[0]]

@@ -11,31 +11,32 @@ from typing import Any
 
 import numpy as np
 
-PROBES = 12  # clusters searched, of twice the root of the catalogue's size
+PROBES = 12  # clusters that are searched, out of twice the root of the catalogue's size
 BLOCK = 2048
 
 
 def search(folder: Path, count: int, threads: int) -> None:
-    """Faiss works on one thread at a time, of ours, so that their number cannot change what it finds."""
+    """Search on threads of our own, each with a one-threaded Faiss, so that their number cannot change the result."""
     import faiss
 
     faiss.omp_set_num_threads(1)
-    queries, targets = (np.load(folder / f"{name}.npy", mmap_mode="r") for name in ("queries", "targets"))
+    queries = np.load(folder / "queries.npy", mmap_mode="r")
+    targets = np.load(folder / "targets.npy", mmap_mode="r")
     clusters = int(2 * len(targets) ** 0.5)
-    # Its quantised indexes are quicker, but cost up to 2% of HR@10.
+    # The quantised indexes are quicker, but cost up to 2% of HR@10.
     index: Any = faiss.index_factory(targets.shape[1], f"IVF{clusters},Flat", faiss.METRIC_INNER_PRODUCT)
-    index.nprobe, index.cp.niter, index.cp.min_points_per_centroid = PROBES, 4, 1
+    index.nprobe = PROBES
+    index.cp.niter = 4
+    index.cp.min_points_per_centroid = 1
     index.train(np.ascontiguousarray(targets[:: max(1, len(targets) // (40 * clusters))]))
     index.add(targets)
     # Equal vectors crowd into one cluster. The search stops short there, and so stays linear.
     index.max_codes = 3 * PROBES * len(targets) // clusters
-    products, places = (
-        np.lib.format.open_memmap(folder / f"{name}.npy", "w+", kind, (len(queries), count))
-        for name, kind in (("products", np.float32), ("places", np.int32))
-    )
+    products = np.lib.format.open_memmap(folder / "products.npy", "w+", np.float32, (len(queries), count))
+    places = np.lib.format.open_memmap(folder / "places.npy", "w+", np.int32, (len(queries), count))
 
     def find(start: int) -> None:
-        faiss.omp_set_num_threads(1)  # the setting is each thread's own
+        faiss.omp_set_num_threads(1)  # each thread has its own setting
         rows = slice(start, start + BLOCK)
         products[rows], places[rows] = index.search(queries[rows].astype(np.float32), count)
 

@@ -10,90 +10,107 @@ from pathlib import Path
 
 import numpy as np
 
-from recpfn._native.kernels import f4, greater, kernel, lesser, span
+from recpfn._native.kernels import f32, greater, inline, kernel, lesser, span
 from recpfn._native.threads import blocks_of, each_in_parallel, thread_count
 from recpfn.tables import inverted_file
 
-EXACT_UP_TO = 25_000
+EXACT_UP_TO = 25_000  # items
 LOWEST = -1e30
-
-Search = Callable[[slice], tuple[np.ndarray, np.ndarray]]  # for some queries: the products and the rows, largest first
+# For a block of the queries, this gives their largest products, and the rows of the targets that have them.
+Search = Callable[[slice], tuple[np.ndarray, np.ndarray]]
 
 
 def nearest(
     queries: np.ndarray, targets: np.ndarray, count: int, least: float = LOWEST, numbers: np.ndarray | None = None
 ) -> np.ndarray:
-    """(items + 1, count): for each row of `queries` the nearest other items, nearest first, then -1.
+    """Return an (items + 1, count) matrix of each item's nearest other items, nearest first and padded with -1.
 
-    The last row is blank, for items that come later. `numbers` are the items of `targets`, if not all are there.
-    A neighbour's product is at least `least`. Zero rows have no neighbours and are no one's neighbour.
+    The last row is blank, for items that come later. Zero rows have no neighbours, and are no one's neighbour.
+
+    Args:
+        queries: A vector for each item.
+        targets: The vectors among which neighbours are sought.
+        count: The number of neighbours.
+        least: The smallest product that a neighbour may have.
+        numbers: The items of `targets`, if those are not all items.
     """
-    found = np.full((len(queries) + 1, count), -1, np.int32)
-    asking, answering = np.flatnonzero(queries.any(1)), np.flatnonzero(targets.any(1))
+    neighbours = np.full((len(queries) + 1, count), -1, np.int32)
+    asking = np.flatnonzero(queries.any(1))
+    answering = np.flatnonzero(targets.any(1))
     if not len(asking) or not len(answering):
-        return found
+        return neighbours
     items = answering if numbers is None else numbers[answering]
-    searching = _exact_search if len(answering) <= EXACT_UP_TO else _clustered_search
+    open_search = _exact_search if len(answering) <= EXACT_UP_TO else _clustered_search
 
     def find(block: slice) -> None:
-        rows, (products, places) = asking[block], search(block)
-        others = np.where((products >= least) & (places >= 0), items[places], -1)
-        own_last = np.argsort(others == rows[:, None], axis=1, kind="stable")
-        found[rows] = np.take_along_axis(others, own_last[:, :count], 1)
+        products, places = search(block)
+        found = np.where((products >= least) & (places >= 0), items[places], -1)
+        with_itself_last = np.argsort(found == asking[block, None], axis=1, kind="stable")
+        neighbours[asking[block]] = np.take_along_axis(found, with_itself_last[:, :count], 1)
 
-    with searching(queries, asking, targets, answering, count + 1) as search:
+    with open_search(queries, asking, targets[answering], count + 1) as search:
         each_in_parallel(find, blocks_of(len(asking), 256))
-    return found
+    return neighbours
 
 
 @contextmanager
-def _exact_search(
-    queries: np.ndarray, asking: np.ndarray, targets: np.ndarray, answering: np.ndarray, count: int
-) -> Iterator[Search]:
-    columns = targets[answering].T.astype(np.float32)
+def _exact_search(queries: np.ndarray, asking: np.ndarray, targets: np.ndarray, count: int) -> Iterator[Search]:
+    columns = targets.T.astype(np.float32)
 
     def search(block: slice) -> tuple[np.ndarray, np.ndarray]:
         products = queries[asking[block]].astype(np.float32) @ columns
-        values, places = np.full((len(products), count), f4(LOWEST)), np.full((len(products), count), -1)
-        _best(products, np.empty(count, np.float32), values, places)
+        values = np.full((len(products), count), f32(LOWEST))
+        places = np.full((len(products), count), -1)
+        _find_largest(products, np.empty(count, np.float32), values, places)
         return values, places
 
     yield search
 
 
 @contextmanager
-def _clustered_search(
-    queries: np.ndarray, asking: np.ndarray, targets: np.ndarray, answering: np.ndarray, count: int
-) -> Iterator[Search]:
+def _clustered_search(queries: np.ndarray, asking: np.ndarray, targets: np.ndarray, count: int) -> Iterator[Search]:
     with tempfile.TemporaryDirectory(prefix="recpfn-", ignore_cleanup_errors=True) as name:
         folder = Path(name)
         np.save(folder / "queries.npy", queries if len(asking) == len(queries) else queries[asking])
-        np.save(folder / "targets.npy", targets if len(answering) == len(targets) else targets[answering])
+        np.save(folder / "targets.npy", targets)
         command = [sys.executable, "-P", inverted_file.__file__, name, str(count), str(thread_count())]
         environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path)), "OPENBLAS_NUM_THREADS": "1"}
-        if (ended := subprocess.run(command, capture_output=True, text=True, env=environment)).returncode:
+        ended = subprocess.run(command, capture_output=True, text=True, env=environment)
+        if ended.returncode:
             raise OSError(f"The search for neighbours ended with the status {ended.returncode}: {ended.stderr[-500:]}")
-        products, places = (np.load(folder / f"{part}.npy", mmap_mode="r") for part in ("products", "places"))
+        products = np.load(folder / "products.npy", mmap_mode="r")
+        places = np.load(folder / "places.npy", mmap_mode="r")
         yield lambda block: (products[block], places[block])
 
 
 @kernel
-def _best(products: np.ndarray, tops: np.ndarray, values: np.ndarray, places: np.ndarray) -> None:
-    count = len(tops)
+def _find_largest(products: np.ndarray, scratch: np.ndarray, values: np.ndarray, places: np.ndarray) -> None:
+    """Write each row's largest products and their places, largest first."""
     for n in range(len(products)):
-        row, least = products[n], f4(-LOWEST)
-        for at in range(count):
-            tops[at] = LOWEST
-        for start in range(0, len(row) - count + 1, count):
-            part = span(row, start, start + count)
-            for at in range(count):
-                tops[at] = greater(tops[at], part[at])
-        for top in tops:
-            least = lesser(least, top)  # at least `count` products reach this, and few others do
+        row = products[n]
+        least = _threshold(row, scratch)
         for place in range(len(row)):
             if row[place] >= least and row[place] > values[n, -1]:
-                at = count - 1
+                at = len(scratch) - 1
                 while at > 0 and values[n, at - 1] < row[place]:
-                    values[n, at], places[n, at] = values[n, at - 1], places[n, at - 1]
+                    values[n, at] = values[n, at - 1]
+                    places[n, at] = places[n, at - 1]
                     at -= 1
-                values[n, at], places[n, at] = row[place], place
+                values[n, at] = row[place]
+                places[n, at] = place
+
+
+@inline
+def _threshold(row: np.ndarray, maxima: np.ndarray) -> float:
+    """Return a value that at least len(maxima) of the row reach, and few others: the least of so many strides' maxima."""
+    count = len(maxima)
+    for at in range(count):
+        maxima[at] = LOWEST
+    for start in range(0, len(row) - count + 1, count):
+        part = span(row, start, start + count)
+        for at in range(count):
+            maxima[at] = greater(maxima[at], part[at])
+    least = f32(-LOWEST)
+    for maximum in maxima:
+        least = lesser(least, maximum)
+    return least

@@ -1,37 +1,60 @@
 """Low-rank sketches of each item: who chooses it, where it leads, and what leads to it."""
 
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
-import scipy.sparse as sp
 
 from recpfn._native.structs import Struct
-from recpfn.tables.chosen import chosen_matrix
+from recpfn.dataset.sequences import Sequences
+from recpfn.tables.chosen import as_rows, as_sparse, chosen_items
 from recpfn.tables.factorisation import right_factors
 from recpfn.tables.pairs import PAIRS
 from recpfn.tables.popularity import popularity_of
 from recpfn.tables.profiles import as_profiles, flow_matrix
-from recpfn.tables.table import Table, Tables
+from recpfn.tables.table import Table, Tables, blurred
 
 NOISE = 1e-4  # a shorter sketch has no direction
 
 
-def _build_taste(tables: Tables) -> Struct:
-    chosen = chosen_matrix(tables.log, tables.n_items)
-    scaled = _scale(chosen, (np.diff(chosen.indptr) + 2.0) ** -0.5, (popularity_of(tables) + 2) ** -0.5)
-    return Struct(vectors=as_profiles(right_factors(scaled), NOISE))
+class Taste(Struct):
+    vectors: np.ndarray  # profiles that are alike where the same users choose the items
 
 
-def _build_flow(tables: Tables) -> Struct:
+class Flow(Struct):
+    """An item leads to those whose sink is like its source."""
+
+    sources: np.ndarray
+    sinks: np.ndarray
+
+
+def _build_taste(tables: Tables) -> Taste:
+    item_scales = (popularity_of(tables) + 2) ** -0.5
+    rows = tables.partitioning.transformed(tables.log, partial(_scaled_choices, item_scales))
+    return Taste(vectors=as_profiles(right_factors(rows, tables.n_items, tables.partitioning), NOISE))
+
+
+def _build_flow(tables: Tables) -> Flow:
     flow = flow_matrix(tables[PAIRS])
-    scaled = _scale(flow, (flow.sum(1) + 10) ** -0.4, (flow.sum(0) + 10) ** -0.4)
-    sinks = right_factors(scaled)
-    return Struct(sources=as_profiles(scaled @ sinks, NOISE), sinks=as_profiles(sinks, NOISE))
+    rows = _scaled(as_rows(flow), (flow.sum(1) + 10) ** -0.4, (flow.sum(0) + 10) ** -0.4)
+    del flow
+    sinks = right_factors(rows, tables.n_items, tables.partitioning)
+    sources = as_sparse(rows, tables.n_items) @ sinks
+    return Flow(sources=as_profiles(sources, NOISE), sinks=as_profiles(sinks, NOISE))
 
 
-TASTE, FLOW = Table("taste", _build_taste), Table("flow", _build_flow)
+TASTE = Table("taste", _build_taste, forget=blurred)
+FLOW = Table("flow", _build_flow, forget=blurred)
 
 
-def _scale(matrix: sp.csr_array, rows: np.ndarray, columns: np.ndarray) -> sp.csr_array:
-    values = columns.astype(np.float32)[matrix.indices]
-    values *= matrix.data
-    values *= np.repeat(rows.astype(np.float32), np.diff(matrix.indptr))
-    return sp.csr_array((values, matrix.indices, matrix.indptr), matrix.shape)
+def _scaled_choices(item_scales: np.ndarray, log: Sequences) -> Sequences:
+    chosen = chosen_items(log, len(item_scales))
+    return _scaled(chosen, (chosen.lengths + 2.0) ** -0.5, item_scales)
+
+
+def _scaled(rows: Sequences, row_scales: np.ndarray, column_scales: np.ndarray) -> Sequences:
+    values = column_scales.astype(np.float32)[rows.items]
+    if rows.weights is not None:
+        values *= rows.weights
+    values *= np.repeat(row_scales.astype(np.float32), rows.lengths)
+    return replace(rows, weights=values)

@@ -1,115 +1,114 @@
-"""The baselines, behind the same protocol as the networks."""
+"""The baselines: simple rules behind the same interface as the networks."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
-from recpfn.data.sequences import Sequences
-from recpfn.data.source import Source
-from recpfn.data.vectors import unit
-from recpfn.data.visits import has_calendar, opens_history, opens_order, starts_of
+from recpfn.dataset.sequences import Sequences
+from recpfn.dataset.source import Source
+from recpfn.dataset.visits import has_calendar, latest_start, starts_history, starts_order
 from recpfn.errors import DataError
-from recpfn.models.scorer import Learned, Queries, Scored, Scorer
+from recpfn.models.scorer import Arrays, Learned, Scorer
 from recpfn.retrieval.dense import retrieve
+from recpfn.retrieval.queries import Queries, Scored
 from recpfn.settings import Settings
+from recpfn.text.vectors import unit
 
-WEEK = 7 * 86_400
+DAY = 86_400
 LARGEST_BASKET = 200  # items. A larger one counts as several
 
 
 class Baseline(Scorer):
-    uses_vectors = reads_everything = False
     Options: type[Settings] = Settings
 
     def __init__(self, options: Settings) -> None:
         self.options = options
 
-    def learned(self, complete: bool = False) -> Learned:
-        return {}
+    def fit(self, source: Source, learned: Learned | None = None, saved: Arrays | None = None) -> None:
+        self.n_items = source.n_items
+        self.index(source)
+
+    def index(self, source: Source) -> None:
+        """Work out what `score` needs from the log."""
 
 
 class Popular(Baseline):
     """The best-sellers."""
 
-    def fit(self, source: Source, learned: Learned | None = None) -> None:
-        self.popularity = source.log.popularity(source.n_items)
+    def index(self, source: Source) -> None:
+        self.popularity = source.partitioning.total(source.log, Sequences.popularity, source.n_items)
 
     def score(self, queries: Queries) -> Scored:
-        eligible, count = queries.eligible, len(queries.histories)
-        lists, starts, ends = eligible.only, np.zeros(count, np.int64), np.full(count, len(eligible.best_sellers))
-        if lists is None:
-            lists = Sequences(np.array([0, len(eligible.best_sellers)]), eligible.best_sellers)
-        else:
-            starts, ends = lists.offsets[:-1], lists.offsets[1:]
-        found = lists.spans(starts, np.minimum(starts + queries.depth + eligible.barred.lengths, ends))
-        return Scored.of(found.lengths, found.items, self.popularity[found.items])
+        return best_by(self.popularity, queries)
 
 
 class Bestsellers(Popular):
-    """Those of the log's last week, and after them those of all time."""
+    """The best-sellers of the log's last week, and after them those of all time."""
 
-    def fit(self, source: Source, learned: Learned | None = None) -> None:
-        log, overall = source.log, source.log.popularity(source.n_items)
-        recent = log.keep(log.times >= log.times.max() - WEEK) if log.times is not None and has_calendar(log) else log
-        self.popularity = recent.popularity(source.n_items) + overall / (2 * overall.max())
+    def index(self, source: Source) -> None:
+        log = source.log
+        overall = log.popularity(source.n_items)
+        if log.times is not None and has_calendar(log):
+            log = log.keep(log.times >= log.times.max() - 7 * DAY)
+        self.popularity = log.popularity(source.n_items) + overall / (2 * overall.max())
+
+    def demand(self, target: tuple[int, ...]) -> np.ndarray:
+        return self.popularity
 
 
 class Viewed(Baseline):
     """The history's own items, the latest first."""
 
-    def fit(self, source: Source, learned: Learned | None = None) -> None:
-        self.n_items = source.n_items
-
     def score(self, queries: Queries) -> Scored:
-        lengths, items, _, ages = _own_items(queries.histories, self.n_items)
-        return Scored.of(lengths, items, 1 / (1 + ages))
-
-
-class Together(Baseline):
-    """Bought together with the history's last three items, by cosine: in an order, or else in a day of one user's."""
-
-    def fit(self, source: Source, learned: Learned | None = None) -> None:
-        log, opens = source.log, opens_history(source.log)
-        if log.orders is not None:
-            opens = opens_order(log)
-        elif log.times is not None and has_calendar(log):
-            opens[1:] |= np.diff(log.times // 86_400) != 0
-        opens |= (np.arange(len(opens)) - starts_of(opens)) % LARGEST_BASKET == 0
-        cells = np.ones(len(opens), bool), (np.cumsum(opens) - 1, log.items)
-        baskets = sp.csr_array(cells, (opens.sum(), source.n_items)).astype(np.float32)
-        self.by_item, self.baskets, self.scale = baskets.T.tocsr(), baskets, 1 / np.sqrt(np.maximum(baskets.sum(0), 1))
-
-    def score(self, queries: Queries) -> Scored:
-        histories = queries.histories.tails(3)
-        chosen = _as_matrix(histories, self.scale[histories.items], len(self.scale))
-        found = _from_matrix(chosen @ self.by_item @ self.baskets)
-        return found._replace(scores=found.scores * self.scale[found.items])
-
-
-class Markov(Baseline):
-    """How often each item directly followed the history's last."""
-
-    def fit(self, source: Source, learned: Learned | None = None) -> None:
-        log, n_items = source.log, source.n_items
-        steps = np.flatnonzero(np.diff(log.owners) == 0)
-        weights = np.ones(len(steps)) if log.weights is None else log.weights[steps + 1]
-        self.counts = sp.csr_array((weights, (log.items[steps], log.items[steps + 1])), (n_items, n_items))
-
-    def score(self, queries: Queries) -> Scored:
-        return _from_matrix(self.counts[queries.histories.tails(1).items])
+        seen = _seen_items(queries.histories, self.n_items)
+        return Scored.of(seen.lengths, seen.items, 1 / (1 + seen.ages))
 
 
 class Repeat(Baseline):
     """The history's own items: the most frequent first, and among equals the latest."""
 
-    def fit(self, source: Source, learned: Learned | None = None) -> None:
-        self.n_items = source.n_items
+    def score(self, queries: Queries) -> Scored:
+        seen = _seen_items(queries.histories, self.n_items)
+        return Scored.of(seen.lengths, seen.items, seen.counts + 1 / (2 + seen.ages))
+
+
+class Together(Baseline):
+    """Bought together with the history's last three items, by cosine over orders, or else over each user's days."""
+
+    def index(self, source: Source) -> None:
+        log = source.log
+        starts_basket = starts_history(log)
+        if log.orders is not None:
+            starts_basket = starts_order(log)
+        elif log.times is not None and has_calendar(log):
+            starts_basket[1:] |= np.diff(log.times // DAY) != 0
+        starts_basket |= (np.arange(len(log.items)) - latest_start(starts_basket)) % LARGEST_BASKET == 0
+        cells = np.cumsum(starts_basket) - 1, log.items
+        shape = starts_basket.sum(), source.n_items
+        self.baskets = sp.csr_array((np.ones(len(log.items), bool), cells), shape).astype(np.float32)
+        self.by_item = self.baskets.T.tocsr()
+        self.scales = 1 / np.sqrt(np.maximum(self.baskets.sum(0), 1))
 
     def score(self, queries: Queries) -> Scored:
-        lengths, items, counts, ages = _own_items(queries.histories, self.n_items)
-        return Scored.of(lengths, items, counts + 1 / (2 + ages))
+        histories = queries.histories.tails(3)
+        chosen = _as_matrix(histories, self.scales[histories.items], self.n_items)
+        found = _from_matrix(chosen @ self.by_item @ self.baskets)
+        return found._replace(scores=found.scores * self.scales[found.items])
+
+
+class Markov(Baseline):
+    """How often each item directly followed the history's last."""
+
+    def index(self, source: Source) -> None:
+        log = source.log
+        later = np.flatnonzero(~starts_history(log))
+        weights = np.ones(len(later)) if log.weights is None else log.weights[later]
+        self.counts = sp.csr_array((weights, (log.items[later - 1], log.items[later])), (self.n_items, self.n_items))
+
+    def score(self, queries: Queries) -> Scored:
+        return _from_matrix(self.counts[queries.histories.tails(1).items])
 
 
 class EmbKNNOptions(Settings):
@@ -119,10 +118,11 @@ class EmbKNNOptions(Settings):
 class EmbKNN(Baseline):
     """The items whose vectors lie nearest to the last item's, or to the mean of the history's."""
 
-    uses_vectors, Options = True, EmbKNNOptions
+    uses_vectors = True
+    Options = EmbKNNOptions
     options: EmbKNNOptions
 
-    def fit(self, source: Source, learned: Learned | None = None) -> None:
+    def index(self, source: Source) -> None:
         if (vectors := source.side.vectors) is None:
             raise DataError("embknn compares item vectors, so it needs items with titles, or embeddings.")
         self.embeddings = unit(vectors)
@@ -146,36 +146,57 @@ class ItemKNN(Baseline):
     Options = ItemKNNOptions
     options: ItemKNNOptions
 
-    def fit(self, source: Source, learned: Learned | None = None) -> None:
-        log, n_items = source.log, source.n_items
-        options, owners, together = self.options, log.owners, sp.csr_array((n_items, n_items), dtype=np.float32)
-        for distance in range(1, options.reach + 1):
-            at = np.flatnonzero(owners[distance:] == owners[:-distance])
-            pairs = np.full(len(at), distance**-0.5, np.float32), (log.items[at], log.items[at + distance])
-            together += sp.csr_array(pairs, together.shape)
-        cosines, root = (together + 0.5 * together.T).tocoo(), np.sqrt(log.popularity(n_items))
-        rows, columns = cosines.coords
-        values = cosines.data / (root[rows] * root[columns] + options.shrink)
-        order = np.lexsort((-values, rows))
-        kept = order[np.arange(len(order)) - np.searchsorted(rows[order], rows[order]) < options.neighbours]
-        self.likeness = sp.csr_array((values[kept], (rows[kept], columns[kept])), together.shape)
+    def index(self, source: Source) -> None:
+        log = source.log
+        owners = log.owners
+        followed = sp.csr_array((self.n_items, self.n_items), dtype=np.float32)
+        for distance in range(1, self.options.reach + 1):
+            earlier = np.flatnonzero(owners[distance:] == owners[:-distance])
+            weights = np.full(len(earlier), distance**-0.5, np.float32)
+            followed += sp.csr_array((weights, (log.items[earlier], log.items[earlier + distance])), followed.shape)
+        counts = (followed + 0.5 * followed.T).tocoo()
+        rows, columns = counts.coords
+        roots = np.sqrt(log.popularity(self.n_items))
+        cosines = counts.data / (roots[rows] * roots[columns] + self.options.shrink)
+        order = np.lexsort((-cosines, rows))
+        place_in_row = np.arange(len(order)) - np.searchsorted(rows[order], rows[order])
+        kept = order[place_in_row < self.options.neighbours]
+        self.likeness = sp.csr_array((cosines[kept], (rows[kept], columns[kept])), followed.shape)
 
     def score(self, queries: Queries) -> Scored:
         histories = queries.histories.tails(100)
         weights = self.options.decay ** _ages(histories)
-        return _from_matrix(_as_matrix(histories, weights, self.likeness.shape[0]) @ self.likeness)
+        return _from_matrix(_as_matrix(histories, weights, self.n_items) @ self.likeness)
+
+
+def best_by(scores: np.ndarray, queries: Queries) -> Scored:
+    """Give every query the same scores. Its eligible items must be in the order of those scores."""
+    eligible = queries.eligible
+    lengths = queries.depth + eligible.barred.lengths
+    if eligible.only is None:
+        pool = Sequences(np.array([0, len(eligible.best_sellers)]), eligible.best_sellers)
+        found = pool.spans(np.zeros_like(lengths), np.minimum(lengths, len(pool.items)))
+    else:
+        starts = eligible.only.offsets[:-1]
+        found = eligible.only.spans(starts, starts + np.minimum(lengths, eligible.only.lengths))
+    return Scored.of(found.lengths, found.items, scores[found.items])
+
+
+class _SeenItems(NamedTuple):
+    lengths: np.ndarray  # the number of each history's distinct items
+    items: np.ndarray
+    counts: np.ndarray
+    ages: np.ndarray  # the steps since each one's latest event
 
 
 def _ages(histories: Sequences) -> np.ndarray:
-    return histories.offsets[histories.owners + 1] - 1 - np.arange(len(histories.items))
+    return histories.last_positions[histories.owners] - np.arange(len(histories.items))
 
 
-def _own_items(histories: Sequences, n_items: int) -> tuple[np.ndarray, ...]:
-    """How many different ones each history has; and those, with their counts and the steps since their latest."""
-    cells = (histories.owners.astype(np.int64) * n_items + histories.items)[::-1]
-    cells, latest, counts = np.unique(cells, return_index=True, return_counts=True)
-    lengths = np.bincount(cells // n_items, minlength=len(histories))
-    return lengths, cells % n_items, counts, _ages(histories)[::-1][latest]
+def _seen_items(histories: Sequences, n_items: int) -> _SeenItems:
+    cells, latest, counts = np.unique(histories.cells(n_items)[::-1], return_index=True, return_counts=True)
+    owners, items = np.divmod(cells, n_items)
+    return _SeenItems(np.bincount(owners, minlength=len(histories)), items, counts, _ages(histories)[::-1][latest])
 
 
 def _as_matrix(histories: Sequences, values: np.ndarray, n_items: int) -> sp.csr_array:

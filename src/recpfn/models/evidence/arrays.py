@@ -1,4 +1,4 @@
-"""The few operations in which NumPy and PyTorch differ, so that the network is written once for both."""
+"""The few operations in which NumPy and PyTorch differ, so that each network is written once for both."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
@@ -12,12 +12,16 @@ Array: TypeAlias = Any  # NumPy's in answering, and PyTorch's in pretraining
 
 
 class Library(NamedTuple):
-    xp: Any  # for what both spell alike: exp, tanh, diag, concatenate and linalg.solve
+    xp: Any  # the module, for what both spell alike: exp, tanh, diag, concatenate and linalg.solve
     relu: Callable[[Array], Array]  # in place
     sigmoid: Callable[[Array], Array]
     softmax: Callable[[Array], Array]  # along the last axis
-    constant: Callable[[Array], Array]  # no gradient flows through it
-    each: Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]
+    constant: Callable[[Array], Array]  # the same array, through which no gradient flows
+    each: Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]  # maps a function over jobs
+
+
+def _relu(values: np.ndarray) -> np.ndarray:
+    return np.maximum(values, np.zeros(values.shape[-2:], values.dtype), out=values)  # an array is quicker than a 0
 
 
 def _softmax(logits: np.ndarray) -> np.ndarray:
@@ -25,6 +29,8 @@ def _softmax(logits: np.ndarray) -> np.ndarray:
     return np.divide(powers, np.add.reduce(powers, -1, keepdims=True), powers)
 
 
-NUMPY = Library(
-    np, lambda x: np.maximum(x, np.zeros(x.shape[-2:], x.dtype), out=x), expit, _softmax, lambda x: x, each_in_parallel
-)
+def _same(values: np.ndarray) -> np.ndarray:
+    return values
+
+
+NUMPY = Library(np, _relu, expit, _softmax, _same, each_in_parallel)

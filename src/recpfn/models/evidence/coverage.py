@@ -1,26 +1,35 @@
-"""The chance that the answer is among a query's candidates at all, which makes scores compare across queries.
+"""Coverage: the chance that the answer is among a query's candidates at all. It makes scores compare across queries.
 
-It is a logistic regression on how strongly they were retrieved, fitted to the log's examples. It changes no order.
+It is a logistic regression on how strongly the candidates were retrieved, fitted to the log's examples.
 """
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.special import expit
 
-from recpfn.features.gathering import Evidence
+if TYPE_CHECKING:
+    from recpfn.models.evidence.examples import Labelled
 
 SIGNS = 4
-RIDGE, STEPS = 2.0, 6
+RIDGE = 2.0
+STEPS = 6
 
 
-def signs_of(found: Evidence, lengths: np.ndarray) -> np.ndarray:
-    """(queries, SIGNS)"""
+def signs_of(strengths: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """Return the regression's (queries, SIGNS) inputs: a one, the two retrieval strengths, and the history's length."""
     signs = np.ones((len(lengths), SIGNS), np.float32)
-    signs[:, 1:3], signs[:, 3] = np.log1p(found.strengths) / 2 - 2, np.log1p(lengths) - 2
+    signs[:, 1:3] = np.log1p(strengths) / 2 - 2
+    signs[:, 3] = np.log1p(lengths) - 2
     return signs
 
 
-def fit_coverage(signs: np.ndarray, covered: np.ndarray) -> np.ndarray:
-    weights, signs = np.zeros(SIGNS), signs.astype(float)
+def fit_coverage(labelled: Sequence["Labelled"]) -> np.ndarray:
+    """Return the regression's weights."""
+    signs = np.concatenate([np.empty((0, SIGNS)), *(part.signs for part in labelled)])
+    covered = np.concatenate([np.empty(0), *(part.covered for part in labelled)])
+    weights = np.zeros(SIGNS)
     for _ in range(STEPS):
         chances = expit(signs @ weights)
         curvature = (signs.T * (chances * (1 - chances))) @ signs + RIDGE * np.eye(SIGNS)
@@ -29,4 +38,5 @@ def fit_coverage(signs: np.ndarray, covered: np.ndarray) -> np.ndarray:
 
 
 def coverage(signs: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Return each query's coverage, as a column."""
     return expit((signs * weights).sum(1, keepdims=True))

@@ -4,21 +4,21 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from recpfn.features.gathering import Gatherer, Questions
+from recpfn.features.gathering import Gatherer
 from recpfn.models.evidence.arrays import Array
 from recpfn.models.evidence.coverage import signs_of
+from recpfn.retrieval.queries import Queries
 from recpfn.retrieval.query import HEAD
 
 ABSENT = -1e4  # the offset of padding
 CANDIDATES = 160  # of a query, in pretraining and by default in answering
 LONG_HISTORY = 20  # a history of this many events points at more items, so it gets twice the candidates
-FIRST_CANDIDATES = 200  # of every example of generation 1
 
 
 class Examples(NamedTuple):
     candidates: Array  # (examples, candidates, columns)
     queries: Array  # (examples, query features)
-    offsets: Array  # (examples, candidates), added to logits: the log of how many a candidate stands for
+    offsets: Array  # (examples, candidates), added to the logits: the log of how many a candidate stands for
     right: Array  # (examples,): the answer's place
 
     def take(self, rows: Array) -> Self:
@@ -26,10 +26,10 @@ class Examples(NamedTuple):
 
     @classmethod
     def join(cls, parts: list[Self]) -> Self:
-        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+        return parts[0] if len(parts) == 1 else cls(*map(np.concatenate, zip(*parts, strict=True)))
 
     def without(self, candidates: np.ndarray) -> Self:
-        """Those marked are made absent, and the examples that they answer are dropped."""
+        """Make the marked candidates absent, and drop the examples that they answer."""
         if not candidates.any():
             return self
         rest = self._replace(offsets=np.where(candidates, np.float32(ABSENT), self.offsets))
@@ -37,16 +37,26 @@ class Examples(NamedTuple):
 
 
 class Labelled(NamedTuple):
-    examples: Examples  # of the questions whose answer is among the candidates
+    examples: Examples  # of the queries whose answer is among the candidates
     items: np.ndarray  # their candidates
-    signs: np.ndarray  # of every question, for its coverage
-    covered: np.ndarray
+    signs: np.ndarray  # of every query, from which its coverage is predicted
+    covered: np.ndarray  # for every query, whether its answer is among the candidates
 
 
-def label_examples(gatherer: Gatherer, questions: Questions, answers: np.ndarray, count: int) -> Labelled:
-    found = gatherer.gather(questions, count, answers=answers)
-    rows, right = np.nonzero(found.items == answers[:, None])
-    offsets = np.where(found.items[rows] >= 0, 0, ABSENT).astype(np.float32)
-    offsets[:, HEAD:] += np.log(found.strides[rows, None])
-    examples = Examples(found.candidates[rows], found.queries[rows], offsets, right)
-    return Labelled(examples, found.items[rows], signs_of(found, questions.histories.lengths), found.items[:, 0] >= 0)
+def padding_offsets(items: np.ndarray) -> np.ndarray:
+    """Return the offsets that make the padding among these candidates absent."""
+    return np.where(items < 0, np.float32(ABSENT), np.float32(0))
+
+
+def label_examples(gatherer: Gatherer, queries: Queries, answers: np.ndarray, count: int) -> Labelled:
+    """Gather the evidence for queries whose answers are known."""
+    evidence = gatherer.gather(queries, count, answers=answers)
+    rows, right = np.nonzero(evidence.items == answers[:, None])
+    offsets = padding_offsets(evidence.items[rows])
+    offsets[:, HEAD:] += np.log(evidence.strides[rows, None])
+    return Labelled(
+        examples=Examples(evidence.candidates[rows], evidence.queries[rows], offsets, right),
+        items=evidence.items[rows],
+        signs=signs_of(evidence.strengths, queries.histories.lengths),
+        covered=evidence.items[:, 0] >= 0,
+    )

@@ -1,10 +1,10 @@
-"""The evidence network: it weighs each candidate's evidence, having read from examples how much each kind counts.
+"""The next-event network. It weighs each candidate's evidence, in a way that adapts to labelled examples of the log.
 
-Pretraining runs this in PyTorch, and answering in NumPy. Each query has a matrix of its own in every product, so that
-its rounding does not depend on the others of its batch.
+Pretraining runs it in PyTorch, and answering in NumPy. Each query has a matrix of its own in every product, so that its
+rounding does not depend on the others of its batch.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -13,85 +13,140 @@ from recpfn.models.evidence.arrays import NUMPY, Array, Library
 from recpfn.models.evidence.config import EvidenceConfig
 from recpfn.retrieval.query import HEAD
 
+Shapes = dict[str, tuple[int, ...]]
+FIRMEST = 240  # examples' worth of evidence that the prior may have for a weight
+LEAST_SPREAD = 0.02  # of a feature's errors, so that the weight of one which never varies is not moved at will
+CONTEXT_LAYER = "mood.0"  # the name under which checkpoints hold the layer that makes the context vector
 
-class Reading(NamedTuple):
+
+class Adaptation(NamedTuple):
     """All that the network concludes about a log."""
 
-    context: Array  # steers the hidden layers
-    readout: Array  # the score is linear in it: a weight for each hidden unit, and then for each column
+    context: Array  # a vector that steers the hidden layers
+    readout: Array  # the score is linear in this: a weight for each hidden unit, and then for each feature
 
 
-def weight_shapes(config: EvidenceConfig) -> dict[str, tuple[int, ...]]:
-    """In the order in which a run's optimiser numbers them. The layer "mood" makes the context vector."""
-    plan, hidden = config.plan, config.hidden
-    width, of_query = len(plan.features), len(plan.query_features)
-    basis, second = config.basis + width, hidden if config.generation == 1 else config.learned
-    shapes: dict[str, tuple[int, ...]] = {"readout": (basis,)}
-    if config.generation == 1:
-        shapes |= {"mixing": (basis, basis), "step_sizes": (config.rounds, basis), "momentum": (config.rounds,)}
-    else:
-        shapes |= {"step_sizes": (config.rounds,)}
-    shapes["doubt"] = (basis,)
-    for name, outputs, inputs, has_bias in (
-        ("situation.0", hidden, of_query + config.context, True),
-        ("first_bias", hidden, hidden, True),
-        ("first", hidden, width, False),
-        ("attention", config.heads, hidden, False),
-        ("steering", 2 * second, (1 + config.heads) * hidden, True),
-        ("second", second, hidden, False),
-        *[("third", config.learned, hidden, True)] * (config.generation == 1),
-        ("mood.0", config.context, 2 * width + of_query, True),
-    ):
-        shapes |= {f"{name}.weight": (outputs, inputs)} | ({f"{name}.bias": (outputs,)} if has_bias else {})
-    return shapes
+def layer_shapes(name: str, n_inputs: int, n_outputs: int, has_bias: bool = True) -> Shapes:
+    shapes: Shapes = {f"{name}.weight": (n_outputs, n_inputs)}
+    return shapes | {f"{name}.bias": (n_outputs,)} if has_bias else shapes
 
 
 class Network:
-    """For a log that has only some `columns` of the features. The others would be zeros, and cost nothing."""
+    """The network for a log that has only some `columns` of the features. The others would be zeros, and cost nothing."""
+
+    prior_strength = 25.0  # of the network's own adaptation against calibration, in examples' worth of evidence
 
     def __init__(
         self, config: EvidenceConfig, weights: Mapping[str, Array], columns: np.ndarray, library: Library = NUMPY
     ) -> None:
-        self.config, self.weights, self.columns, self.library = config, weights, columns, library
-        self.basis = np.r_[: config.basis, config.basis + columns]  # its places in a whole read-out
+        self.config = config
+        self.weights = weights
+        self.columns = columns
+        self.library = library
+        self.n_units = self.count_units(config)
+        self.basis = np.r_[: self.n_units, self.n_units + columns]  # its places in a whole read-out
         self.layers = {name.removesuffix(".weight"): w.T for name, w in weights.items() if name.endswith(".weight")}
         self.layers["first"] = self.layers["first"][columns]
         if library is NUMPY:
             self.layers = {name: np.ascontiguousarray(layer) for name, layer in self.layers.items()}
 
-    def blank(self) -> Reading:
-        """What the prior alone believes."""
-        return Reading(0 * self.weights["mood.0.bias"], self.weights["readout"][self.basis])
+    def __reduce__(self) -> tuple:
+        return type(self), (self.config, self.weights, self.columns)  # a library cannot be copied
+
+    @classmethod
+    def count_units(cls, config: EvidenceConfig) -> int:
+        """Return the number of hidden units that the read-out weighs, beside the features themselves."""
+        return config.hidden + config.learned
+
+    @classmethod
+    def weight_shapes(cls, config: EvidenceConfig) -> Shapes:
+        """Return the shape of each weight, in the order in which a run's optimiser numbers them."""
+        n_readout = cls.count_units(config) + len(config.plan.features)
+        return {
+            "readout": (n_readout,),
+            "step_sizes": (config.rounds,),
+            "doubt": (n_readout,),
+            **cls._hidden_shapes(config, config.learned),
+            **cls._context_shapes(config),
+        }
+
+    @staticmethod
+    def _hidden_shapes(config: EvidenceConfig, n_second: int) -> Shapes:
+        plan = config.plan
+        hidden = config.hidden
+        return {
+            **layer_shapes("situation.0", len(plan.query_features) + config.context, hidden),
+            **layer_shapes("first_bias", hidden, hidden),
+            **layer_shapes("first", len(plan.features), hidden, has_bias=False),
+            **layer_shapes("attention", hidden, config.heads, has_bias=False),
+            **layer_shapes("steering", (1 + config.heads) * hidden, 2 * n_second),
+            **layer_shapes("second", hidden, n_second, has_bias=False),
+        }
+
+    @staticmethod
+    def _context_shapes(config: EvidenceConfig) -> Shapes:
+        plan = config.plan
+        return layer_shapes(CONTEXT_LAYER, 2 * len(plan.features) + len(plan.query_features), config.context)
+
+    def prior(self) -> Adaptation:
+        """Return what the network believes before it has seen any example."""
+        return Adaptation(0 * self.weights[f"{CONTEXT_LAYER}.bias"], self.weights["readout"][self.basis])
 
     def hidden(self, candidates: Array, queries: Array, offsets: Array, context: Array) -> list[Array]:
-        """The layers that the read-out weighs, each (queries, candidates, units).
+        """Return the layers that the read-out weighs, each of the shape (queries, candidates, units).
 
-        `candidates` is (queries, candidates, columns). `offsets` (queries, candidates) are ABSENT for padding.
+        Args:
+            candidates: (queries, candidates, columns) features.
+            queries: (queries, query features).
+            offsets: (queries, candidates) numbers that are added to the logits. They are ABSENT for padding.
+            context: The adaptation's context vector.
         """
-        ops, w, layers, width = self.library, self.weights, self.layers, queries.shape[1]
-        situation = queries[:, None] @ layers["situation.0"][:width]  # (queries, 1, hidden)
-        situation = situation + (context @ layers["situation.0"][width:] + w["situation.0.bias"])
+        ops = self.library
+        weights = self.weights
+        layers = self.layers
+        n_query_features = queries.shape[1]
+
+        situation = queries[:, None] @ layers["situation.0"][:n_query_features]  # (queries, 1, hidden)
+        situation = situation + (context @ layers["situation.0"][n_query_features:] + weights["situation.0.bias"])
         situation = situation * ops.sigmoid(situation)
-        first = candidates @ layers["first"]
-        first += situation @ layers["first_bias"] + w["first_bias.bias"]
+
+        first = candidates @ layers["first"]  # (queries, candidates, hidden)
+        first += situation @ layers["first_bias"] + weights["first_bias.bias"]
         first = ops.relu(first)
-        head = first[:, :HEAD]  # each candidate is judged against the query's best-retrieved ones
+
+        # Each candidate is judged against the query's best-retrieved ones.
+        head = first[:, :HEAD]
         attention = ops.softmax((head @ layers["attention"]).swapaxes(1, 2) + offsets[:, None, :HEAD])
         rivals = (attention @ head).reshape(len(head), 1, -1)  # (queries, 1, heads × hidden)
-        steering = ops.xp.concatenate([situation, rivals], axis=2) @ layers["steering"] + w["steering.bias"]
-        second, units = first @ layers["second"], steering.shape[2] // 2
-        second += steering[..., :units]
-        second = ops.relu(second) * (2 * ops.sigmoid(steering[..., units:]))
-        if self.config.generation == 2:
-            return [first, second]
-        third = second @ layers["third"]
-        third += w["third.bias"]
-        return [ops.relu(third)]
+        steering = ops.xp.concatenate([situation, rivals], axis=2) @ layers["steering"] + weights["steering.bias"]
 
-    def logits(self, candidates: Array, queries: Array, offsets: Array, reading: Reading) -> Array:
-        """(queries, candidates)"""
-        logits, start = offsets, 0
-        for part in (*self.hidden(candidates, queries, offsets, reading.context), candidates):
-            logits = logits + part @ reading.readout[start : start + part.shape[2]]
+        second = first @ layers["second"]  # (queries, candidates, learned)
+        n_second = second.shape[2]
+        second += steering[..., :n_second]
+        return [first, ops.relu(second) * (2 * ops.sigmoid(steering[..., n_second:]))]
+
+    def logits(self, candidates: Array, queries: Array, offsets: Array, adaptation: Adaptation) -> Array:
+        """Return the (queries, candidates) logits."""
+        logits = offsets
+        start = 0
+        for part in (*self.hidden(candidates, queries, offsets, adaptation.context), candidates):
+            logits = logits + part @ adaptation.readout[start : start + part.shape[2]]
             start += part.shape[2]
         return logits
+
+    def fit_readout(self, errors_at: Callable[[Array], Array]) -> Array:
+        """Return a read-out that suits a log's examples, after a few steps of ridge regression on its errors.
+
+        The steps' sizes and each weight's ridge were pretrained. `errors_at(readout)` says, for each example, how the
+        answer's units and features differ from those that the read-out expected.
+        """
+        ops = self.library
+        readout = prior = self.prior().readout
+        firmness = FIRMEST * ops.sigmoid(self.weights["doubt"][self.basis])
+        for log_size in self.weights["step_sizes"]:
+            errors = errors_at(readout)
+            fixed = ops.constant(errors)
+            ridge = firmness * ((fixed**2).mean(0) + LEAST_SPREAD)
+            slope = errors.sum(0) - ridge * (readout - prior)
+            readout = readout + ops.xp.exp(log_size) * ops.xp.linalg.solve(fixed.T @ fixed + ops.xp.diag(ridge), slope)
+        return readout

@@ -1,24 +1,40 @@
-"""Lists for people with no history: what sells now, leaning to what their segments prefer."""
+"""Lists for people with no history."""
 
 import numpy as np
 
-from recpfn.models.scorer import Queries, Scored
-from recpfn.tables.demand import DEMAND
+from recpfn.dataset.sequences import Sequences
+from recpfn.models.evidence.batches import group_rows
+from recpfn.retrieval.queries import Queries, Scored
 from recpfn.tables.segments import SEGMENTS, has_segments, lifts_of
 from recpfn.tables.table import Tables
 
 
-def welcome(tables: Tables, queries: Queries) -> Scored | None:
-    if queries.segments is None or not has_segments(tables):
-        return None
-    table, eligible = tables[SEGMENTS], queries.eligible
-    codes, kinds = np.unique(queries.segments * np.isin(queries.segments, table.codes), axis=0, return_inverse=True)
-    lists: list[np.ndarray] = [np.empty(0)] * len(kinds)
-    scores, depth = list(lists), queries.depth + eligible.barred.lengths.max()
-    for kind, own in enumerate(codes):
-        chances = tables[DEMAND].scores * np.exp(lifts_of(table, own, tables.n_items))
-        shared = eligible.best_sellers[np.argsort(-chances[eligible.best_sellers], kind="stable")[:depth]]
-        for n in np.flatnonzero(kinds.ravel() == kind).tolist():
-            lists[n] = shared if eligible.only is None else eligible.only[n]
-            scores[n] = chances[lists[n]]
-    return Scored.of(np.array([len(items) for items in lists]), np.concatenate(lists), np.concatenate(scores))
+def score_strangers(tables: Tables, queries: Queries, demand: np.ndarray) -> Scored:
+    """Return the items in most demand for queries with no history, adjusted for what their segments prefer."""
+    eligible = queries.eligible
+    depth = queries.depth + eligible.barred.lengths.max()
+    has_lifts = queries.segments is not None and has_segments(tables)
+    codes = np.zeros((len(queries.histories), 1), np.int64)
+    if queries.segments is not None and has_lifts:
+        codes = np.where(np.isin(queries.segments, tables[SEGMENTS].codes), queries.segments, 0)
+    parts = []
+    for segments, rows in group_rows(map(tuple, codes.tolist())).items():
+        scores = (
+            demand * np.exp(lifts_of(tables[SEGMENTS], np.array(segments), tables.n_items)) if has_lifts else demand
+        )
+        if eligible.only is None:
+            best = _best(eligible.best_sellers, scores, depth)
+            lists = Sequences(np.arange(len(rows) + 1) * len(best), np.tile(best, len(rows)))
+        else:
+            lists = eligible.only.take(rows)
+        parts.append((rows, Scored.of(lists.lengths, lists.items, scores[lists.items])))
+    return Scored.merged(parts, len(codes))
+
+
+def _best(items: np.ndarray, scores: np.ndarray, count: int) -> np.ndarray:
+    """Return the best of these items. Equal ones keep their order."""
+    values = scores[items]
+    places = (
+        np.flatnonzero(values >= np.partition(values, -count)[-count]) if len(items) > count else np.arange(len(items))
+    )
+    return items[places[np.argsort(-values[places], kind="stable")[:count]]]

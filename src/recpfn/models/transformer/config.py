@@ -5,9 +5,9 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import model_validator
 
-from recpfn.data.encoder import DEFAULT_ENCODER
-from recpfn.data.vectors import unit, whiten
 from recpfn.settings import Settings
+from recpfn.text.encoder import DEFAULT_ENCODER
+from recpfn.text.vectors import unit, whiten
 
 WINDOW = 15  # events of a query, and of a support, that the network reads
 SIZES: dict[str, dict[str, int]] = {

@@ -1,8 +1,6 @@
 """The paper's inference: select each query's supports, predict an embedding, and retrieve by cosine."""
 
 import math
-import threading
-import warnings
 import zlib
 from typing import Annotated, Literal
 
@@ -10,20 +8,22 @@ import numpy as np
 import torch
 from pydantic import Field, PositiveInt
 
+from recpfn._native.memos import Lock
 from recpfn._native.threads import blocks_of
-from recpfn.data.sequences import Sequences
-from recpfn.data.source import Source
-from recpfn.data.vectors import unit
-from recpfn.errors import DataError, DataWarning
-from recpfn.models.scorer import Learned, Queries, Scored
+from recpfn.dataset.sequences import Sequences
+from recpfn.dataset.source import Source
+from recpfn.errors import DataError, warn
+from recpfn.models.scorer import Arrays, Learned, Scorer
+from recpfn.models.transformer.config import WINDOW
 from recpfn.models.transformer.network import Transformer
-from recpfn.models.transformer.offers import OfferCache
-from recpfn.models.transformer.selector import WINDOW, SupportSelector
+from recpfn.models.transformer.selector import SupportSelector
+from recpfn.models.transformer.support_cache import SupportCache
 from recpfn.retrieval.dense import retrieve
+from recpfn.retrieval.queries import Queries, Scored
 from recpfn.settings import Settings
+from recpfn.text.vectors import unit
 
 SUPPORTS_AT_ONCE = 256
-_CACHING = threading.Lock()  # not the scorer's own, which could then not be copied
 
 
 class TransformerOptions(Settings):
@@ -33,19 +33,23 @@ class TransformerOptions(Settings):
     selection: Literal["overlap", "random"] = "overlap"
 
 
-class TransformerScorer:
-    uses_vectors, reads_everything = True, False
+class TransformerScorer(Scorer):
+    uses_vectors = True
 
     def __init__(self, network: Transformer, options: TransformerOptions, device: torch.device, seed: int) -> None:
-        self.network, self.options, self.device, self.seed = network.to(device), options, device, seed
+        self.network = network.to(device)
+        self.options = options
+        self.device = device
+        self.seed = seed
+        self._caching = Lock()
 
-    def fit(self, source: Source, learned: Learned | None = None) -> None:
-        config, log, n_items, vectors = self.network.config, source.log, source.n_items, source.side.vectors
+    def fit(self, source: Source, learned: Learned | None = None, saved: Arrays | None = None) -> None:
+        config = self.network.config
+        vectors = source.side.vectors
         if vectors is None:
-            vectors = np.zeros((n_items, config.embedding_width), np.float32)
+            vectors = np.zeros((source.n_items, config.embedding_width), np.float32)
             if learned is None:
-                message = "There are no titles or embeddings, so the transformer uses seeded random vectors."
-                warnings.warn(message, DataWarning, stacklevel=4)
+                warn("There are no titles or embeddings, so the transformer uses seeded random vectors.")
         if vectors.shape[1] != config.embedding_width and not config.reduce:
             raise DataError(
                 f"The item vectors have the width {vectors.shape[1]}, but this transformer takes "
@@ -53,44 +57,43 @@ class TransformerScorer:
             )
         self.embeddings = config.embed(vectors, np.random.default_rng(self.seed))
         self.table = torch.from_numpy(self.embeddings).to(self.device)
-        self.selector = SupportSelector(log, n_items)
-        self.cache = OfferCache(self.network, self.table, self.selector.windows)
+        self.selector = SupportSelector(source.log, source.n_items)
+        self.cache = SupportCache(self.network, self.table, self.selector.windows)
 
     def score(self, queries: Queries) -> Scored:
         return retrieve(self.predict(queries.histories), self.embeddings, queries)
 
     @torch.no_grad()
     def predict(self, histories: Sequences) -> np.ndarray:
-        """A unit vector for each history."""
+        """Return a unit vector for the next item of each history."""
         histories = histories.tails(WINDOW)
-        inputs, chosen = histories.padded(WINDOW), self.windows_of(histories)
-        # Equal questions are answered once. Like lengths come together, and within them like supports.
-        distinct, places = np.unique(
-            np.column_stack([histories.lengths // 4, chosen, inputs]), axis=0, return_inverse=True
-        )
-        _, chosen, inputs = np.split(distinct, [1, 1 + chosen.shape[1]], 1)
+        windows = self.windows_of(histories)
+        n_supports = windows.shape[1]
+        # Equal questions are answered once. Sorting brings like lengths together, and within them like supports.
+        questions = np.column_stack([histories.lengths // 4, windows, histories.padded(WINDOW)])
+        distinct, places = np.unique(questions, axis=0, return_inverse=True)
+        _, windows, inputs = np.split(distinct, [1, 1 + n_supports], 1)
         predicted = np.empty((len(inputs), self.table.shape[1]), np.float32)
-        for rows in blocks_of(len(inputs), max(SUPPORTS_AT_ONCE // chosen.shape[1], 1)):
-            with _CACHING:
-                offers, real = self.cache.offers_of(chosen[rows])
-            asked = torch.from_numpy(inputs[rows, : (inputs[rows] >= 0).sum(1).max()]).to(self.device)
-            predicted[rows] = self.network.predict_from(self.table, asked, offers, real).cpu().numpy()
+        for rows in blocks_of(len(inputs), max(SUPPORTS_AT_ONCE // n_supports, 1)):
+            with self._caching:
+                tokens, is_real = self.cache.tokens_of(windows[rows])
+            longest = (inputs[rows] >= 0).sum(1).max()
+            asked = torch.from_numpy(inputs[rows, :longest]).to(self.device)
+            predicted[rows] = self.network.predict_from(self.table, asked, tokens, is_real).cpu().numpy()
         return unit(predicted)[places.ravel()]
 
     def windows_of(self, histories: Sequences) -> np.ndarray:
-        """(queries, supports): the windows that each one reads, padded with -1."""
-        options, windows = self.options, len(self.selector.windows)
-        if not options.supports or not windows:
+        """Return a (queries, supports) matrix of the windows that each history reads, padded with -1."""
+        options = self.options
+        n_windows = len(self.selector.windows)
+        if not options.supports or not n_windows:
             return np.full((len(histories), 1), -1, np.int64)
         if options.selection == "overlap":
             return self.selector.select(histories, options.supports, options.eta, options.decay)
-        # Seeded by the history itself, so that the batch does not matter.
+        # Each is seeded by the history itself, so that the batch does not matter.
         seeds = [(self.seed, zlib.crc32(histories[n].tobytes())) for n in range(len(histories))]
-        return np.stack([np.random.default_rng(seed).integers(windows, size=options.supports) for seed in seeds])
+        return np.stack([np.random.default_rng(seed).integers(n_windows, size=options.supports) for seed in seeds])
 
     def supports_of(self, histories: Sequences) -> np.ndarray:
-        """(queries, supports, WINDOW), padded with -1."""
+        """Return the (queries, supports, WINDOW) items of those windows, padded with -1."""
         return self.selector.items_of(self.windows_of(histories))
-
-    def learned(self, complete: bool = False) -> Learned:
-        return {}

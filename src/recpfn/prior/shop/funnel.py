@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from recpfn.data.arrivals import Arrivals
-from recpfn.data.sequences import Sequences
-from recpfn.data.visits import opens_visit, starts_of
+from recpfn.dataset.arrivals import Arrivals
+from recpfn.dataset.sequences import Sequences
+from recpfn.dataset.visits import latest_start, starts_visit
 from recpfn.prior.world import log_uniform
 
 VIEW, CART, PURCHASE, OTHER = range(1, 5)
@@ -20,7 +20,7 @@ def with_funnel(log: Sequences, n_items: int, rng: np.random.Generator) -> Seque
     _, same, views = np.unique(pairs, return_inverse=True, return_counts=True)
     keenness = rng.lognormal(0, rng.uniform(0.2, 1.2), n_items)[log.items] * rng.lognormal(0, 0.6, len(log))[owners]
     keenness *= views[same] ** rng.uniform(-0.5, 0.7)
-    opens = opens_visit(log)
+    opens = starts_visit(log)
     visit_ends = times[np.append(np.flatnonzero(opens)[1:], size)[opens.cumsum() - 1] - 1]
     keenness *= np.where(times == visit_ends, log_uniform(rng, 1, 4), 1)  # the last thing looked at
     wanted = rng.random(size) < log_uniform(rng, 0.04, 0.35) * keenness / keenness.mean()
@@ -64,6 +64,6 @@ def with_funnel(log: Sequences, n_items: int, rng: np.random.Generator) -> Seque
         typed = typed.keep(firsts)
     if rng.random() < 0.2:  # purchases that follow each other are one order
         is_purchase = typed.column("types") == PURCHASE
-        firsts = starts_of(opens_visit(typed) | ~is_purchase | ~np.roll(is_purchase, 1))
+        firsts = latest_start(starts_visit(typed) | ~is_purchase | ~np.roll(is_purchase, 1))
         typed = replace(typed, times=typed.column("times")[firsts], orders=(firsts + 1) * is_purchase)
     return typed

@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from recpfn.data.sequences import Sequences, offsets_of
+from recpfn.dataset.sequences import Sequences, offsets_of
 from recpfn.prior.wide.behaviour import AGAIN, EDGE, FRESH, choose_items, sample_habits
-from recpfn.prior.wide.catalogue import ERA, Catalogue, sample_catalogue
+from recpfn.prior.wide.catalogue import ERA, SyntheticCatalogue, sample_catalogue
 from recpfn.prior.world import log_uniform
 
 DAY = 86_400
 
 
-def sample_news(n_items: int, most_events: int, rng: np.random.Generator) -> tuple[Catalogue, Sequences, bool]:
+def sample_news(n_items: int, most_events: int, rng: np.random.Generator) -> tuple[SyntheticCatalogue, Sequences, bool]:
     """The catalogue, the log with times from 0, and whether an item may be read twice."""
     eras, duration = log_uniform(rng, 10, 80), DAY * log_uniform(rng, 2, 14)
     catalogue, habits = sample_catalogue(n_items, rng, eras), sample_habits(rng)

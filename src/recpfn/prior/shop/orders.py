@@ -3,15 +3,17 @@
 import numpy as np
 
 from recpfn._native.kernels import allocating_kernel
-from recpfn.data.sequences import Sequences, offsets_of
+from recpfn.dataset.sequences import Sequences, offsets_of
 from recpfn.prior.wide.behaviour import AGAIN, COMPLEMENT, REORDER, choose_items, sample_habits
-from recpfn.prior.wide.catalogue import EVERYTHING, FAMILY, LINE, Catalogue, sample_catalogue
+from recpfn.prior.wide.catalogue import EVERYTHING, FAMILY, LINE, SyntheticCatalogue, sample_catalogue
 from recpfn.prior.world import log_uniform
 
 REMEMBERED = 150  # of a user's latest lines may be bought again
 
 
-def sample_orders(n_items: int, most_events: int, rng: np.random.Generator) -> tuple[Catalogue, Sequences, bool]:
+def sample_orders(
+    n_items: int, most_events: int, rng: np.random.Generator
+) -> tuple[SyntheticCatalogue, Sequences, bool]:
     """The catalogue, the log with times from 0, and whether an item may be bought twice."""
     catalogue, habits = sample_catalogue(n_items, rng), sample_habits(rng)
     moves, repeats = habits.moves.copy(), bool(rng.random() < 0.85)

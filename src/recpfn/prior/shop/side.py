@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from recpfn.data.sequences import Sequences, offsets_of
-from recpfn.data.visits import starts_of
-from recpfn.prior.wide.catalogue import FAMILY, GROUP, LINE, MAKER, TOPIC, Catalogue
+from recpfn.dataset.sequences import Sequences, offsets_of
+from recpfn.dataset.visits import latest_start
+from recpfn.prior.wide.catalogue import FAMILY, GROUP, LINE, MAKER, TOPIC, SyntheticCatalogue
 from recpfn.prior.world import log_uniform
 
 
-def with_dislikes(log: Sequences, catalogue: Catalogue, rng: np.random.Generator) -> Sequences:
+def with_dislikes(log: Sequences, catalogue: SyntheticCatalogue, rng: np.random.Generator) -> Sequences:
     """An opinion comes of the item's quality and of a taste that choosing shows only in part. Some act on it."""
     owners, traits, n_items = log.owners, catalogue.traits, len(catalogue.traits)
     tastes = rng.standard_normal((len(log), traits.shape[1])) + traits[log.items[log.offsets[:-1]]] * rng.uniform(0, 3)
@@ -22,11 +22,11 @@ def with_dislikes(log: Sequences, catalogue: Catalogue, rng: np.random.Generator
     kinds = owners.astype(np.int64) * n_items + catalogue.segment[rng.choice([FAMILY, GROUP, MAKER, LINE]), log.items]
     order, put_off = np.argsort(kinds, kind="stable"), np.zeros(len(owners), bool)
     earlier = disliked[order].cumsum() - disliked[order]
-    put_off[order] = earlier > earlier[starts_of(np.diff(kinds[order], prepend=-1) != 0)]
+    put_off[order] = earlier > earlier[latest_start(np.diff(kinds[order], prepend=-1) != 0)]
     return replace(log, disliked=disliked).keep(~put_off | (rng.random(len(owners)) > rng.uniform(0, 0.9)))
 
 
-def sample_columns(catalogue: Catalogue, rng: np.random.Generator) -> list[Sequences]:
+def sample_columns(catalogue: SyntheticCatalogue, rng: np.random.Generator) -> list[Sequences]:
     """Classes that are true, or true in part, alone or as tags in one column; bands of a price; and noise."""
     n_items, classes = len(catalogue.traits), []
     for grouping in (TOPIC, GROUP, FAMILY, MAKER, LINE):
@@ -44,7 +44,7 @@ def sample_columns(catalogue: Catalogue, rng: np.random.Generator) -> list[Seque
     return [_column(labels) for labels in ([[x for own in classes for x in own]] if rng.random() < 0.4 else classes)]
 
 
-def sample_words(catalogue: Catalogue, rng: np.random.Generator) -> Sequences:
+def sample_words(catalogue: SyntheticCatalogue, rng: np.random.Generator) -> Sequences:
     """A title names some of its item's classes, by words that others may use too, among words that mean nothing."""
     n_items, words = len(catalogue.traits), []
     vocabulary, clarity = int(n_items * log_uniform(rng, 0.5, 3)), rng.beta(2, 2)
@@ -72,7 +72,7 @@ def _column(labels: list[np.ndarray]) -> Sequences:
     return Sequences(offsets_of((stacked >= 0).sum(1)), np.unique(values, return_inverse=True)[1].astype(np.int32))
 
 
-def sample_segments(log: Sequences, catalogue: Catalogue, rng: np.random.Generator) -> np.ndarray:
+def sample_segments(log: Sequences, catalogue: SyntheticCatalogue, rng: np.random.Generator) -> np.ndarray:
     """Each column follows a class of one of the user's items, for some of the users."""
     columns = []
     for column in range(rng.integers(1, 4)):

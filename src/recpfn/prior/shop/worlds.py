@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from recpfn.data.sequences import Sequences
-from recpfn.data.visits import opens_visit
+from recpfn.dataset.sequences import Sequences
+from recpfn.dataset.visits import starts_visit
 from recpfn.prior.bank import Bank
 from recpfn.prior.shop.funnel import CART, PURCHASE, with_funnel
 from recpfn.prior.shop.news import DAY, sample_news
 from recpfn.prior.shop.orders import sample_orders
 from recpfn.prior.shop.side import sample_columns, sample_segments, sample_words, with_dislikes
-from recpfn.prior.wide.catalogue import sample_catalogue
+from recpfn.prior.wide.catalogue import FAMILY, sample_catalogue
 from recpfn.prior.wide.text import sample_text
 from recpfn.prior.wide.worlds import DURATION, START, sample_log, without_rare_items
 from recpfn.prior.world import World
@@ -43,6 +43,7 @@ def shop_world(n_items: int, most_events: int, bank: Bank, rng: np.random.Genera
         sample_segments(log, catalogue, rng) if rng.random() < SEGMENTS else None,
         target,
         sample_words(catalogue, rng) if rng.random() < WORDS else None,
+        catalogue.segment[FAMILY],
     )
     return without_rare_items(world, int(rng.integers(2, 6))) if rng.random() < 0.45 else world
 
@@ -55,6 +56,6 @@ def _with_clock(log: Sequences, rng: np.random.Generator, lost: float) -> Sequen
     if lost and lot > 0.82:
         times = times // DAY * DAY
     elif log.orders is not None and lot > 0.67:
-        visits = opens_visit(log).cumsum()
+        visits = starts_visit(log).cumsum()
         times = (visits - visits[log.offsets[log.owners]]).astype(float)
     return replace(log, times=times)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from recpfn._native.kernels import allocating_kernel
-from recpfn.prior.wide.catalogue import ERA, EVERYTHING, FAMILY, GROUP, GROUPINGS, LINE, TOPIC, Catalogue
+from recpfn.prior.wide.catalogue import ERA, EVERYTHING, FAMILY, GROUP, GROUPINGS, LINE, TOPIC, SyntheticCatalogue
 from recpfn.prior.world import log_uniform
 
 # A move below GROUPINGS stays in the anchor's segment of that grouping.
@@ -50,7 +50,7 @@ def sample_habits(rng: np.random.Generator) -> Habits:
 
 @allocating_kernel
 def choose_items(
-    catalogue: Catalogue, habits: Habits, offsets: np.ndarray, times: np.ndarray, opens: np.ndarray, seed: int
+    catalogue: SyntheticCatalogue, habits: Habits, offsets: np.ndarray, times: np.ndarray, opens: np.ndarray, seed: int
 ) -> np.ndarray:
     """An item for each event. `opens` marks the events that start a session."""
     np.random.seed(seed)  # Numba's own generator, which NumPy's does not see

@@ -4,17 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recpfn.data.sequences import offsets_of
-from recpfn.data.vectors import unit
+from recpfn.dataset.sequences import offsets_of
 from recpfn.prior.world import log_uniform
 from recpfn.tables.neighbours import nearest
+from recpfn.text.vectors import unit
 
 # The ways in which items are grouped. The first three nest; so do the next two (think of brands).
 EVERYTHING, TOPIC, GROUP, FAMILY, MAKER, LINE, ERA = range(7)
 GROUPINGS = 7
 
 
-class Catalogue(NamedTuple):
+class SyntheticCatalogue(NamedTuple):
     segment: np.ndarray  # (groupings, items): the segment that each item lies in
     members: np.ndarray  # (groupings, items): the items, segment by segment
     bounds: np.ndarray  # (groupings, items + 1): where each segment starts among the members
@@ -31,10 +31,12 @@ class Catalogue(NamedTuple):
     shelf: np.ndarray  # (items,): a fixed order in which tills and exports may list a basket
 
 
-def sample_catalogue(n_items: int, rng: np.random.Generator, news_eras: float | None = None) -> Catalogue:
+def sample_catalogue(
+    n_items: int, rng: np.random.Generator, news_eras: float | None = None, kind_size: float | None = None
+) -> SyntheticCatalogue:
     """With `news_eras`, all items arrive during the log in so many waves, a few are hits, and links stay in a wave."""
     segment = np.zeros((GROUPINGS, n_items), np.int64)
-    segment[FAMILY] = _split(n_items, log_uniform(rng, 1.5, 10), rng)
+    segment[FAMILY] = _split(n_items, kind_size or log_uniform(rng, 1.5, 10), rng)
     segment[GROUP] = _split(n_items, log_uniform(rng, 15, 120), rng)[segment[FAMILY]]
     segment[TOPIC] = _split(n_items, n_items / log_uniform(rng, 2, 30), rng)[segment[GROUP]]
     segment[LINE] = _split(n_items, log_uniform(rng, 3, 30), rng)
@@ -89,7 +91,7 @@ def sample_catalogue(n_items: int, rng: np.random.Generator, news_eras: float | 
     traits[:, 0] += np.log(appeal / appeal.mean()) * rng.uniform(0, 1)  # some users like hits, others rarities
     traits = unit(traits)
     similar = nearest(traits, traits * (appeal[:, None] ** 0.02).astype(np.float32), min(64, n_items // 8))
-    return Catalogue(
+    return SyntheticCatalogue(
         segment, members, bounds, mass, complement, edges, sequel, traits, similar,
         stickiness=np.exp(rng.normal(0, rng.uniform(0, 1.5), n_items) + shared(GROUP) * rng.uniform(0, 1)),
         birth=birth,

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from recpfn.data.vectors import unit
 from recpfn.prior.bank import Bank
-from recpfn.prior.wide.catalogue import FAMILY, GROUP, LINE, MAKER, TOPIC, Catalogue
+from recpfn.prior.wide.catalogue import FAMILY, GROUP, LINE, MAKER, TOPIC, SyntheticCatalogue
 from recpfn.prior.world import log_uniform
+from recpfn.text.vectors import unit
 
 
-def sample_text(catalogue: Catalogue, bank: Bank, rng: np.random.Generator) -> np.ndarray:
+def sample_text(catalogue: SyntheticCatalogue, bank: Bank, rng: np.random.Generator) -> np.ndarray:
     """As in the paper's Eq. 6, a title is a weighted sum of bank vectors: one for each class that it names."""
     n_items = len(catalogue.traits)
 

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from recpfn.data.sequences import Sequences, offsets_of
+from recpfn.dataset.sequences import Sequences, offsets_of
 from recpfn.prior.bank import Bank
 from recpfn.prior.wide.behaviour import choose_items, sample_habits
-from recpfn.prior.wide.catalogue import Catalogue, sample_catalogue
+from recpfn.prior.wide.catalogue import SyntheticCatalogue, sample_catalogue
 from recpfn.prior.wide.clock import sample_times
 from recpfn.prior.wide.text import sample_text
 from recpfn.prior.world import World, log_uniform
@@ -24,7 +24,7 @@ def wide_world(n_items: int, most_events: int, bank: Bank, rng: np.random.Genera
 
 
 def sample_log(
-    catalogue: Catalogue, most_events: int, rng: np.random.Generator, density: float = 1
+    catalogue: SyntheticCatalogue, most_events: int, rng: np.random.Generator, density: float = 1
 ) -> tuple[Sequences, bool]:
     """With times from 0 to 1; and whether a user may choose an item twice."""
     habits = sample_habits(rng)
@@ -49,6 +49,7 @@ def without_rare_items(world: World, fewest: int) -> World:
         log=replace(log, items=(np.cumsum(kept) - 1).astype(np.int32)[log.items]).take(log.lengths > 0),
         n_items=int(kept.sum()),
         vectors=world.vectors[kept],
+        kinds=None if world.kinds is None else world.kinds[kept],
         item_columns=[column.take(kept) for column in world.item_columns],
         words=None if world.words is None else world.words.take(kept),
         segments=None if world.segments is None else world.segments[log.lengths > 0],

@@ -1,0 +1,99 @@
+"""A checkpoint is a folder: a versioned config.json beside model.safetensors. Reading one does not import PyTorch.
+
+Version 1 names no features: see EvidenceConfig for what it reads. Version 3 may hold the pointwise networks.
+"""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
+
+import numpy as np
+from safetensors import SafetensorError
+from safetensors.numpy import load_file, save
+
+from recpfn.errors import DataError, needing_full_package
+from recpfn.io.files import atomic_path, read_manifest
+from recpfn.models.evidence.config import EvidenceConfig
+from recpfn.models.transformer.config import TransformerConfig
+
+if TYPE_CHECKING:
+    from recpfn.models.evidence.parameters import EvidenceNetwork
+    from recpfn.models.transformer.network import Transformer
+
+FORMAT = "recpfn-checkpoint"
+VERSION = 3
+SHIPPED = {path.name: path for path in sorted(Path(__file__).parent.glob("*/weights/*"))}
+
+Network: TypeAlias = "EvidenceNetwork | Transformer"
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    config: EvidenceConfig | TransformerConfig
+    weights: dict[str, np.ndarray]
+    pretraining: dict[str, Any]
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        stored = read_manifest(folder / "config.json", FORMAT, VERSION)
+        values = stored.get("network", {})
+        kind = EvidenceConfig if values.get("kind") == "evidence" else TransformerConfig
+        config = kind.parse(values, str(folder / "config.json"))
+        try:
+            weights = load_file(folder / "model.safetensors")
+        except (OSError, SafetensorError) as error:
+            raise DataError(f"{folder / 'model.safetensors'} is missing or damaged: {error}") from error
+        if isinstance(config, EvidenceConfig):
+            from recpfn.models.evidence.generations import weight_shapes
+
+            weights = {name: value.astype(np.float32) for name, value in weights.items()}
+            shapes = {name: value.shape for name, value in weights.items()}
+            if differing := shapes.items() ^ weight_shapes(config).items():
+                raise DataError(f"{folder / 'model.safetensors'} does not fit its config.json: {min(differing)[0]}.")
+        return cls(config, weights, stored.get("pretraining", {}))
+
+    def write(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        with atomic_path(folder / "model.safetensors") as path:
+            path.write_bytes(save(self.weights))  # save_file would make it readable by its owner alone
+        record = {"network": self.config.model_dump(), "pretraining": self.pretraining}
+        with atomic_path(folder / "config.json") as path:
+            path.write_text(json.dumps({"format": FORMAT, "version": VERSION} | record, indent=2) + "\n", "utf-8")
+
+    def network(self) -> Network:
+        """Return the network in PyTorch, frozen and ready to answer."""
+        with needing_full_package("This network"):
+            import torch
+
+        with torch.random.fork_rng([]):  # the caller's random stream is not ours to advance
+            network = build_network(self.config)
+        try:
+            network.load_state_dict({name: torch.from_numpy(value) for name, value in self.weights.items()})
+        except RuntimeError as error:
+            raise DataError(f"The checkpoint's model.safetensors does not fit its config.json: {error}") from error
+        return network.eval().requires_grad_(False)
+
+
+def build_network(config: EvidenceConfig | TransformerConfig) -> Network:
+    """Return a network of this shape in PyTorch, with random weights."""
+    if isinstance(config, EvidenceConfig):
+        from recpfn.models.evidence.parameters import EvidenceNetwork
+
+        return EvidenceNetwork(config)
+    from recpfn.models.transformer.network import Transformer
+
+    return Transformer(config)
+
+
+def save_checkpoint(network: Network, folder: Path, pretraining: dict[str, Any]) -> None:
+    """Write a checkpoint. A transformer is stored in float16, which halves it."""
+    dtype = np.float16 if isinstance(network.config, TransformerConfig) else np.float32
+    weights = {name: value.cpu().numpy().astype(dtype, order="C") for name, value in network.state_dict().items()}
+    Checkpoint(network.config, weights, pretraining).write(folder)
+
+
+def load_checkpoint(folder: Path) -> tuple[Network, dict[str, Any]]:
+    """Return the network, and the record of its pretraining."""
+    checkpoint = Checkpoint.read(folder)
+    return checkpoint.network(), checkpoint.pretraining

@@ -1,0 +1,114 @@
+"""Adapts the next-event network to one log, separately for each kind of question."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+import numpy as np
+
+from recpfn._native.threads import blocks_of, each_in_parallel, fixed_rounding
+from recpfn.features.gathering import Gatherer
+from recpfn.models.evidence.adaptation import ExampleSet, adapt
+from recpfn.models.evidence.calibration import calibrate
+from recpfn.models.evidence.conclusions import Conclusions, name_for
+from recpfn.models.evidence.coverage import fit_coverage
+from recpfn.models.evidence.examples import Examples, Labelled
+from recpfn.models.evidence.holdout import HeldOut
+from recpfn.models.evidence.horizons import FEWEST_EVENTS, HORIZON_NAMES, LATEST, RHYTHM, STEP, VISIT
+from recpfn.models.evidence.labelling import Labeller, items_to_hide
+from recpfn.models.evidence.network import Adaptation, Network
+from recpfn.models.evidence.options import Setup
+from recpfn.models.evidence.question_holdout import hold_out_for
+from recpfn.tables.table import Tables
+
+BLOCK = 128  # examples that are labelled at a time
+FEWEST_EXAMPLES = 200  # of the latest step. With fewer, the adaptation for an ordinary step serves
+
+
+class Kind(NamedTuple):
+    """A kind of question."""
+
+    horizon: int
+    masked: bool  # whether a history's own items are left out
+    target: tuple[int, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return name_for(f"{HORIZON_NAMES[self.horizon]}.{'unseen' if self.masked else 'any'}", self.target)
+
+
+class Adapter:
+    """An adaptation is held as one array: the context vector, the whole read-out, and the weights of the coverage."""
+
+    network_class = Network
+    labeller_class = Labeller
+
+    def __init__(self, setup: Setup, conclusions: Conclusions) -> None:
+        self.setup = setup
+        self.conclusions = conclusions
+
+    def network_for(self, gatherer: Gatherer) -> Network:
+        return self.network_class(self.setup.config, self.setup.weights, gatherer.columns)
+
+    def adaptation(self, kind: Kind) -> tuple[Adaptation, np.ndarray]:
+        """Return the adaptation for a kind of question, and the weights of its coverage."""
+        self.adapt([kind])
+        sizes = np.cumsum([self.setup.config.context, len(self.setup.weights["readout"])])
+        context, readout, coverage_weights = np.split(self.conclusions.arrays[kind.name], sizes)
+        return Adaptation(context, readout), coverage_weights
+
+    def adapt_to_all(self, target: tuple[int, ...] = (), horizons: Collection[int] = (STEP, LATEST, VISIT)) -> None:
+        """Make every adaptation that questions with this target and these horizons could need."""
+        for sharing_tables in ([STEP], self.later_horizons(self.conclusions.tables(target))):
+            wanted = [horizon for horizon in sharing_tables if horizon in horizons]
+            self.adapt([Kind(horizon, masked, target) for horizon in wanted for masked in (False, True)])
+
+    def later_horizons(self, tables: Tables) -> list[int]:
+        """Return the horizons beside STEP that this log has."""
+        rhythm = tables[RHYTHM]
+        has = {LATEST: rhythm.is_shared and len(tables.log.items) >= FEWEST_EVENTS, VISIT: rhythm.has_visits}
+        return [horizon for horizon in has if has[horizon]]
+
+    def adapt(self, kinds: list[Kind]) -> None:
+        """Make the missing adaptations of these kinds, which must have one target and hold out the same events."""
+        arrays = self.conclusions.arrays
+        if all(kind.name in arrays for kind in kinds):
+            return
+        with self.conclusions.lock, fixed_rounding:
+            labeller = None
+            for kind in kinds:
+                if kind.name in arrays:
+                    continue
+                tables = self.conclusions.tables(kind.target)
+                held, new = self.hold_out(tables, kind.horizon)
+                if kind.horizon == LATEST and len(held.positions) < min(FEWEST_EXAMPLES, self.setup.options.examples):
+                    self.adapt([step := kind._replace(horizon=STEP)])
+                    arrays[kind.name] = arrays[step.name]
+                    continue
+                labeller = labeller or self.labeller_class(
+                    self.setup.config.plan, tables, held.kept, new, self.setup.options.without
+                )
+                arrays[kind.name] = self._conclude(labeller, held, kind)
+
+    def hold_out(self, tables: Tables, horizon: int) -> tuple[HeldOut, np.ndarray]:
+        """Return the held-out examples, and the items that stand for new ones."""
+        seed = self.setup.seed
+        held = hold_out_for(tables, horizon, self.setup.options.examples, np.random.default_rng(seed))
+        return held, items_to_hide(tables, np.random.default_rng([seed, 1]))
+
+    def _conclude(self, labeller: Labeller, held: HeldOut, kind: Kind) -> np.ndarray:
+        def label(rows: slice) -> tuple[Examples, list[Labelled]]:
+            queries, answers = labeller.queries(held, rows, kind.masked, kind.horizon != STEP)
+            labelled = labeller.label(queries, answers, self.setup.options.candidates)
+            without_features = [part._replace(examples=part.examples.take([])) for part in labelled]
+            return labeller.fair_examples(labelled), without_features
+
+        blocks = each_in_parallel(label, blocks_of(len(held.positions), BLOCK))
+        network = self.network_for(labeller.gatherer)
+        examples = ExampleSet(network, [block for block, _ in blocks])
+        adaptation = adapt(examples)
+        if self.setup.calibrated:
+            adaptation = calibrate(examples, adaptation)
+        whole_readout = self.setup.weights["readout"].copy()
+        whole_readout[network.basis] = adaptation.readout
+        coverage_weights = fit_coverage([part for _, labelled in blocks for part in labelled])
+        return np.concatenate([adaptation.context, whole_readout, coverage_weights]).astype(np.float32)

@@ -1,0 +1,166 @@
+"""The customer network: the chance that a user takes an item at their next visit, or within a window of time."""
+
+import math
+
+import numpy as np
+from scipy.special import expit
+
+from recpfn._native.memos import Memo
+from recpfn.dataset.sequences import Sequences
+from recpfn.dataset.visits import starts_visit
+from recpfn.features.gathering import Gatherer
+from recpfn.models.evidence.batches import extra_candidates, group_rows, score_in_batches
+from recpfn.models.evidence.conclusions import Conclusions, name_for
+from recpfn.models.evidence.options import Setup
+from recpfn.models.evidence.pointwise.customer_examples import CustomerExamples, customer_examples, window_offset
+from recpfn.models.evidence.pointwise.cuts import LEAST_PAST, STEP_UNITS, cut_times, cuts_of
+from recpfn.models.evidence.pointwise.fitting import adapted_readout, with_level_of
+from recpfn.models.evidence.pointwise.network import PointwiseNetwork
+from recpfn.retrieval.queries import Eligible, Queries, Scored
+from recpfn.tables.calendar import CALENDAR, Calendar, on_calendar, visit_pause
+from recpfn.tables.table import Tables
+
+N_CUTS = 5
+SHORTEST_WINDOW = 1 / 8  # in the calendar's units. Windows are adapted to at powers of two from there
+CANDIDATE_FACTOR = 2  # times the option `candidates` are scored for a list
+USERS_AN_EXAMPLE = 0.9  # so many users are labelled, over all cuts, for each of the option `examples`
+ALL_LISTED = 16_000  # the longest list of which every item is scored
+
+
+class CustomerModel:
+    """A window that lies between two that were adapted to gets a hazard between theirs."""
+
+    def __init__(self, setup: Setup, conclusions: Conclusions, tables: Tables) -> None:
+        assert setup.config.customers is not None
+        self.setup = setup
+        self.config = setup.config.customers
+        self.conclusions = conclusions
+        self.tables = tables
+        self._gatherers = Memo()
+        self._networks = Memo()
+
+    def score(self, queries: Queries) -> Scored:
+        """Return the chances within the queries' window, or at their next visit if they have none."""
+        calendar = self.tables[CALENDAR]
+        gatherer = self.gatherer(queries.target)
+        network = self._networks.made(queries.target, lambda: self._network(gatherer))
+        windows = None if queries.window is None else self._windows_around(queries.window / calendar.unit)
+        readouts = [self.readout(queries.target, units) for units in windows or [None]]
+        narrowed = np.column_stack(readouts)[network.basis]
+        asked_at = queries.asked_at if calendar.is_real else None
+        queries = queries._replace(
+            histories=on_calendar(queries.histories, calendar),
+            asked_at=np.full(len(queries.histories), calendar.end) if asked_at is None else asked_at,
+            horizon="visit",
+        )
+
+        def score_batch(batch: Queries, key: tuple[int, int]) -> Scored:
+            evidence = gatherer.gather(batch, *key)
+            logits = network.logits(evidence.candidates, evidence.queries[:, None], narrowed)
+            if windows is None or queries.window is None:
+                in_visit = expit(logits[..., 0])
+                return Scored.from_matrix(evidence.items, in_visit / _visit_sizes(batch.histories, calendar)[:, None])
+            return Scored.from_matrix(evidence.items, _within(queries.window / calendar.unit, windows, logits))
+
+        usual = CANDIDATE_FACTOR * self.setup.options.candidates
+        return score_in_batches(queries, pointwise_groups(queries.eligible, usual), score_batch)
+
+    def prepare(self, target: tuple[int, ...], window: float | None) -> None:
+        """Adapt to a window, or to the next visit if that is None."""
+        self.gatherer(target)
+        windows = None if window is None else self._windows_around(window / self.tables[CALENDAR].unit)
+        for units in windows or [None]:
+            self.readout(target, units)
+
+    def gatherer(self, target: tuple[int, ...]) -> Gatherer:
+        return self._gatherers.made(target, lambda: self._gatherer_on(self.tables.aimed_at(target)))
+
+    def readout(self, target: tuple[int, ...], units: float | None) -> np.ndarray:
+        """Return the adapted read-out for a window of so many units, or for the next visit if that is None."""
+        name = name_for("customers.visit" if units is None else f"customers.window{self._seconds(units):.0f}", target)
+        return self.conclusions.made(name, lambda: self._adapt(target, units))
+
+    def _adapt(self, target: tuple[int, ...], units: float | None) -> np.ndarray:
+        window = self._seconds(max(units or 0, STEP_UNITS))
+        examples, columns = self.conclusions.examples(
+            ("customers", target, window), lambda: self._label(target, window)
+        )
+        network = PointwiseNetwork("customers", self.setup.weights, columns, self.config.n_features)
+        if units is None:
+            return adapted_readout(network, "visit", examples and examples.for_visit())
+        if examples is None:
+            return adapted_readout(network, "window", None)
+        readout = adapted_readout(network, "window", examples.for_window(units))
+        # A shop's trade swells and ebbs with its seasons, so the level of the chances is that of the latest cut.
+        return with_level_of(network, readout, examples.take(examples.ages == 0).for_window(units))
+
+    def _label(self, target: tuple[int, ...], window: float) -> tuple[CustomerExamples | None, np.ndarray]:
+        """Return examples from several cuts, if the log has any, and the columns of their features."""
+        tables = self.conclusions.tables(target)
+        n_users = int(USERS_AN_EXAMPLE * self.setup.options.examples)
+        times = cut_times(tables[CALENDAR], window, N_CUTS if n_users else 0)
+        rng = np.random.default_rng(self.setup.seed)
+        parts = []
+        columns = np.arange(self.config.n_features)
+        for n, cut in enumerate(cuts_of(tables, times)):
+            gatherer = self._gatherer_on(cut.tables)
+            if parts and not np.array_equal(gatherer.columns, columns):  # the log's start lacks some kind of evidence
+                break
+            columns = gatherer.columns
+            parts.append(customer_examples(gatherer, cut, window, n_users // len(times) + 3, n, rng))
+        return CustomerExamples.join(parts) if parts else None, columns
+
+    def _windows_around(self, units: float) -> list[float]:
+        """Return the window to adapt to, or the two to interpolate between. The log's span bounds them."""
+        calendar = self.tables.built(CALENDAR)
+        longest = max((1 - LEAST_PAST) / 2 * (calendar.end - calendar.start) / calendar.unit, STEP_UNITS)
+        highest = math.floor(math.log2(longest))
+        level = math.log2(units)
+        if level.is_integer() and SHORTEST_WINDOW <= units <= longest:
+            return [units]
+        lower = int(np.clip(math.floor(level), math.log2(SHORTEST_WINDOW), highest - 1))
+        return [2.0**lower, 2.0 ** (lower + 1)]
+
+    def _seconds(self, units: float) -> float:
+        return units * self.tables[CALENDAR].unit
+
+    def _gatherer_on(self, tables: Tables) -> Gatherer:
+        return Gatherer(self.config.plan, tables, self.setup.options.without)
+
+    def _network(self, gatherer: Gatherer) -> PointwiseNetwork:
+        return PointwiseNetwork("customers", self.setup.weights, gatherer.columns, self.config.n_features)
+
+
+def pointwise_groups(eligible: Eligible, usual: int) -> dict[tuple[int, int], np.ndarray]:
+    """Group queries by their numbers of unfiltered and of extra candidates.
+
+    No candidate's score depends on the others, so a query with a filter needs only those that pass it.
+    """
+    n_extra = extra_candidates(eligible, np.full(len(eligible.barred), usual), ALL_LISTED)
+    return group_rows(zip(np.where(n_extra > 0, 0, usual).tolist(), n_extra.tolist(), strict=True))
+
+
+def _visit_sizes(histories: Sequences, calendar: Calendar) -> np.ndarray:
+    """Return the size of the visit that each history's average event was part of.
+
+    An item's chance of being in the next visit, over this, is its chance of being any one event of that visit.
+    """
+    starts = np.flatnonzero(starts_visit(histories, visit_pause(calendar)))
+    sizes = np.diff(starts, append=len(histories.items))
+    return np.bincount(histories.owners[starts], sizes**2, len(histories)) / histories.lengths
+
+
+def _within(units: float, windows: list[float], logits: np.ndarray) -> np.ndarray:
+    """Return the chances within a window, from the logits for one or two others.
+
+    The log of the cumulative hazard is taken to be linear in the log of the window, with a slope between 0 and 1.
+    """
+    logits = logits + np.array([window_offset(window) for window in windows], np.float32)
+    if len(windows) == 1:
+        return expit(logits[..., 0])
+    log_hazards = np.log(np.logaddexp(0, logits) + 1e-30)
+    slopes = np.clip((log_hazards[..., 1] - log_hazards[..., 0]) / math.log(2), 0, 1)
+    nearer = 0 if units < windows[0] * math.sqrt(2) else 1
+    if units < windows[0]:
+        slopes = np.ones_like(slopes)
+    return -np.expm1(-np.exp(log_hazards[..., nearer] + slopes * math.log(units / windows[nearer])))

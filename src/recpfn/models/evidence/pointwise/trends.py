@@ -1,0 +1,89 @@
+"""The trend network: each leading item's share of the coming events, among everyone's or among newcomers' first."""
+
+import math
+
+import numpy as np
+from scipy.special import expit
+
+from recpfn.models.evidence.conclusions import Conclusions, name_for
+from recpfn.models.evidence.options import Setup
+from recpfn.models.evidence.pointwise.fitting import Rows, adapted_readout
+from recpfn.models.evidence.pointwise.network import PointwiseNetwork
+from recpfn.tables.demand import DEMAND, latest_events
+from recpfn.tables.table import Tables
+from recpfn.tables.trends import (
+    EVERYONE,
+    N_TREND_FEATURES,
+    NEWCOMERS,
+    PACES,
+    TRENDS,
+    faded_counts,
+    leading_items,
+    trend_features,
+)
+
+N_CUTS = 16
+N_JUDGED = 400  # leading items at each cut
+MOST_TRIALS = 1500  # that one period counts as, since its events are far from independent
+AUDIENCES = {"trending": EVERYONE, "newcomers": NEWCOMERS}
+
+
+class TrendModel:
+    def __init__(self, setup: Setup, conclusions: Conclusions) -> None:
+        self.setup = setup
+        self.conclusions = conclusions
+        self.network = PointwiseNetwork("trends", setup.weights, np.arange(N_TREND_FEATURES), N_TREND_FEATURES)
+
+    def expected_events(self, tables: Tables, question: str) -> np.ndarray:
+        """Return each item's expected events in the coming period. Items that do not lead follow by their demand."""
+        demand = tables[DEMAND].scores
+        trends = tables[TRENDS]
+        if not len(trends.items):
+            return demand
+        readout = self.conclusions.made(
+            name_for(f"trends.{question}", tables.target), lambda: self._adapt(tables.target, question)
+        )
+        judged = leading_items(trends.counts, N_JUDGED)
+        items = trends.items[judged]
+        features = trend_features(trends.counts[judged], trends.totals)
+        logits = self.network.logits(features, features[:, :0], readout[:, None])[:, 0] + _offsets(features)
+        expected = trends.period * expit(logits)
+        others = demand.copy()
+        others[items] = 0
+        others *= 0.99 * expected.min() / max(others.max(), 1e-30)
+        others[items] = expected
+        return others
+
+    def _adapt(self, target: tuple[int, ...], question: str) -> np.ndarray:
+        parts = trend_examples(self.conclusions.tables(target), question) if self.setup.options.examples else []
+        return adapted_readout(self.network, question, Rows.join(parts) if parts else None)
+
+
+def trend_examples(tables: Tables, question: str) -> list[Rows]:
+    """Return the leading items at each of the latest cuts, oldest first, with their events in the period after it."""
+    period = tables[TRENDS].period
+    if not period:
+        return []
+    latest = latest_events(tables)
+    n_events = len(latest.items)
+    cuts = n_events - period * np.arange(N_CUTS, 0, -1)
+    cuts = np.unique(np.searchsorted(latest.times, latest.times[cuts[cuts >= n_events // 4]]))
+    cuts = cuts[cuts > 0].tolist()
+    values = np.where(latest.is_first, latest.values, 0) if AUDIENCES[question] == NEWCOMERS else latest.values
+    parts = []
+    for cut, counts in zip(cuts, faded_counts(latest, tables.n_items, period, cuts), strict=True):
+        items = leading_items(counts, N_JUDGED)
+        later = np.bincount(latest.items[cut : cut + period], values[cut : cut + period], tables.n_items)
+        if later.any():
+            later *= min(MOST_TRIALS / later.sum(), 1)
+            features = trend_features(counts[items], counts.sum(0))
+            successes = later[items].astype(np.float32)
+            parts.append(
+                Rows(features, features[:, :0], _offsets(features), successes, np.float32(later.sum()) - successes)
+            )
+    return parts
+
+
+def _offsets(features: np.ndarray) -> np.ndarray:
+    """Return the log of each item's share at the usual pace, so that the network need only say how that will change."""
+    return 2 * features[:, 2 * len(PACES)] - np.float32(math.log(100))
