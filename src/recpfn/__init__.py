@@ -1,4 +1,4 @@
-"""Next-item recommendation with no training: a pretrained network reads your event log as context."""
+"""Recommendation with no training: a pretrained network reads your event log as context."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -7,28 +7,29 @@ from recpfn import _moved
 from recpfn.errors import DataError, DataWarning
 
 if TYPE_CHECKING:
-    from recpfn.data.catalogue import read_items
-    from recpfn.data.events import read_events
     from recpfn.evaluation.run import evaluate
+    from recpfn.ingest.catalogue import read_items
+    from recpfn.ingest.events import read_events
     from recpfn.io.output import write_lists
-    from recpfn.ranking.placements import Placements
     from recpfn.recommender import RecPFN
+    from recpfn.site.placements import Placements
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["DataError", "DataWarning", "Placements", "RecPFN", "evaluate", "read_events", "read_items", "write_lists"]
+
 _HOMES = {
-    "Placements": "ranking.placements",
+    "Placements": "site.placements",
     "RecPFN": "recommender",
     "evaluate": "evaluation.run",
-    "read_events": "data.events",
-    "read_items": "data.catalogue",
+    "read_events": "ingest.events",
+    "read_items": "ingest.catalogue",
     "write_lists": "io.output",
 }
 _moved.install()
 
 
 def __getattr__(name: str) -> Any:
-    """PyTorch and Polars are imported only when needed, which keeps `recpfn --help` quick."""
+    """Import a public name when it is first used. Polars and PyTorch then do not slow down `recpfn --help`."""
     if name not in _HOMES:
         raise AttributeError(f"module 'recpfn' has no attribute {name!r}")
     return getattr(import_module(f"recpfn.{_HOMES[name]}"), name)

@@ -1,21 +1,21 @@
-"""RecPFN, the public face: it checks arguments, maps ids, and delegates."""
+"""RecPFN, the library's public face. Each method builds a request or a change, and hands it to the engine."""
 
-from collections.abc import Callable, Iterable, Mapping
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self, Unpack
+from typing import Any, Self
 
-import numpy as np
 import polars as pl
 
 from recpfn._native.forks import refuse_if_forked
-from recpfn._native.threads import Lock
-from recpfn.data.catalogue import ItemsLike
-from recpfn.data.events import EventLog
-from recpfn.data.histories import Keyed, distinct_keys, renaming
-from recpfn.data.inputs import (
+from recpfn._native.memos import Lock
+from recpfn.arguments import (
     Context,
     EmbeddingsLike,
+    Engine,
     EventTypes,
+    ExplainedQuestion,
     Horizon,
     Id,
     Ids,
@@ -25,18 +25,36 @@ from recpfn.data.inputs import (
     Moments,
     OnUnknown,
     PathLike,
-    Question,
+    Period,
     Relation,
+    Results,
+    Size,
     TableLike,
     Where,
 )
+from recpfn.batch.fit import FitInputs, fit_snapshot, load_snapshot
+from recpfn.dataset.changes import Change, check_id_types
+from recpfn.engine import frames
+from recpfn.engine.changing import changed, refreshed
+from recpfn.engine.explaining.explanation import Explanation, explain
+from recpfn.engine.explaining.plotting import plot_explanation
+from recpfn.engine.explaining.sentences import shared_reasons
+from recpfn.engine.inputs import read_change, with_reading_noted
+from recpfn.engine.keys import distinct_keys, renaming
+from recpfn.engine.origin import digest_of
+from recpfn.engine.questions import audience, groups, rerank
+from recpfn.engine.request import Request, question_of, report_unknown, request_of
+from recpfn.engine.snapshot import Snapshot
+from recpfn.engine.subjects import Subjects, of_histories, of_items, of_stranger, of_users, stranger, with_carts
 from recpfn.errors import DataError
+from recpfn.ingest.catalogue import ItemsLike
+from recpfn.ingest.events import EventLog
+from recpfn.ingest.together import CatalogueReader
+from recpfn.io import limits
 from recpfn.models.model import Model, ModelSettings
-from recpfn.ranking.explanation import Explanation
-from recpfn.ranking.options import ListOptions
-from recpfn.ranking.placements import Placements, Visit
-from recpfn.ranking.rules import RuleKeywords, Rules, report_unknown
-from recpfn.snapshot import Snapshot
+from recpfn.persistence.writing import write_saved
+from recpfn.site.pages import Visit, fill_page, page_frame
+from recpfn.site.placements import Placements
 
 
 class RecPFN:
@@ -46,13 +64,14 @@ class RecPFN:
     changes nothing.
 
     Args:
-        model: "evidence", "transformer", a checkpoint folder, or a baseline: "embknn", "itemknn", "markov", "popular"
-            or "repeat".
-        encoder: What reads titles: "lexical", or a sentence-transformers model or folder. By default the model's own.
-        calibrate: Whether to fit the evidence network's linear read-out to the log until it settles.
+        model: "evidence", "transformer", "transformer-learned", a checkpoint folder, or a baseline: "embknn",
+            "itemknn", "markov", "popular", "bestsellers", "repeat", "viewed" or "together".
+        encoder: What turns titles into vectors: "lexical", or a sentence-transformers model or folder. By default it
+            is the model's own.
+        calibrate: Whether to fit the next-event network's linear read-out to the log until it converges.
         device: Where the transformer and a neural encoder run.
         seed: Of every random choice.
-        model_options: The chosen model's own.
+        model_options: The chosen model's own options.
 
     Example:
         >>> rec = RecPFN().fit("events.csv", "items.csv")
@@ -70,9 +89,14 @@ class RecPFN:
         seed: int = 0,
         model_options: Mapping[str, object] | None = None,
     ) -> None:
-        names = {"model": str(model), "encoder": encoder and str(encoder)}
-        options = {"calibrate": calibrate, "seed": seed, "model_options": model_options or {}}
-        self._model = Model.open(ModelSettings.parse(names | options, "RecPFN"), device)
+        settings = {
+            "model": str(model),
+            "encoder": encoder and str(encoder),
+            "calibrate": calibrate,
+            "seed": seed,
+            "model_options": model_options or {},
+        }
+        self._model = Model.open(ModelSettings.parse(settings, "RecPFN"), device)
         self._snapshot: Snapshot | None = None
         self._writing = Lock()
 
@@ -87,26 +111,28 @@ class RecPFN:
     def __deepcopy__(self, _: dict[int, object]) -> Self:
         return self.__copy__()  # a snapshot never changes
 
-    @property
-    def model(self) -> str:
-        """The model's name, or its checkpoint's folder."""
-        return self._model.settings.model
-
     def fit(
         self,
         events: TableLike | EventLog,
-        items: ItemsLike | None = None,
+        items: ItemsLike | CatalogueReader | None = None,
         embeddings: EmbeddingsLike | None = None,
         *,
         users: TableLike | None = None,
+        memory_limit: Size | None = None,
+        engine: Engine = "local",
+        read_options: Mapping[str, Any] | None = None,
     ) -> Self:
-        """Index a log, replacing an earlier one.
+        """Index a log, in place of any earlier one.
 
         Args:
             events: A path, a glob, a URL, a frame, or what `read_events` gave.
             items: The catalogue. Its titles and its other columns are evidence, and filters use them.
             embeddings: Your own item vectors, which take the place of the titles.
             users: A table with a row for each user, whose columns are evidence.
+            memory_limit: The most memory to use, as "4GiB". The log is then read and indexed in parts, on disk. A log
+                that would not fit in memory takes that path by itself.
+            engine: "ray" runs the parts on Ray Data.
+            read_options: The options of `read_events`, for a log that is too large to be read by that function.
 
         Returns:
             This recommender.
@@ -116,9 +142,12 @@ class RecPFN:
             'Moka pot'
         """
         refuse_if_forked()
+        inputs = FitInputs(events, items, embeddings, users, read_options or {})
         with self._writing:
-            self._snapshot = Snapshot.fit(self._model, events, items, embeddings, users)
+            self._snapshot = fit_snapshot(self._model, inputs, memory_limit, engine)
         return self
+
+    # Questions
 
     def recommend(
         self,
@@ -133,25 +162,25 @@ class RecPFN:
         target: EventTypes | None = None,
         context: Context | None = None,
         only_seen: bool = False,
-        **rules: Unpack[RuleKeywords],
+        within: Period | None = None,
+        **rules: Any,
     ) -> Lists:
-        """Lists for the log's users.
+        """Return a list of items for each of the log's users.
 
         Args:
-            users: By default all. One who is not in the log gets what sells now.
+            users: By default all. One who is not in the log gets what newcomers choose now.
             k: The length of each list.
             exclude_seen: Whether to leave out the history's items, or the event types whose items to leave out.
             on_unknown: What to do about unknown users and items: "warn", "ignore" or "raise".
-            at: The time of asking: a moment, "now", or {user: moment}. By default the log's end.
+            at: The time of asking: a moment, "now", or {user: moment}. By default it is the log's end.
             horizon: The next "step" of this visit, or the next "visit". "auto" is the step while a session is open.
             after: {user: items}, such as an open cart, that are not recorded yet. They are not offered.
-            target: The event types to predict. By default all.
+            target: The event types to predict. By default all count.
             context: Values of the users' columns, as {"device": "phone"}, or {user: such values}.
-            only_seen: Offer the history's own items alone, as those that are due again. It overrides `exclude_seen`.
-            **rules: `allow` and `deny` are a list of items, or {user: list}. `where` is {catalogue column: value,
-                values or {operator: value}}, or a Polars expression on the columns, which are text. `exclude_same`
-                is a column whose value no item may share with the history. `boost` is a list of (filter, factor).
-                `diversity` lies between 0 and 1. `cap` is {column: the most of one kind}, and `pin` is {item: rank}.
+            only_seen: Offer only the history's own items, as those that are due again. It overrides `exclude_seen`.
+            within: A length of time, as "14d". A score is then the chance that the user takes the item in that time.
+            **rules: `allow`, `deny`, `where`, `exclude_same`, `like_item`, `boost`, `maximise`, `min_score`,
+                `diversity`, `promote`, `explore`, `pin`, `cap` and `offset`. The manual's page on rules describes each.
 
         Returns:
             A frame of user_id, item_id, score, rank and source.
@@ -160,17 +189,23 @@ class RecPFN:
             >>> rec.recommend(["17"], k=3, where={"in_stock": "yes"})["rank"].to_list()
             [1, 2, 3]
         """
-        options = ListOptions(k, Rules(**rules), on_unknown, at, exclude_seen, only_seen, horizon, target, context)
-        snapshot = self.snapshot
-        asked = snapshot.of_users(users)
-        report_unknown(
-            asked.unknown,
-            "users",
-            "They get best-sellers." if after is None else "They have no history.",
-            on_unknown,
-            stacklevel=3,
+        request = Request(
+            k=k,
+            rules=rules,
+            on_unknown=on_unknown,
+            at=at,
+            exclude_seen=exclude_seen,
+            only_seen=only_seen,
+            horizon=horizon,
+            target=target,
+            context=context,
+            within=within,
         )
-        return snapshot.lists("user_id", snapshot.with_carts(asked, after, options), options)
+        snapshot = self.snapshot
+        subjects = of_users(snapshot, users)
+        outcome = "They get best-sellers." if after is None else "They have no history."
+        report_unknown(subjects.unknown, "users", outcome, on_unknown)
+        return _lists(snapshot, request, with_carts(snapshot, subjects, after, request), "user_id")
 
     def recommend_next(
         self,
@@ -183,14 +218,15 @@ class RecPFN:
         target: EventTypes | None = None,
         context: Context | None = None,
         only_seen: bool = False,
-        **rules: Unpack[RuleKeywords],
+        within: Period | None = None,
+        **rules: Any,
     ) -> Lists:
-        """The next step of any histories. The options are those of `recommend`.
+        """Return the likeliest next items after any histories. The other options are those of `recommend`.
 
         Args:
             histories: One list of items, oldest first; {query id: list}; or a frame of query_id, item_id and any other
                 columns of a log, such as timestamp, event_type and order_id.
-            at: By default each history's end.
+            at: By default it is each history's end.
 
         Returns:
             A frame of query_id, item_id, score, rank and source.
@@ -199,9 +235,21 @@ class RecPFN:
             >>> rec.recommend_next({"a": ["CO1", "CO2"], "b": ["GA1"]}, k=1)["query_id"].to_list()
             ['a', 'b']
         """
-        options = ListOptions(k, Rules(**rules), on_unknown, at, exclude_seen, only_seen, None, target, context)
+        request = Request(
+            k=k,
+            rules=rules,
+            on_unknown=on_unknown,
+            at=at,
+            exclude_seen=exclude_seen,
+            only_seen=only_seen,
+            target=target,
+            context=context,
+            within=within,
+        )
         snapshot = self.snapshot
-        return _answer(snapshot, "query_id", snapshot.of_histories(histories), options)
+        subjects = of_histories(snapshot, histories)
+        report_unknown(subjects.unknown, "items", "They are left out of their histories.", on_unknown)
+        return _lists(snapshot, request, subjects, "query_id")
 
     def recommend_to_items(
         self,
@@ -211,23 +259,96 @@ class RecPFN:
         on_unknown: OnUnknown = "warn",
         at: Moments | None = None,
         relation: Relation = "next",
-        **rules: Unpack[RuleKeywords],
+        user: Id | None = None,
+        **rules: Any,
     ) -> Lists:
-        """Lists for product pages, each without its own item. The options are those of `recommend`.
+        """Return a list for each item's page, without that item. The other options are those of `recommend`.
 
         Args:
             items: The items to ask about.
             relation: What comes "next", "similar" items that could take its place, or those bought "together" with it.
+            user: The visitor, to whose taste the order then leans.
 
         Returns:
             A frame of target_item_id, item_id, score, rank and source.
 
         Example:
-            >>> rec.recommend_to_items(["CA1"], k=3).height
+            >>> rec.recommend_to_items(["CA1"], k=3, relation="similar", user="17").height
             3
         """
-        options, snapshot = ListOptions(k, Rules(**rules), on_unknown, at, relation=relation), self.snapshot
-        return _answer(snapshot, "target_item_id", snapshot.of_items(items), options)
+        request = Request(question_of(relation), k, rules, on_unknown, at)
+        snapshot = self.snapshot
+        subjects = of_items(snapshot, items)
+        report_unknown(subjects.unknown, "items", "They are left out of their histories.", on_unknown)
+        if user is not None:
+            visitor = of_users(snapshot, [user])
+            report_unknown(visitor.unknown, "users", "They get the same lists as anyone.", on_unknown)
+            subjects = subjects._replace(visitor=visitor)
+        return _lists(snapshot, request, subjects, "target_item_id")
+
+    def recommend_groups(
+        self,
+        users: Ids | None = None,
+        by: str = "category",
+        *,
+        k: int = 3,
+        per_group: int = 5,
+        **options: Any,
+    ) -> Lists:
+        """Return each user's best categories or brands, each with its best items, and no item twice.
+
+        Args:
+            users: By default all.
+            by: A column of the catalogue. With "history", each row is "because you viewed" one of the latest items.
+            k: The number of groups.
+            per_group: The number of items in each.
+            **options: The options and the rules of `recommend`. The rules hold within each group.
+
+        Returns:
+            A frame of user_id, group, group_rank, item_id, score and rank. The rank counts within the group.
+
+        Example:
+            >>> rec.recommend_groups(["17"], by="category", k=2, per_group=2)["group_rank"].to_list()
+            [1, 1, 2, 2]
+        """
+        after = options.pop("after", None)
+        request = request_of("groups", {"horizon": "auto", **options}, k=k, by=by, per_group=per_group)
+        snapshot = self.snapshot
+        subjects = of_users(snapshot, users)
+        report_unknown(subjects.unknown, "users", "They get best-sellers.", request.on_unknown)
+        subjects = with_carts(snapshot, subjects, after, request)
+        grouped = groups.answer(snapshot, request, subjects)
+        return frames.as_given(snapshot, frames.groups_frame(snapshot, subjects, grouped))
+
+    def rerank(
+        self, user: Id | None, results: Results, *, personal: float = 0.5, k: int | None = None, **options: Any
+    ) -> Lists:
+        """Return a search's results in an order between the search engine's and this user's.
+
+        A stranger gets the engine's order, and an id that is not known keeps its place.
+
+        Args:
+            user: The visitor, or None for a stranger.
+            results: The engine's items, best first, or {item: its score}.
+            personal: From 0, which keeps the engine's order, to 1, which gives ours.
+            k: The length of the list. By default it has all the results.
+            **options: The options and the rules of `recommend`. Seen items stay, unless `exclude_seen` says otherwise.
+
+        Returns:
+            A frame of item_id, score, rank and source. The score is our model's, or 0 where it had no say.
+
+        Example:
+            >>> rec.rerank("17", ["TE1", "new", "CO1"], personal=0)["item_id"].to_list()
+            ['TE1', 'new', 'CO1']
+        """
+        after = options.pop("after", None)
+        options = {"horizon": "auto", "exclude_seen": False, "on_unknown": "ignore", **options}
+        request = request_of("rerank", options, k=limits.K if k is None else k, found=results, personal=personal)
+        snapshot = self.snapshot
+        subjects = of_stranger(snapshot) if user is None else of_users(snapshot, [user])
+        report_unknown(subjects.unknown, "users", "They get the search's own order.", request.on_unknown)
+        reranked = rerank.answer(snapshot, request, with_carts(snapshot, subjects, after, request))
+        return frames.as_given(snapshot, frames.reranked_frame(snapshot, reranked))
 
     def recommend_users(
         self,
@@ -239,27 +360,42 @@ class RecPFN:
         among: Where | None = None,
         on_unknown: OnUnknown = "warn",
         at: Moment | None = None,
+        within: Period | None = None,
+        min_score: float | None = None,
     ) -> Lists:
-        """Each item's audience: the users most likely to take it. The options are those of `recommend`.
+        """Return each item's audience: the users most likely to take it. The other options are those of `recommend`.
 
         Args:
-            items: The items of a campaign.
+            items: The items of a campaign. Many in one call cost little more than one.
             k: The size of each audience.
             exclude_seen: Whether to leave out users who have had the item, or the event types that say so.
             among: A filter on the users' columns, written as `where` is.
+            within: A length of time, as "14d". By default it is about an eighth of the log's span.
+            min_score: The chance under which a user is left out.
 
         Returns:
-            A frame of item_id, user_id, score and rank. A score is the chance of taking the item within an eighth of
-            the log's span.
+            A frame of item_id, user_id, score and rank. A score is the chance that the user takes the item within that
+            time, and is the same that `recommend` gives to the pair.
 
         Example:
-            >>> rec.recommend_users(["CO1"], k=2)["rank"].to_list()
+            >>> rec.recommend_users(["CO1"], k=2, within="14d")["rank"].to_list()
             [1, 2]
         """
-        options, snapshot = ListOptions(k, at=at, exclude_seen=exclude_seen, target=target), self.snapshot
-        targets = snapshot.of_items(items)
-        report_unknown(targets.unknown, "items", "They get no audience.", on_unknown, stacklevel=3)
-        return snapshot.returned(snapshot.audience(targets, options, among))
+        request = Request(
+            "audience",
+            k,
+            rules={"min_score": min_score},
+            at=at,
+            exclude_seen=exclude_seen,
+            target=target,
+            within=within,
+            among=among,
+        )
+        snapshot = self.snapshot
+        subjects = of_items(snapshot, items)
+        report_unknown(subjects.unknown, "items", "They get no audience.", on_unknown)
+        audiences = audience.answer(snapshot, request, subjects)
+        return frames.as_given(snapshot, frames.audiences_frame(snapshot, subjects, audiences))
 
     def trending(
         self,
@@ -268,27 +404,30 @@ class RecPFN:
         target: EventTypes | None = None,
         among: Where | None = None,
         on_unknown: OnUnknown = "warn",
-        **rules: Unpack[RuleKeywords],
+        **rules: Any,
     ) -> Lists:
-        """The items with the most events of late, over a window that the log decides.
+        """Return the items that will have the most events in the coming period, whose length the log decides.
 
         Args:
             k: The length of the list.
-            target: The event types that count. By default all.
-            among: A filter on the users' columns, written as `where` is. Only their events count.
+            target: The event types that count. By default all do.
+            among: A filter on the users' columns, written as `where` is. Only those users' events count.
             on_unknown: What to do about unknown items in the rules.
             **rules: Those of `recommend`.
 
         Returns:
-            A frame of item_id, score and rank. A score is a count of events, in which old ones have faded.
+            A frame of item_id, score and rank, and of source if a rule reserves places. A score is the expected number
+            of events.
 
         Example:
             >>> rec.trending(3, where={"category": "coffee"}).columns
             ['item_id', 'score', 'rank']
         """
+        request = Request("trending", k, rules, on_unknown, target=target, among=among)
         snapshot = self.snapshot
-        ranked = snapshot.trending(ListOptions(k, Rules(**rules), on_unknown, target=target), among)
-        return snapshot.returned(pl.DataFrame(snapshot.columns(ranked)[: 4 if rules.get("pin") else 3]))
+        frame = pl.DataFrame(frames.list_columns(snapshot, snapshot.answer(request, stranger())))
+        reserves_places = request.rules.keys() & {"pin", "promote", "explore"}
+        return frames.as_given(snapshot, frame if reserves_places else frame.drop("source"))
 
     def place(
         self,
@@ -298,11 +437,13 @@ class RecPFN:
         user: Id | None = None,
         item: Id | None = None,
         cart: Ids | None = None,
-        found: Iterable[Id] | None = None,
+        found: Results | None = None,
         context: Context | None = None,
         at: Moment | None = None,
+        where: Where | None = None,
+        offset: int | None = None,
     ) -> Lists:
-        """The list of one slot of a site, or those of a page's slots with no item twice.
+        """Return the list of one slot of a site, or those of a page's slots with no item twice.
 
         Args:
             placements: A TOML file of slots and pages, or what `Placements.read` gave.
@@ -310,45 +451,47 @@ class RecPFN:
             user: The visitor. With none, or an unknown one, they are a stranger.
             item: The page's item, for the questions next, similar and together.
             cart: The open cart, for the question cart.
-            found: A search's results, for the question search.
-            context: As for `recommend`, and so is `at`.
+            found: A search's results, for the question search. They are a list, or {item: score}.
+            context: As for `recommend`.
+            at: As for `recommend`.
+            where: A filter that must hold beside each slot's own, such as a category page's category.
+            offset: The number of places to skip, for a later page of a list.
 
         Returns:
-            A frame of slot, item_id, score, rank and source.
+            A frame of slot, item_id, score, rank and source, and of group and group_rank if a slot has groups.
 
         Example:
             >>> rec.place("placements.toml", "product", item="CO1")["slot"].unique(maintain_order=True).to_list()
             ['alternatives', 'add_ons']
         """
-        snapshot, read = (
-            self.snapshot,
-            placements if isinstance(placements, Placements) else Placements.read(placements),
-        )
-        visit = Visit(None if item is None else [item], cart, None if found is None else list(found), context, at)
-        asked = None if user is None else snapshot.of_users([user])
-        lists = snapshot.place(read.slots_of(name, None if asked is None else asked.keys[0]), asked, visit)
-        frames = (
-            pl.DataFrame(snapshot.columns(own)).select(pl.lit(slot).alias("slot"), pl.all())
-            for slot, own in lists.items()
-        )
-        return snapshot.returned(pl.concat(frames))
+        snapshot = self.snapshot
+        site = placements if isinstance(placements, Placements) else Placements.read(placements)
+        visitor = None
+        if user is not None:
+            visitor = of_users(snapshot, [user])
+            visitor = visitor._replace(names=visitor.keys.to_list())
+        if found is not None and not isinstance(found, Mapping):
+            found = list(found)
+        visit = Visit(None if item is None else [item], cart, found, context, at, where, offset)
+        slots = site.slots_of(name, None if visitor is None else visitor.keys[0])
+        return frames.as_given(snapshot, page_frame(snapshot, fill_page(snapshot, slots, visitor, visit)))
 
     def explain(
         self,
         history: ItemLists,
         item: Id,
         *,
-        question: Question = "next",
+        question: ExplainedQuestion = "next",
         on_unknown: OnUnknown = "warn",
         plot: PathLike | None = None,
     ) -> Explanation:
-        """The counts and real sequences that speak for an item.
+        """Return the counts and the real sequences that speak for an item.
 
         Args:
             history: One history, in any form that `recommend_next` takes.
             item: The suggestion to explain.
-            question: What it answered, which words the `sentence`: next, similar, together, cart, again, trending,
-                audience or search.
+            question: What it answered, which decides the words of the `sentence`: next, similar, together, cart, again,
+                trending, audience or search.
             on_unknown: What to do about unknown items of the history.
             plot: A .png, .svg or .pdf file for a map of them. It needs the extra `plot`.
 
@@ -360,29 +503,40 @@ class RecPFN:
             Why ...
         """
         snapshot = self.snapshot
-        asked, target = snapshot.of_histories(history), snapshot.of_items([item])
-        if len(asked.keys) != 1:
-            raise DataError(f"explain takes one history, not {len(asked.keys)}.")
-        report_unknown(target.unknown, "item", "", "raise")
-        report_unknown(asked.unknown, "items", "They are left out of the history.", on_unknown, stacklevel=3)
-        return snapshot.explain(
-            asked.sequences.items, int(target.sequences.items[0]), question, None if plot is None else Path(plot)
-        )
+        subjects = of_histories(snapshot, history)
+        suggestion = of_items(snapshot, [item])
+        if len(subjects.keys) != 1:
+            raise DataError(f"explain takes one history, not {len(subjects.keys)}.")
+        report_unknown(suggestion.unknown, "item", "", "raise")
+        report_unknown(subjects.unknown, "items", "They are left out of the history.", on_unknown)
+        items = snapshot.as_products(subjects.sequences).items
+        number = int(snapshot.as_products(suggestion.sequences).items[0])
+        _, sentence = shared_reasons(snapshot, items, number, question)
+        if plot is not None:
+            plot_explanation(snapshot.model_data, snapshot.scorer, items, number, Path(plot))
+        return replace(explain(snapshot.model_data, snapshot.scorer, items, number), sentence=sentence)
+
+    # What the recommender holds
 
     def history(self, user: Id) -> list[str | int]:
-        """A user's items, oldest first.
+        """Return a user's items, oldest first.
 
         Args:
-            user: One of the log's. Any other is a `DataError`.
+            user: One of the log's users. Any other gives a `DataError`.
 
         Example:
             >>> len(rec.history("17")) > 1
             True
         """
         snapshot = self.snapshot
-        asked = snapshot.of_users([user])
-        report_unknown(asked.unknown, "user", "", "raise")
-        return snapshot.data.items.typed.gather(asked.sequences.items).to_list()
+        subjects = of_users(snapshot, [user])
+        report_unknown(subjects.unknown, "user", "", "raise")
+        return snapshot.data.items.typed.gather(subjects.sequences.items).to_list()
+
+    @property
+    def model(self) -> str:
+        """The model's name, or its checkpoint's folder."""
+        return self._model.settings.model
 
     @property
     def users(self) -> pl.Series:
@@ -393,13 +547,13 @@ class RecPFN:
     def titles(self) -> dict[str | int, str]:
         """{item id: title}, for the items that have one."""
         data = self.snapshot.data
-        return {item: title for item, title in zip(data.items.typed, data.titles, strict=True) if title}
+        return {item: title for item, title in zip(data.items.typed, data.item_info.titles, strict=True) if title}
 
     @property
     def reading_options(self) -> dict[str, dict[str, Any]]:
-        """Those that the "events" and the "items" were read with, and that `update` reads files with."""
+        """The options that the "events" and the "items" were read with, and that `update` reads files with."""
         snapshot = self.snapshot
-        return {"events": dict(snapshot.event_options), "items": dict(snapshot.fitted.origin.items)}
+        return {"events": dict(snapshot.event_options), "items": dict(snapshot.origin.items)}
 
     @property
     def snapshot(self) -> Snapshot:
@@ -408,6 +562,8 @@ class RecPFN:
         if (snapshot := self._snapshot) is None:
             raise DataError("This recommender has no log yet. Call fit(events) first.")
         return snapshot
+
+    # Changes
 
     def update(
         self,
@@ -419,7 +575,7 @@ class RecPFN:
         only_new: bool = False,
         text_ids: bool = False,
     ) -> Self:
-        """Add events, and add or change items and users' columns. What the network read from the log stays.
+        """Add events, and add or change items and users' columns. The networks' adaptation to the log stays.
 
         Args:
             events: They are read and cleaned with the options that `fit`'s were. For a frame, an option whose column
@@ -437,14 +593,21 @@ class RecPFN:
             >>> rec.update("new.csv")
             RecPFN(model='evidence')
         """
-        return self._change(lambda snapshot: snapshot.updated(events, items, embeddings, users, only_new, text_ids))
+
+        def update(snapshot: Snapshot) -> Snapshot:
+            change = read_change(snapshot, events, items, embeddings, users, only_new)
+            if not text_ids:
+                check_id_types(snapshot.data, change)
+            return changed(with_reading_noted(snapshot, change), change)
+
+        return self._replace_snapshot(update)
 
     def refresh(self, *, model: PathLike | None = None) -> Self:
-        """Read the log anew. The result equals a fresh `fit` on all events so far.
+        """Build all tables again, and adapt to the log anew. The result equals a fresh `fit` on all events so far.
 
         Args:
-            model: Move to this model, as "evidence" for this release's network. An encoder that was named stays, and
-                so do the model's options, if the new one is of the same kind.
+            model: Move to this model, as "evidence" for this release's networks. An encoder that was named stays, and
+                so do the model's options if the new one is of the same kind.
 
         Returns:
             This recommender.
@@ -453,10 +616,14 @@ class RecPFN:
             >>> rec.refresh(model="evidence")
             RecPFN(model='evidence')
         """
-        return self._change(lambda snapshot: snapshot.refreshed(model=None if model is None else str(model)))
+        return self._replace_snapshot(
+            lambda snapshot: refreshed(snapshot, None if model is None else snapshot.model.moved_to(str(model)))
+        )
 
     def remove_users(self, users: Ids, *, on_unknown: OnUnknown = "warn") -> Self:
-        """Forget users, and refresh. A folder saved earlier holds them until it is saved over.
+        """Forget users. A folder that was saved earlier holds them until it is saved over.
+
+        Up to two million events, this also refreshes. In a larger log their events are taken out of the tables.
 
         Args:
             users: Their events and their columns go.
@@ -469,10 +636,16 @@ class RecPFN:
             >>> "17" in rec.remove_users(["17"]).users
             False
         """
-        known, keys = self.snapshot.data.users, distinct_keys(users, "the users")[0]
-        unknown = [keys[int(n)] for n in np.flatnonzero(known.numbers(keys) < 0)]
-        report_unknown(unknown, "users", "There is nothing of theirs to remove.", on_unknown, stacklevel=3)
-        return self._change(lambda snapshot: snapshot.refreshed(without_users=keys))
+        keys, _ = distinct_keys(users, "the users")
+        unknown = keys.filter(self.snapshot.data.users.numbers(keys) < 0).to_list()
+        report_unknown(unknown, "users", "There is nothing of theirs to remove.", on_unknown)
+
+        def remove(snapshot: Snapshot) -> Snapshot:
+            forgotten = snapshot.origin.forgotten | dict.fromkeys(map(digest_of, keys), time.time())
+            snapshot = replace(snapshot, origin=replace(snapshot.origin, forgotten=forgotten))
+            return changed(snapshot, Change(removed_users=keys.to_list()))
+
+        return self._replace_snapshot(remove)
 
     def merge_users(self, users: Mapping[Any, Id], *, on_unknown: OnUnknown = "warn") -> Self:
         """Give each guest's history to an account, as after a login. The tables are built again.
@@ -488,16 +661,16 @@ class RecPFN:
             >>> len(rec.history("9")) + len(rec.history("17")) == len(rec.merge_users({"9": "17"}).history("17"))
             True
         """
-        renamed = renaming(users)
-        unknown = [guest for guest in renamed if not self.snapshot.has_user(guest)]
-        report_unknown(unknown, "users", "They have no history to give.", on_unknown, stacklevel=3)
-        return self._change(lambda snapshot: snapshot.with_users_merged(renamed))
+        merges = renaming(users)
+        unknown = [guest for guest in merges if guest not in self.snapshot.data.users]
+        report_unknown(unknown, "users", "They have no history to give.", on_unknown)
+        return self._replace_snapshot(lambda snapshot: changed(snapshot, Change(merged_users=merges)))
 
     def remove_items(self, items: Ids, *, on_unknown: OnUnknown = "warn") -> Self:
         """Never offer these items again. Their events stay as evidence, and nothing is rebuilt.
 
         Args:
-            items: For an item that may come back, use a column and `where` instead.
+            items: A product's id removes all its variants. For an item that may come back, use a column and `where`.
             on_unknown: What to do about those that are not known. They are removed all the same.
 
         Returns:
@@ -507,9 +680,12 @@ class RecPFN:
             >>> "BA3" in rec.remove_items(["BA3"]).recommend_next(["BA1", "BA2"])["item_id"]
             False
         """
-        asked = self.snapshot.of_items(items)
-        report_unknown(asked.unknown, "items", "They will not be offered if they come.", on_unknown, stacklevel=3)
-        return self._change(lambda snapshot: snapshot.without_items(asked.keys))
+        subjects = of_items(self.snapshot, items)
+        report_unknown(subjects.unknown, "items", "They will not be offered if they come.", on_unknown)
+        change = Change(removed_items=subjects.keys.to_list())
+        return self._replace_snapshot(lambda snapshot: changed(snapshot, change))
+
+    # Saving
 
     def save(self, folder: PathLike, *, discard_live: bool = False) -> None:
         """Write a self-contained folder. If the save fails, an earlier one there stays whole.
@@ -522,16 +698,19 @@ class RecPFN:
         Example:
             >>> rec.save("shop")
         """
-        self.snapshot.save(Path(folder), discard_live)
+        write_saved(Path(folder), self.snapshot, discard_live)
 
     @classmethod
-    def load(cls, folder: PathLike, *, device: str = "auto", verify: bool = False) -> Self:
+    def load(
+        cls, folder: PathLike, *, device: str = "auto", verify: bool = False, memory_limit: Size | None = None
+    ) -> Self:
         """Open a folder that this or any earlier release saved. Large files are mapped into memory.
 
         Args:
             folder: What `save` wrote.
             device: As for the constructor.
             verify: Whether to check large files by their checksums, and not only by their size.
+            memory_limit: The most memory that later changes may use. By default it is the fit's.
 
         Returns:
             The recommender.
@@ -542,18 +721,33 @@ class RecPFN:
             RecPFN(model='evidence')
         """
         refuse_if_forked()
-        recommender, snapshot = cls.__new__(cls), Snapshot.load(Path(folder), device, verify)
-        recommender._model, recommender._snapshot, recommender._writing = snapshot.fitted.model, snapshot, Lock()
+        return cls.of_snapshot(load_snapshot(Path(folder), device, verify, memory_limit))
+
+    @classmethod
+    def of_snapshot(cls, snapshot: Snapshot) -> Self:
+        """Return a recommender whose present state is this one.
+
+        Args:
+            snapshot: Another recommender's `snapshot`.
+
+        Example:
+            >>> RecPFN.of_snapshot(rec.snapshot).titles["CO3"]
+            'Moka pot'
+        """
+        recommender = cls.__new__(cls)
+        recommender._model = snapshot.model
+        recommender._snapshot = snapshot
+        recommender._writing = Lock()
         return recommender
 
-    def _change(self, change: Callable[[Snapshot], Snapshot]) -> Self:
+    def _replace_snapshot(self, change: Callable[[Snapshot], Snapshot]) -> Self:
         refuse_if_forked()
         with self._writing:
-            self._snapshot = snapshot = change(self.snapshot)
-            self._model = snapshot.fitted.model
+            self._snapshot = change(self.snapshot)
+            self._model = self._snapshot.model
         return self
 
 
-def _answer(snapshot: Snapshot, key: str, asked: Keyed, options: ListOptions) -> Lists:
-    report_unknown(asked.unknown, "items", "They are left out of their histories.", options.on_unknown)
-    return snapshot.lists(key, asked, options)
+def _lists(snapshot: Snapshot, request: Request, subjects: Subjects, key: str) -> Lists:
+    frame = frames.lists_frame(snapshot, key, subjects, snapshot.answer(request, subjects))
+    return frames.as_given(snapshot, frame, subjects.from_pandas)

@@ -8,10 +8,11 @@ import polars as pl
 import pytest
 from fastapi.testclient import TestClient
 from samples import START, lists, ring
+from served import refresh_in_a_thread
 
 from recpfn import DataError, DataWarning, Placements, RecPFN
-from recpfn.serving import app, refreshing
-from recpfn.serving.fold import fold
+from recpfn.serving.http import app
+from recpfn.serving.journal import refreshing
 
 DAY, KINDS = 86_400, ["Laser", "Photo", "Label", "Office", "Travel", "Receipt", "Plotter", "Thermal", "Craft", "Studio"]
 PLACEMENTS = """
@@ -213,10 +214,7 @@ def test_a_faulty_file_of_placements_names_its_fault(tmp_path, old, new, message
 
 
 def test_the_library_the_command_and_the_service_agree(shop, folder, command, monkeypatch):
-    async def run_fold(options, reread):
-        fold(options.folder, options.device, reread, options.store)
-
-    monkeypatch.setattr(refreshing, "run_fold", run_fold)
+    monkeypatch.setattr(refreshing, "run_refresh", refresh_in_a_thread)
     site, shop_copy = folder.parent / "site.toml", Path("shop")
     shop.save(shop_copy)
     rules = {"where": {"price": {"<": 50}}, "boost": [({"item_id": "diary"}, 9)], "pin": {"ink9": 2}, "diversity": 0.2}

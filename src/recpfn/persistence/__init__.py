@@ -1,1 +1,1 @@
-"""Saved folders, checkpoints, and the migrations from their earlier versions."""
+"""Saved folders, and the migrations from their earlier versions."""

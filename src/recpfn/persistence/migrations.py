@@ -1,18 +1,27 @@
 """From the manifest of an earlier version of the saved recommender to today's.
 
-Version 1 holds the events as text, which saved.py reads. The tables of version 2 have no stamp, so they are rebuilt.
+The manifest keeps its `version`, since that says how the files are laid out. Tables whose stamp is stale or missing are
+built again at each load, until the folder is saved.
 """
 
 from typing import Any
 
-from recpfn.data.encoder import DEFAULT_ENCODER, Encoder
+from recpfn.text.encoder import DEFAULT_ENCODER, Encoder
 
 
 def migrated(manifest: dict[str, Any]) -> dict[str, Any]:
-    if manifest["version"] >= 3:
-        return manifest
+    """Return a manifest with all that today's has."""
+    if manifest["version"] < 3:
+        manifest = _to_version_3(manifest)
+    if manifest["version"] < 4:
+        manifest = _to_version_4(manifest)
+    return manifest
+
+
+def _to_version_3(manifest: dict[str, Any]) -> dict[str, Any]:
+    model = manifest["model"]
+    origin = manifest["origin"]
     # Those releases recorded the encoder's name alone, whether or not it was asked for, and gave titles no prefix.
-    model, origin = manifest["model"], manifest["origin"]
     encoder = Encoder.named(model["encoder"]).model_copy(update={"prefix": ""})
     return manifest | {
         "model": model | {"encoder": None if encoder.name == DEFAULT_ENCODER else encoder.name},
@@ -21,4 +30,13 @@ def migrated(manifest: dict[str, Any]) -> dict[str, Any]:
         "encoder": encoder.model_dump(),
         "dataset": manifest["dataset"] | {"event_types": [], "segment_columns": {}},
         "sha256": {name: checksum for name, checksum in manifest["sha256"].items() if not name.startswith("tables.")},
+    }
+
+
+def _to_version_4(manifest: dict[str, Any]) -> dict[str, Any]:
+    """An earlier folder has no variants, whatever columns its catalogue has."""
+    origin = manifest["origin"]
+    return manifest | {
+        "origin": origin | {"items": origin["items"] | {"product": ""}},
+        "dataset": manifest["dataset"] | {"product_column": None, "has_usual_numbers": True},
     }

@@ -1,0 +1,1 @@
+"""The request, and the snapshot that answers it."""

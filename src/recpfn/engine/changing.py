@@ -1,0 +1,172 @@
+"""From one snapshot to the next: a fit, a change, and a refresh. Each does only as much work as it must."""
+
+from dataclasses import replace
+
+import polars as pl
+
+from recpfn.dataset.changes import Change, apply_change
+from recpfn.dataset.dataset import Dataset
+from recpfn.dataset.encoding import have_equal_vectors, with_titles_encoded, without_encoded_titles
+from recpfn.dataset.parts import IN_MEMORY, Partitioning
+from recpfn.dataset.products import Products
+from recpfn.dataset.retention import retained
+from recpfn.dataset.sequences import Sequences
+from recpfn.dataset.settling import without_users
+from recpfn.engine.origin import Origin
+from recpfn.engine.snapshot import Snapshot, source_of
+from recpfn.errors import DataError
+from recpfn.models.evidence.base import LARGE_LOG
+from recpfn.models.evidence.conclusions import target_in
+from recpfn.models.model import Model
+from recpfn.models.scorer import Ability, Arrays, Indexed, Learned, Scorer
+from recpfn.tables.pairs import REACH
+
+PATCHED_SHARE = 0.01  # of the log may be new before the tables are built again
+MOST_PATCHED = 50_000  # and at most so many events
+# In a large log, where a build takes minutes, a patch may be larger, and removed users are taken out without one.
+LARGE_PATCHED_SHARE = 0.03
+LARGEST_PATCH = 2_000_000
+
+
+def fitted(
+    model: Model, data: Dataset, origin: Origin, partitioning: Partitioning = IN_MEMORY, earlier: Dataset | None = None
+) -> Snapshot:
+    """Return the snapshot of a settled dataset. The vectors of `earlier` are used again where they still hold."""
+    return indexed(model, _with_vectors(model, data, earlier), origin, partitioning)
+
+
+def indexed(
+    model: Model,
+    data: Dataset,
+    origin: Origin,
+    partitioning: Partitioning = IN_MEMORY,
+    learned: Learned | None = None,
+    saved: Arrays | None = None,
+) -> Snapshot:
+    """Fit a scorer to a dataset that has its vectors. It must be settled, unless the scorer can be patched."""
+    products = Products.of(data, partitioning=partitioning)
+    model_data = data if products is None else products.data
+    scorer = model.new_scorer()
+    scorer.fit(source_of(model_data.without_recent(), scorer, partitioning), learned, saved)
+    if not model_data.is_settled:
+        scorer = _patched(scorer, model_data)
+    snapshot = Snapshot(model, data, origin, scorer, products, partitioning)
+    snapshot.ranker()
+    return snapshot
+
+
+def changed(snapshot: Snapshot, change: Change, readapts: bool = False) -> Snapshot:
+    """Return the snapshot after a change. This is the one way in which the library and the service change data.
+
+    What the networks concluded about the log stays, unless `readapts` is set or users leave a log that is not large.
+    """
+    is_large = len(snapshot.data.events) > LARGE_LOG and isinstance(snapshot.scorer, Indexed)
+    has_leavers = any(user in snapshot.data.users for user in change.removed_users)
+    if has_leavers and is_large and not readapts:
+        snapshot = _without_users(snapshot, pl.Series(change.removed_users, dtype=pl.String))
+        change = replace(change, removed_users=())
+        has_leavers = False
+    data = apply_change(snapshot.data, change, snapshot.origin.reading_options, snapshot.partitioning)
+    n_new = 0 if change.events is None else change.events.height
+    snapshot = replace(snapshot, origin=replace(snapshot.origin, unread=snapshot.origin.unread + n_new))
+    if readapts or has_leavers:
+        return refreshed(snapshot, data=data)
+    return _with_data(snapshot, data, is_large)
+
+
+def with_stock(snapshot: Snapshot, change: Change) -> Snapshot:
+    """Return the snapshot with a change of known items that only rules and names see, so that nothing is rebuilt."""
+    data = apply_change(snapshot.data, change, snapshot.origin.reading_options)
+    return replace(snapshot, data=data)
+
+
+def refreshed(snapshot: Snapshot, model: Model | None = None, data: Dataset | None = None) -> Snapshot:
+    """Return what a fresh fit on all the data would give, perhaps with another model, or with data that came from ours."""
+    data = _retained(snapshot, data or snapshot.data)
+    origin = replace(snapshot.origin, unread=0)
+    if model is None or (model.encoder == snapshot.model.encoder and snapshot.scorer.uses_vectors):
+        return fitted(model or snapshot.model, data, origin, snapshot.partitioning, snapshot.data)
+    return fitted(model, without_encoded_titles(data), origin, snapshot.partitioning)
+
+
+def _with_data(snapshot: Snapshot, data: Dataset, is_large: bool) -> Snapshot:
+    """Return the snapshot of a dataset that extends ours: with the same tables, with patched ones, or with new ones."""
+    old = snapshot.data
+    if not is_large or data.descriptions.embeddings is not old.descriptions.embeddings:
+        data = _with_vectors(snapshot.model, data, old)
+    products = Products.of(data, snapshot.products, snapshot.partitioning)
+    model_data = data if products is None else products.data
+    has_new_descriptions = data.items is not old.items and data.descriptions.catalogue is not old.descriptions.catalogue
+    tables_hold = (
+        have_equal_vectors(data, old)
+        and model_data.events.settled.items is snapshot.model_data.events.settled.items
+        and (is_large or not has_new_descriptions or Ability.CONTEXT not in snapshot.scorer.abilities)
+    )
+    if tables_hold and data.events.recent is old.events.recent and data.items is old.items:
+        return replace(snapshot, data=data, products=products)  # only stock or the like has changed
+    n_settled = len(data.events.settled.items)
+    most = (
+        min(LARGE_PATCHED_SHARE * n_settled, LARGEST_PATCH)
+        if is_large
+        else min(PATCHED_SHARE * n_settled, MOST_PATCHED)
+    )
+    can_patch = Ability.PATCHES in snapshot.scorer.abilities and (is_large or data.events.recent is not None)
+    if tables_hold and can_patch and data.events.n_recent <= most:
+        scorer = _patched(snapshot.scorer, model_data)
+        return Snapshot(snapshot.model, data, snapshot.origin, scorer, products, snapshot.partitioning, snapshot.stored)
+    data = _with_vectors(snapshot.model, _retained(snapshot, data), old)
+    return indexed(snapshot.model, data, snapshot.origin, snapshot.partitioning, _still_true(snapshot, data))
+
+
+def _without_users(snapshot: Snapshot, users: pl.Series) -> Snapshot:
+    """Take users' events out of a large log, and out of its tables, without building the costly ones again."""
+    scorer = snapshot.scorer
+    assert isinstance(scorer, Indexed)
+    settled = snapshot.model_data.events.settled
+    numbers = snapshot.data.users.numbers(users)
+    leaving = settled.take(numbers[(numbers >= 0) & (numbers < len(settled))]).sessions(snapshot.data.session_gap)
+    data = _with_any_users(without_users(snapshot.data, users, snapshot.partitioning))
+    origin = replace(snapshot.origin, unread=snapshot.origin.unread + len(leaving.items))
+    saved = scorer.arrays_without(scorer.readable(leaving))
+    return replace(
+        indexed(snapshot.model, data, origin, snapshot.partitioning, scorer.learned(), saved), stored=snapshot.stored
+    )
+
+
+def _retained(snapshot: Snapshot, data: Dataset) -> Dataset:
+    return _with_any_users(retained(data, snapshot.origin.events, snapshot.partitioning))
+
+
+def _with_any_users(data: Dataset) -> Dataset:
+    if not len(data.users):
+        raise DataError("Without those users there would be no events. Delete the recommender instead.")
+    return data
+
+
+def _patched(scorer: Scorer, data: Dataset) -> Scorer:
+    assert isinstance(scorer, Indexed)
+    before, after = data.events.changed_stretches(REACH) if data.events.recent is not None else [Sequences.empty(0)] * 2
+    before = scorer.readable(before.sessions(data.session_gap))
+    after = scorer.readable(after.sessions(data.session_gap))
+    return scorer.patched(before, after, len(data.items))
+
+
+def _still_true(snapshot: Snapshot, data: Dataset) -> Learned | None:
+    """Return the conclusions that hold for a later state of the log. None does once it has gained a kind of input."""
+    if _kinds_of_input(data) != _kinds_of_input(snapshot.data):
+        return None
+    learned = snapshot.scorer.learned()
+    if data.events.types == snapshot.data.events.types:
+        return learned
+    return {name: values for name, values in learned.items() if not target_in(name)}  # the types have new numbers
+
+
+def _kinds_of_input(data: Dataset) -> set[str]:
+    kinds = set(data.events.settled.columns) - {"weights"}
+    return kinds if data.item_info.vectors is None else kinds | {"vectors"}
+
+
+def _with_vectors(model: Model, data: Dataset, earlier: Dataset | None) -> Dataset:
+    if not model.new_scorer().uses_vectors:
+        return data
+    return with_titles_encoded(data, model.encode, earlier, model.encoder.encodes_each_alone)

@@ -1,0 +1,184 @@
+"""What a call's rules ask of its lists, in item numbers. Each rule adds to it, and the ranker reads it."""
+
+import copy
+from collections.abc import Callable, Hashable
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+import numpy as np
+import polars as pl
+
+from recpfn.arguments import ItemLists, Where
+from recpfn.dataset.attributes import ColumnFilters
+from recpfn.dataset.details import last_events
+from recpfn.dataset.sequences import Sequences
+from recpfn.engine.request import Request, report_unknown
+from recpfn.engine.rules import RULES
+from recpfn.engine.subjects import is_per_query, lists_for, read_lists
+from recpfn.errors import DataError, warn
+from recpfn.ingest.ids import as_series, id_text
+
+if TYPE_CHECKING:
+    from recpfn.engine.snapshot import Snapshot
+
+
+class Listed(NamedTuple):
+    """A rule's items: one list, or one for each query."""
+
+    lists: Sequences
+    is_per_query: bool
+    has_list: np.ndarray  # for each query, if the lists are per query
+
+
+class DeniedValues(NamedTuple):
+    of_queries: Sequences  # the values that each query may not have
+    holders: Sequences  # each value's items
+
+
+class QueryMasks(NamedTuple):
+    """Filters that differ between queries. Queries with the same key have the same filter."""
+
+    keys: np.ndarray
+    mask_for: Callable[[int], np.ndarray]
+
+
+class Promoted(NamedTuple):
+    mask: np.ndarray
+    share: float
+
+
+class Constraints:
+    """An array over the items is never changed, and a repeated rule gives the very same one, so it can be a cache key."""
+
+    allowed: np.ndarray | None = None  # (items,) bool, for all queries
+    is_listed = False  # whether the caller named those one by one
+    only: Sequences | None = None  # for each query a list of its own, where `has_only` says so
+    has_only: np.ndarray | None = None
+    denied: Sequences | None = None  # for each query
+    denied_values: DeniedValues | None = None
+    query_masks: QueryMasks | None = None
+    factors: np.ndarray | None = None  # on each item's score
+    worth: np.ndarray | None = None  # a factor that only the order heeds
+    min_score: float | None = None
+    diversity = 0.0
+    categories: np.ndarray | None = None  # each item's, or -1
+    most_of_a_category = 0
+    promoted: tuple[Promoted, ...] = ()
+    explored_share = 0.0
+    offset = 0
+
+    def __init__(self, snapshot: "Snapshot", request: Request, keys: pl.Series, histories: Sequences) -> None:
+        self.snapshot = snapshot
+        self.request = request
+        self.keys = keys
+        self.histories = histories
+        self.cache = snapshot.data.cache
+        self.allowed = snapshot.data.item_info.is_offered
+        self.pins: dict[int, int] = {}  # {rank: item}
+        for name, value in request.rules.items():
+            RULES[name].apply(value, self)
+        if request.shown is not None and len(request.shown):
+            self.deny(Sequences.from_matrix(np.tile(request.shown, (len(histories), 1))))
+
+    def changed(self, **fields: Any) -> Self:
+        changed = copy.copy(self)
+        vars(changed).update(fields)
+        return changed
+
+    # What rules look up.
+
+    @property
+    def filters(self) -> ColumnFilters:
+        return self.snapshot.data.item_info.filters
+
+    def matching(self, where: Where, rule: str) -> np.ndarray:
+        """Return the mask of the items that meet a filter, and warn if there are none."""
+        mask, has_any = self.filters.matching(where, rule)
+        if not has_any:
+            warn(f"No item matches the filter of {rule}: {where!s:.200}")
+        return mask
+
+    def read_items(self, items: ItemLists, rule: str) -> Listed:
+        lists = read_lists(items, self.snapshot.item_ids, rule)
+        report_unknown(lists.unknown, f"items in {rule}", "They are ignored.", self.request.on_unknown)
+        if not is_per_query(items):
+            return Listed(lists.sequences, False, np.empty(0, bool))
+        per_query, has_list = lists_for(lists, self.keys, rule)
+        return Listed(per_query, True, has_list)
+
+    def read_each(self, items: list[Any], rule: str) -> list[int]:
+        """Return the number of each item, or -1."""
+        item_ids = self.snapshot.item_ids
+        if (numbers := item_ids.items.plainly_known(items)) is None:
+            names = id_text(as_series(items, rule), rule)
+            numbers = item_ids.numbers(names)
+            report_unknown(
+                names.filter(numbers < 0).to_list(), f"items in {rule}", "They are ignored.", self.request.on_unknown
+            )
+        return numbers.tolist()
+
+    def mask_of(self, items: np.ndarray, marked: bool = True) -> np.ndarray:
+        """Return a mask that is `marked` for these items alone."""
+
+        def mark() -> np.ndarray:
+            mask = np.full(len(self.snapshot.data.items), not marked)
+            mask[items] = marked
+            return mask
+
+        return self.cache.made((marked, items.tobytes()), mark)
+
+    # What rules ask for.
+
+    def require(self, mask: np.ndarray) -> None:
+        """Allow only the marked items."""
+        earlier = self.allowed
+        self.allowed = (
+            mask if earlier is None else self.cache.made_from("both", (earlier, mask), lambda: earlier & mask)
+        )
+
+    def require_for_last_item(self, name: Hashable, mask_for: Callable[[int], np.ndarray]) -> None:
+        """Allow each query only the items of `mask_for(its last item)`, where an empty history has the item -1."""
+        last_items = np.append(self.histories.items, -1)[last_events(self.histories)]
+        self.require_by_key(last_items, lambda item: self.cache.made((name, item), lambda: mask_for(item)))
+
+    def require_by_key(self, keys: np.ndarray, mask_for: Callable[[int], np.ndarray]) -> None:
+        """Allow each query only the items of `mask_for(its key)`."""
+        earlier = self.query_masks
+        if earlier is None:
+            self.query_masks = QueryMasks(keys, mask_for)
+            return
+        both, joint_keys = np.unique(np.column_stack([earlier.keys, keys]), axis=0, return_inverse=True)
+        self.query_masks = QueryMasks(
+            joint_keys.ravel(), lambda key: earlier.mask_for(int(both[key, 0])) & mask_for(int(both[key, 1]))
+        )
+
+    def restrict(self, lists: Sequences, has_list: np.ndarray | None = None) -> None:
+        """Allow each query that has a list only the items of that list."""
+        has_list = np.ones(len(lists), bool) if has_list is None else has_list
+        if self.only is not None and self.has_only is not None:
+            n_items = len(self.snapshot.data.items)
+            passes = np.isin(lists.cells(n_items), self.only.cells(n_items)) | ~self.has_only[lists.owners]
+            lists = lists.keep(passes).joined(self.only.keep(~has_list[self.only.owners]))
+            has_list = has_list | self.has_only
+        self.only = lists
+        self.has_only = has_list
+
+    def deny(self, lists: Sequences) -> None:
+        """Deny each query the items of its list."""
+        self.denied = lists if self.denied is None else self.denied.joined(lists)
+
+    def deny_by_value(self, values: Sequences, holders: Sequences) -> None:
+        self.denied_values = DeniedValues(values, holders)
+
+    def promote(self, mask: np.ndarray, share: float) -> None:
+        self.promoted += (Promoted(mask, share),)
+        self._check_shares()
+
+    def explore(self, share: float) -> None:
+        self.explored_share = share
+        self._check_shares()
+
+    def _check_shares(self) -> None:
+        if (total := self.explored_share + sum(promoted.share for promoted in self.promoted)) > 1 + 1e-9:
+            raise DataError(
+                f"The shares of promote and explore add up to {total:g}, which is more than the whole list."
+            )

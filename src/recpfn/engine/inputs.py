@@ -1,0 +1,130 @@
+"""From what a caller hands to `fit` and `update` to a dataset, or to a change of one."""
+
+from dataclasses import replace
+from typing import Any
+
+import polars as pl
+
+from recpfn.arguments import EmbeddingsLike, TableLike
+from recpfn.dataset.changes import Change
+from recpfn.dataset.dataset import Dataset
+from recpfn.dataset.mismatches import warn_of_other_times, warn_of_unusable_items, warn_of_unusable_users
+from recpfn.dataset.products import with_products_as_variants
+from recpfn.dataset.retention import with_events, without_held_events
+from recpfn.engine.origin import Origin
+from recpfn.engine.snapshot import Snapshot
+from recpfn.errors import DataError
+from recpfn.ingest.catalogue import Catalogue, ItemsLike, read_items
+from recpfn.ingest.embeddings import Embeddings, read_embeddings
+from recpfn.ingest.events import EventLog
+from recpfn.ingest.future import dated_plausibly
+from recpfn.ingest.later import from_time, read_later
+from recpfn.ingest.options import EventOptions, ItemOptions
+from recpfn.ingest.users import read_user_table
+from recpfn.io.names import option
+from recpfn.io.tables import is_path
+from recpfn.models.model import Model
+from recpfn.models.scorer import Ability
+
+
+def dataset_of(
+    log: EventLog, catalogue: Catalogue | None, embeddings: Embeddings | None, users: TableLike | None
+) -> tuple[Dataset, Origin]:
+    """Return a log that is in memory, with its catalogue, as a settled dataset."""
+    data = Dataset.of(
+        with_catalogued_ids(dated_plausibly(log.frame), catalogue),
+        None if catalogue is None else catalogue.frame,
+        embeddings,
+        user_table=None
+        if users is None
+        else read_user_table(
+            users, log.options.fitted["user"][0] if "user" in log.options.fitted else log.options.user
+        ),
+        user_type=log.user_type,
+        item_type=log.item_type,
+        session_gap=log.options.session_gap,
+        product_column=None if catalogue is None else catalogue.product_column,
+    )
+    origin = first_origin(data, log.options, catalogue, log.from_pandas)
+    if log.bots is not None:
+        data = with_events(data, log.frame.clear(), log.bots, log.options)
+    return data, origin
+
+
+def first_origin(data: Dataset, options: EventOptions, catalogue: Catalogue | None, from_pandas: bool) -> Origin:
+    item_options = ItemOptions() if catalogue is None else catalogue.options
+    return Origin(options, item_options, from_pandas, read_until=data.events.end if data.events.has_clock else None)
+
+
+def with_catalogued_ids(events: pl.DataFrame, catalogue: Catalogue | None) -> pl.DataFrame:
+    """Give each event that names a product, and not an item, the first of that product's variants."""
+    if catalogue is None or catalogue.product_column is None:
+        return events
+    only_catalogue = Dataset.of(events.clear(), catalogue.frame, product_column=catalogue.product_column)
+    return with_products_as_variants(only_catalogue, events)
+
+
+def warn_of_unusable_inputs(
+    model: Model, data: Dataset, logged: pl.Series, catalogue: Catalogue | None, embeddings: Embeddings | None
+) -> None:
+    """Warn of side information that cannot help. `logged` are the log's distinct items."""
+    scorer = model.new_scorer()
+    warn_of_unusable_items(logged, catalogue, embeddings, scorer.uses_vectors)
+    warn_of_unusable_users(data, Ability.CONTEXT in scorer.abilities)
+
+
+def read_later_events(
+    snapshot: Snapshot, events: TableLike, options: EventOptions | None = None, only_new: bool = False
+) -> EventLog:
+    """Read events as the fit's were read. With `only_new`, a database need not send the rows that were read before."""
+    options = options or snapshot.event_options
+    time_column = options.time[0] if options.time else next(iter(options.preferred[2:]), "")
+    return read_later(events, options, (time_column, read_until(snapshot)) if only_new else None)
+
+
+def read_until(snapshot: Snapshot) -> float:
+    """Return the latest time that a fit or an update has read."""
+    if not snapshot.data.events.has_clock:
+        raise DataError(f"{option('only_new')} needs a log with a time column.")
+    return snapshot.data.events.end if snapshot.origin.read_until is None else snapshot.origin.read_until
+
+
+def with_reading_noted(snapshot: Snapshot, change: Change) -> Snapshot:
+    """Return the snapshot with a note that an update has read up to the change's latest event."""
+    if change.events is None or not snapshot.data.events.has_clock or "timestamp" not in change.events.columns:
+        return snapshot
+    latest = float(change.events["timestamp"].to_numpy().max(initial=read_until(snapshot)))
+    return replace(snapshot, origin=replace(snapshot.origin, read_until=latest))
+
+
+def read_change(
+    snapshot: Snapshot,
+    events: TableLike | EventLog | None = None,
+    items: ItemsLike | None = None,
+    embeddings: EmbeddingsLike | None = None,
+    users: TableLike | None = None,
+    only_new: bool = False,
+) -> Change:
+    """Read and clean the arguments of an update."""
+    origin = snapshot.origin
+    change = Change()
+    if events is not None:
+        log = events if isinstance(events, EventLog) else read_later_events(snapshot, events, only_new=only_new)
+        if only_new:
+            log = from_time(log, read_until(snapshot))
+        warn_of_other_times(log, snapshot.data)
+        frame = dated_plausibly(log.frame, snapshot.data.events.settled.times)
+        if only_new and len(log):
+            frame = without_held_events(snapshot.data, frame, counted=True)
+        change = Change(events=frame, bots=log.bots, drop_duplicates=log.options.drop_duplicates)
+    catalogue = None
+    if items is not None:
+        options: dict[str, Any] = dict(origin.items) if is_path(items) else {}
+        options |= {"product": "", "fitted": origin.items.fitted}  # the dataset knows its product column already
+        catalogue = items if isinstance(items, Catalogue) else read_items(items, **options)
+    return replace(
+        change,
+        item_columns=() if catalogue is None else [catalogue.frame],
+        embeddings=None if embeddings is None else read_embeddings(embeddings, catalogue),
+        user_columns=() if users is None else [read_user_table(users, origin.events.user)],
+    )

@@ -1,0 +1,72 @@
+"""The ids that a caller names users and items by, cleaned as a log's ids are."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from recpfn.dataset.numbering import IdMap
+from recpfn.errors import DataError
+from recpfn.ingest.ids import ID_TYPES, as_series, id_text, id_type, in_type
+from recpfn.ingest.loading import load_table
+from recpfn.ingest.roles.names import candidates
+from recpfn.io.frames import is_frame
+from recpfn.io.names import listing
+
+
+def distinct_keys(ids: Any, what: str) -> tuple[pl.Series, pl.Series]:
+    """Return each id once, in the order given: as text, and in the caller's type."""
+    given = as_series(_column_of(ids, what) if type(ids) is not list and is_frame(ids) else ids, what)
+    text = id_text(given, what).unique(maintain_order=True)
+    if text.has_nulls():
+        raise DataError(f"One of {what} is empty.")
+    return text, in_type(text, id_type(given))
+
+
+def read_users(known: IdMap, users: Any) -> tuple[pl.Series, pl.Series, np.ndarray]:
+    """Return some users, or with None all: each once as text, in the log's type, and as a number or -1."""
+    if users is None:
+        numbers = known.typed.arg_sort().to_numpy().astype(np.int32)
+        return known.text.gather(numbers), known.typed.gather(numbers), numbers
+    plain_numbers = known.plainly_known(users)
+    if plain_numbers is not None and len(set(plain_numbers.tolist())) == len(plain_numbers):
+        keys = pl.Series([str(user) for user in users])
+        return (
+            keys,
+            keys if known.type_name == "String" else pl.Series(list(map(int, users)), dtype=ID_TYPES[known.type_name]),
+            plain_numbers,
+        )
+    keys, _ = distinct_keys(users, "the users")
+    return keys, in_type(keys, known.type_name), known.numbers(keys)
+
+
+def renaming(users: Any) -> dict[str, str]:
+    """Return {guest: account} as text. An account that is itself merged hands on what it gets."""
+    if not isinstance(users, Mapping):
+        raise DataError(f"merge_users takes {{guest: account}}, not {users!r:.60}.")
+    guests = id_text(as_series(list(users), "the users"), "merge_users")
+    accounts = id_text(as_series(list(users.values()), "the users"), "merge_users")
+    if guests.has_nulls() or accounts.has_nulls():
+        raise DataError("One of the users is empty.")
+    merges = {guest: account for guest, account in zip(guests, accounts, strict=True) if guest != account}
+    for guest, account in list(merges.items()):
+        passed = {guest}
+        while account in merges:
+            if account in passed:
+                raise DataError(f"The merges go round in a circle, through {account!r}.")
+            passed.add(account)
+            account = merges[account]
+        merges[guest] = account
+    return merges
+
+
+def _column_of(frame: Any, what: str) -> pl.Series:
+    """Return a frame's only column, or else the one that holds `what`."""
+    table = load_table(frame, what.removeprefix("the "))
+    names = table.frame.columns
+    if len(names) != 1:
+        names = next(candidates(names, "user" if "user" in what else "item"), [])
+    if len(names) != 1:
+        raise DataError(f"{table.source} must have one column of ids, but has {listing(table.frame.columns)}.")
+    return table.frame[names[0]]

@@ -1,0 +1,97 @@
+"""Making lists for a resolved call. Every question about items ends here."""
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from recpfn.dataset.sequences import Sequences
+from recpfn.engine.ranking.exploring import Unproven, launch_times, new_items, thompson_weights
+from recpfn.engine.ranking.ranked import FALLBACK, Ranked
+from recpfn.engine.ranking.ranker import Judge, Judged, Ranker, Ranking
+from recpfn.engine.ranking.variants import VariantChooser, by_product
+from recpfn.engine.request import Exposure
+from recpfn.engine.resolving import Resolved
+from recpfn.models.scorer import Scorer
+from recpfn.retrieval.queries import Queries, Scored
+
+if TYPE_CHECKING:
+    from recpfn.engine.snapshot import Snapshot
+
+
+def make_lists(
+    snapshot: "Snapshot",
+    resolved: Resolved,
+    k: int,
+    judge: Judge | None = None,
+    ranker: Ranker | None = None,
+    tastes: Sequences | None = None,
+) -> Ranked:
+    """Score, rank and fill each query's list.
+
+    Args:
+        snapshot: What answers.
+        resolved: The queries and their constraints.
+        k: The length of a list.
+        judge: Scores a batch. By default the model does.
+        ranker: By default the snapshot's, whose best-sellers are those of the queries' target.
+        tastes: The histories by which variants are chosen. By default the queries' own.
+    """
+    constraints = resolved.constraints
+    products = snapshot.products
+    ranking = Ranking(
+        queries=resolved.queries,
+        constraints=constraints if products is None else by_product(constraints, products),
+        k=k,
+        judge=judge or partial(judge_by_model, snapshot.scorer),
+        unproven=_unproven(snapshot, constraints.request.exposure) if constraints.explored_share else None,
+        names=resolved.names,
+        seed=snapshot.model.settings.seed,
+    )
+    ranked = (ranker or snapshot.ranker(resolved.queries.target)).rank(ranking)
+    if products is None or not len(ranked.items):
+        return ranked
+    chooser = snapshot.data.cache.made("variant chooser", lambda: VariantChooser(snapshot.data, products))
+    return chooser.choose(ranked, constraints, constraints.histories if tastes is None else tastes)
+
+
+def judge_by_model(scorer: Scorer, queries: Queries, _: np.ndarray) -> Judged:
+    """Let the model score a batch. Queries with no history get what it offers to strangers, as fallback rows."""
+    if len(queries.histories.items):
+        return Judged(scorer.score_with_favoured(queries))
+    return Judged(scorer.score_strangers(queries) or Scored.nothing(len(queries.histories)), FALLBACK)
+
+
+def _unproven(snapshot: "Snapshot", exposure: Exposure | None) -> Unproven:
+    """Return the items to explore, weighted by what the service has seen of them."""
+    data = snapshot.data
+
+    def find() -> Unproven:
+        items = data.cache.made("new items", lambda: _new_items(snapshot))
+        n_shown = np.zeros(len(snapshot.model_data.items))
+        n_taken = np.zeros_like(n_shown)
+        for item_id, count in exposure.shown.items() if exposure else ():
+            if exposure and (item := snapshot.item_ids.number(item_id)) >= 0:
+                item = item if snapshot.products is None else snapshot.products.of_item[item]
+                n_shown[item] += count
+                n_taken[item] += exposure.taken.get(item_id, 0)
+        return Unproven(items, thompson_weights(n_shown[items], n_taken[items]))
+
+    return data.cache.made_from("unproven", [exposure], find)
+
+
+def _new_items(snapshot: "Snapshot") -> np.ndarray:
+    data = snapshot.model_data
+    launched = launch_times(snapshot.data)
+    if snapshot.products is not None:
+        variants = snapshot.products.variants
+        launched = np.fmin.reduceat(launched[variants.items], variants.offsets[:-1])
+    events = data.events
+    first_sold = np.full(len(data.items), np.inf)
+    if events.settled.times is not None:
+        np.minimum.at(first_sold, events.settled.items, events.settled.times)
+        if events.recent is not None:
+            np.minimum.at(first_sold, events.recent.items, events.recent.columns["times"])
+    start = min(float(first_sold.min()), events.end)
+    first_sold[np.isinf(first_sold)] = np.nan
+    return new_items(launched, first_sold, events.popularity(len(data.items)), start, events.end)

@@ -1,0 +1,96 @@
+"""What the questions of an item's page share: the nearest thing for a model without relations, and a visitor's taste."""
+
+from itertools import pairwise
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from recpfn.arguments import Relation
+from recpfn.dataset.sequences import Sequences
+from recpfn.engine.lists import judge_by_model, make_lists
+from recpfn.engine.ranking.ranked import Ranked
+from recpfn.engine.ranking.ranker import Judged, Ranker
+from recpfn.engine.request import Request
+from recpfn.engine.resolving import NEW_NETWORK, Resolved, resolve
+from recpfn.engine.subjects import Subjects
+from recpfn.errors import warn
+from recpfn.io.names import option
+from recpfn.models.scorer import Ability, Scorer
+from recpfn.retrieval.queries import Queries
+
+if TYPE_CHECKING:
+    from recpfn.engine.snapshot import Snapshot
+
+TASTE_POWER = 0.4  # of how much likelier the visitor is to choose an item than anyone is
+LIFTS = (0.2, 30)  # the bounds of that
+REWEIGHED = 48  # of each page's best candidates. The others count as being of no special interest
+
+
+def related_lists(snapshot: "Snapshot", request: Request, subjects: Subjects, relation: Relation) -> Ranked:
+    """Return the items that stand in a relation to each subject's last item."""
+    resolved = resolve(snapshot, request, subjects)
+    if Ability.RELATIONS in snapshot.scorer.abilities:
+        resolved = resolved._replace(queries=resolved.queries._replace(relation=relation))
+    else:
+        snapshot.warn_once(
+            f"This model cannot tell {relation} items from the next ones, and gives those. {NEW_NETWORK}"
+        )
+    if subjects.visitor is not None:
+        return personal_lists(snapshot, request, resolved, subjects.visitor)
+    return make_lists(snapshot, resolved, request.k)
+
+
+def personal_lists(snapshot: "Snapshot", request: Request, resolved: Resolved, visitor: Subjects) -> Ranked:
+    """Return pages whose order leans to what the visitor likes. Scores stay, and what they dislike is left out."""
+    scorer = snapshot.scorer
+    if not len(visitor.sequences.items):
+        return make_lists(snapshot, resolved, request.k)
+    if Ability.CHANCES not in scorer.abilities:
+        warn(f"This model cannot use {option('user')}, and answers without. {NEW_NETWORK}")
+        return make_lists(snapshot, resolved, request.k)
+    about_visitor = Request(exclude_seen=False, horizon="auto", target=request.target)
+    asked = resolve(snapshot, about_visitor, visitor).queries
+    ranker = snapshot.ranker(asked.target)
+    everyone = np.zeros(len(resolved.queries.histories), int)
+    disliked = visitor.sequences.keep(visitor.sequences.column("disliked"))
+    if len(disliked.items):
+        resolved.constraints.deny(disliked.take(everyone))
+
+    def judge(queries: Queries, rows: np.ndarray) -> Judged:
+        judged = judge_by_model(scorer, queries, rows)
+        scored = judged.scored
+        best_first = np.lexsort((-scored.scores, ~queries.eligible.allowed[scored.items], scored.owners))
+        is_best = np.arange(len(best_first)) - scored.offsets[scored.owners] < REWEIGHED
+        best = Sequences(scored.offsets, scored.items[best_first]).keep(is_best)
+        lifts = _lifts(scorer, ranker, asked.take_again(everyone[: len(rows)]), best)
+        weights = np.full(len(scored.items), LIFTS[0] ** TASTE_POWER)
+        weights[best_first[is_best]] = np.clip(lifts, *LIFTS) ** TASTE_POWER
+        return judged._replace(weights=weights)
+
+    return make_lists(
+        snapshot,
+        resolved,
+        request.k,
+        judge,
+        tastes=visitor.sequences.take(everyone).joined(resolved.constraints.histories),
+    )
+
+
+def chances_of(scorer: Scorer, ranker: Ranker, queries: Queries, lists: Sequences) -> np.ndarray:
+    """Return the model's score for each item of each query's list, or 0 where it gives none."""
+    n_items = len(ranker.popularity)
+    eligible = ranker.everything(queries.eligible.barred)._replace(only=ranker.order.sorted(lists))
+    scored = scorer.score(queries._replace(eligible=eligible, depth=int(lists.lengths.max(initial=1))))
+    cells = scored.owners * n_items + scored.items
+    order = np.argsort(cells)
+    places = np.searchsorted(cells, lists.cells(n_items), sorter=order)
+    places = np.append(order, -1)[places]
+    return np.where(np.append(cells, -1)[places] == lists.cells(n_items), np.append(scored.scores, 0)[places], 0)
+
+
+def _lifts(scorer: Scorer, ranker: Ranker, visitor: Queries, lists: Sequences) -> np.ndarray:
+    """Return the visitor's chance of each listed item over its share of all demand, relative to the list's median."""
+    popularity = ranker.popularity
+    lifts = chances_of(scorer, ranker, visitor, lists) / (popularity[lists.items] + 0.2 * popularity.mean() + 1e-9)
+    medians = np.array([np.median(lifts[start:end]) if end > start else 1 for start, end in pairwise(lists.offsets)])
+    return lifts / np.maximum(medians[lists.owners], 1e-30)

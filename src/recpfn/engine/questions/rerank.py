@@ -1,0 +1,102 @@
+"""Reranking a search: its results in an order between the search engine's and this user's.
+
+Each item gets a cost from its place in the engine's order, or from the engine's score, and another from its place in
+ours. `personal` weighs the two. The engine's cost rises faster, so a poor match does not leap to the top.
+"""
+
+import math
+from collections.abc import Mapping
+from numbers import Real
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from recpfn.dataset.sequences import Sequences
+from recpfn.engine.keys import distinct_keys
+from recpfn.engine.lists import make_lists
+from recpfn.engine.questions.item_pages import chances_of
+from recpfn.engine.ranking.ranked import MODEL, SEARCH, Ranked
+from recpfn.engine.ranking.ranker import Judged
+from recpfn.engine.request import Request
+from recpfn.engine.resolving import resolve
+from recpfn.engine.subjects import Subjects, is_per_query
+from recpfn.errors import DataError
+from recpfn.ingest.ids import as_series, id_text
+from recpfn.retrieval.queries import Queries, Scored
+
+if TYPE_CHECKING:
+    from recpfn.engine.snapshot import Snapshot
+
+ENGINE_STEEPNESS = 2.0  # the cost of the engine's rank n is this times log n
+SCORE_RANGE = 8.0  # the cost of an engine's score of 0, against 0 for its best
+OUR_SLACK = 2.0  # the cost of our rank n is log(n + this), so our first few count as nearly equal
+
+
+class Reranked(NamedTuple):
+    ranked: Ranked  # an item of -1 is one that is not known
+    unknown: pl.Series  # the ids of those, in order
+
+
+def answer(snapshot: "Snapshot", request: Request, subjects: Subjects) -> Reranked:
+    """Rerank the results for one subject."""
+    ids, engine_costs = _results(request.found)
+    named = snapshot.item_ids.all_named_by(ids)
+    resolved = resolve(snapshot, request, subjects)
+    resolved.constraints.restrict(Sequences(np.array([0, len(named.items)]), named.items))
+    items = snapshot.as_products(named).items
+    known, first_places = np.unique(items, return_index=True)
+    costs = engine_costs[named.owners[first_places]] + 1e-9 * first_places  # which settles ties by the engine's order
+
+    def judge(queries: Queries, _: np.ndarray) -> Judged:
+        lists = Sequences(np.array([0, len(known)]), known)
+        is_personal = request.personal > 0 and len(queries.histories.items) > 0 and len(known) > 0
+        scores = np.zeros(len(known))
+        blended = costs
+        if is_personal:
+            scores = chances_of(snapshot.scorer, snapshot.ranker(queries.target), queries, lists)
+            our_ranks = np.argsort(np.lexsort((costs, -scores))) + 1
+            blended = (1 - request.personal) * costs + request.personal * np.log(our_ranks + OUR_SLACK)
+        return Judged(Scored(lists.offsets, known, scores), MODEL if is_personal else SEARCH, keys=np.exp(-blended))
+
+    is_unknown = named.lengths == 0
+    is_unknown &= _passes_lists(request, ids)
+    offset = resolved.constraints.offset
+    resolved.constraints.offset = 0
+    ranked = make_lists(snapshot, resolved, offset + request.k, judge)
+    return _with_unknown(ranked, ids.filter(is_unknown), np.flatnonzero(is_unknown), offset, request.k)
+
+
+def _results(found: Any) -> tuple[pl.Series, np.ndarray]:
+    """Return the distinct ids of a search's results, best first, and their costs."""
+    if not isinstance(found, Mapping):
+        ids, _ = distinct_keys(found, "the results")
+        return ids, ENGINE_STEEPNESS * np.log1p(np.arange(len(ids)))
+    ids, _ = distinct_keys(list(found), "the results")
+    if len(ids) < len(found):
+        raise DataError("Two of the results are the same id, as 7 and '7' are.")
+    if faulty := [score for score in found.values() if not isinstance(score, Real) or not math.isfinite(score)]:
+        raise DataError(f"The search's scores must be numbers, and {faulty[0]!r:.60} is none.")
+    scores = np.array(list(found.values()), float)
+    order = np.argsort(-scores, kind="stable")
+    best = scores.max(initial=-np.inf)
+    return ids.gather(order), SCORE_RANGE * (best - scores[order]) / max(best - scores.min(initial=0), 1e-30)
+
+
+def _passes_lists(request: Request, ids: pl.Series) -> np.ndarray:
+    """Mark the ids that `allow` and `deny` let through. Those are the only rules that can judge an unknown item."""
+    passes = np.ones(len(ids), bool)
+    for name, wanted in (("allow", True), ("deny", False)):
+        if (listed := request.rules.get(name)) is not None and not is_per_query(listed):
+            passes &= ids.is_in(id_text(as_series(listed, name), name).implode()).to_numpy() == wanted
+    return passes
+
+
+def _with_unknown(ranked: Ranked, unknown: pl.Series, places: np.ndarray, offset: int, k: int) -> Reranked:
+    """Put the unknown ids back at their places, or as near as a shortened list allows, and cut out the page."""
+    places = np.minimum(places, len(ranked.items) + np.arange(len(places)))
+    before = places - np.arange(len(places))
+    filling = Ranked(queries=0, ranks=0, items=-1, scores=0.0, sources=SEARCH, propensities=1.0)  # type: ignore[arg-type]
+    whole = Ranked(*(np.insert(column, before, value) for column, value in zip(ranked, filling, strict=True)))
+    whole = whole._replace(ranks=np.arange(len(whole.ranks)) + 1)
+    return Reranked(whole.take(slice(offset, offset + k)), unknown.filter((places >= offset) & (places < offset + k)))

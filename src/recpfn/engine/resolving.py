@@ -1,0 +1,146 @@
+"""From a request and its subjects to the integers that the ranker and the scorer work on."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from recpfn.arguments import Context, EventTypes, Where
+from recpfn.dataset.dataset import Dataset
+from recpfn.dataset.segments import segment_code
+from recpfn.dataset.sequences import NO_ITEMS, Sequences
+from recpfn.dataset.visits import are_targets
+from recpfn.engine.constraints import Constraints
+from recpfn.engine.keys import distinct_keys
+from recpfn.engine.request import Request
+from recpfn.engine.subjects import Subjects, times_of_asking
+from recpfn.errors import DataError, warn
+from recpfn.io.names import listing, option, plain
+from recpfn.models.scorer import Ability, Scorer
+from recpfn.retrieval.queries import NO_MASK, Eligible, Queries
+
+if TYPE_CHECKING:
+    from recpfn.engine.snapshot import Snapshot
+
+NEW_NETWORK = 'The default model can: move a saved recommender to it with refresh(model="evidence").'
+
+
+class Resolved(NamedTuple):
+    """A call in integers. Where items are variants, `queries` name products, and `constraints` name variants."""
+
+    queries: Queries  # whose `eligible` holds only the masked items: the seen, the disliked and the cart's
+    constraints: Constraints
+    names: Sequence[str] | pl.Series  # of the subjects, from which their lots are drawn
+
+
+def resolve(snapshot: "Snapshot", request: Request, subjects: Subjects) -> Resolved:
+    """Apply a request's options and rules to its subjects."""
+    data = snapshot.data
+    histories = subjects.sequences
+    asked_at = times_of_asking(data, request.at, subjects.keys)
+    if asked_at is not None and histories.times is not None:
+        histories = histories.keep(histories.times <= asked_at[histories.owners])
+    target = type_numbers(data, request.target, "target")
+    segments = _segments(data, request.context, subjects)
+    masked = _masked(data, request, histories)
+    if subjects.carts is not None:
+        masked = masked.joined(subjects.carts)
+    constraints = Constraints(snapshot, request, subjects.keys, histories)
+    if request.only_seen:
+        constraints.restrict(snapshot.with_all_variants(histories.keep(are_targets(histories, target)).distinct()))
+    queries = Queries(
+        histories=snapshot.as_products(snapshot.scorer.readable(histories).last_sessions(data.session_gap)),
+        eligible=Eligible(NO_MASK, NO_ITEMS, snapshot.as_products(masked)),
+        exclude_seen=bool(request.exclude_seen)
+        and not isinstance(request.exclude_seen, Iterable)
+        and not request.only_seen,
+        asked_at=asked_at,
+        horizon=request.horizon,
+        target=target,
+        segments=segments,
+        window=_window(data, request),
+    )
+    return Resolved(nearest_possible(snapshot.scorer, request, queries), constraints, subjects.names or subjects.keys)
+
+
+def nearest_possible(scorer: Scorer, request: Request, queries: Queries) -> Queries:
+    """Return the queries without what the model cannot use, and warn if that is anything."""
+    asked: dict[str, object] = {}
+    if Ability.CONTEXT not in scorer.abilities:
+        asked = {
+            "horizon": request.horizon == "visit" and request.at is None,
+            "target": request.target,
+            "context": request.context,
+        }
+        queries = queries._replace(target=())
+    if Ability.WINDOWS not in scorer.abilities and queries.window is not None:
+        asked["within"] = True
+        queries = queries._replace(window=None)
+    if ignored := [option(name) for name, value in asked.items() if value]:
+        warn(f"This model cannot use {', '.join(ignored)}, and answers without. {NEW_NETWORK}")
+    return queries
+
+
+def type_numbers(data: Dataset, given: EventTypes | None, name: str) -> tuple[int, ...]:
+    """Return the numbers of some event types."""
+    if given is None:
+        return ()
+    listed = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    wanted = [str(event_type).strip().lower() for event_type in listed]
+    known = data.events.types
+    if unknown := [event_type for event_type in wanted if event_type not in known]:
+        remedy = f"Its types are {listing(known)}" if known else f"Name its column of types with {option('event')}"
+        raise DataError(f"{option(name)} names {listing(unknown)}, but the log has no such event type. {remedy}.")
+    return tuple(sorted({known.index(event_type) + 1 for event_type in wanted}))
+
+
+def users_among(data: Dataset, among: Where | None) -> np.ndarray | None:
+    """Return the mask of the users who meet a filter, or None if there is no filter."""
+    if among is None or (isinstance(among, Mapping) and not among):
+        return None
+    mask, has_any = data.user_info.filters.matching(among, "among")
+    if not has_any:
+        warn(f"No user matches the filter of among: {among!s:.200}")
+    return mask
+
+
+def _window(data: Dataset, request: Request) -> float | None:
+    if request.within is not None and (not data.events.has_clock or data.events.has_counters):
+        raise DataError(f"{option('within')} needs a log with dates in a time column.")
+    return request.within
+
+
+def _masked(data: Dataset, request: Request, histories: Sequences) -> Sequences:
+    """Return the items that each history rules out. A disliked one always is."""
+    if not request.only_seen and isinstance(request.exclude_seen, Iterable):
+        is_seen = np.isin(histories.column("types"), type_numbers(data, request.exclude_seen, "exclude_seen"))
+        return histories.keep(is_seen | histories.column("disliked"))
+    if request.exclude_seen and not request.only_seen:
+        return histories
+    return Sequences.empty(len(histories)) if histories.disliked is None else histories.keep(histories.disliked)
+
+
+def _segments(data: Dataset, context: Context | None, subjects: Subjects) -> np.ndarray | None:
+    """Return the subjects' segment codes, with the values of `context` in place of those that are known."""
+    if context is None:
+        return subjects.segments
+    if not isinstance(context, Mapping):
+        raise DataError(f"context must be {{column: value}}, or that for each query, not {context!r:.60}.")
+    columns = data.segment_columns
+    codes = (
+        np.zeros((len(subjects.keys), len(columns)), np.int64)
+        if subjects.segments is None
+        else subjects.segments.copy()
+    )
+    given: list[tuple[Any, Any]] = [(slice(None), context)]
+    if context and all(isinstance(values, Mapping) for values in context.values()):
+        places = {key: n for n, key in enumerate(subjects.keys)}
+        named, _ = distinct_keys(list(context), "the keys of context")
+        given = [(places.get(key, slice(0)), values) for key, values in zip(named, context.values(), strict=False)]
+    for rows, values in given:
+        for written, value in values.items():
+            if (name := plain(str(written))) not in columns:
+                raise DataError(f"context has {written!r}, but the users' columns are {listing(columns)}.")
+            codes[rows, list(columns).index(name)] = segment_code(name, value, columns[name])
+    return codes if len(columns) else None

@@ -1,0 +1,1 @@
+"""A site's slots and pages: the placements file, its experiments' arms, and filling a page for one visitor."""

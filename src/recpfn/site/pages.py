@@ -1,0 +1,151 @@
+"""Filling a page for one visitor: each slot in turn, with no item twice."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from recpfn.arguments import Context, Id, Ids, Moment, Results, Where
+from recpfn.dataset.sequences import NO_ITEMS
+from recpfn.engine.frames import list_columns, reranked_frame
+from recpfn.engine.questions import groups, rerank
+from recpfn.engine.questions.groups import Grouped
+from recpfn.engine.questions.rerank import Reranked
+from recpfn.engine.ranking.ranked import Ranked
+from recpfn.engine.request import Exposure, Request
+from recpfn.engine.resolving import type_numbers
+from recpfn.engine.rules import parse_rules
+from recpfn.engine.snapshot import Snapshot
+from recpfn.engine.subjects import Subjects, of_items, of_stranger, of_users, with_carts
+from recpfn.errors import DataError
+from recpfn.io.names import option
+from recpfn.models.scorer import Ability
+from recpfn.site.placements import Placements
+from recpfn.site.slots import Slot
+
+
+class Visit(NamedTuple):
+    """What a page knows beside its user."""
+
+    item: Ids | None = None
+    cart: Ids | None = None
+    found: Results | None = None
+    context: Context | None = None
+    at: Moment | None = None
+    where: Where | None = None  # which must hold beside each slot's own
+    offset: int | None = None
+    exposure: Exposure | None = None
+
+
+Placed = Ranked | Grouped | Reranked
+
+
+def fill_page(
+    snapshot: Snapshot,
+    slots: Mapping[str, Slot],
+    user: Subjects | None,
+    visit: Visit,
+    resting: Mapping[str, Sequence[str]] | None = None,
+) -> dict[str, Placed]:
+    """Return each slot's list. An earlier slot has the first choice, and `resting` items are left out of theirs."""
+    added_rules = parse_rules({"where": visit.where, "offset": visit.offset})
+    page = {}
+    shown = NO_ITEMS
+    for name, slot in slots.items():
+        _check_visit(name, slot, visit)
+        left_out = shown
+        if resting and resting.get(name):
+            left_out = np.append(shown, [snapshot.item_ids.number(item) for item in resting[name]]).astype(np.int32)
+        request = slot.request.changed(
+            rules=combined_rules(slot.request.rules, added_rules),
+            shown=left_out[left_out >= 0],
+            exposure=visit.exposure,
+        )
+        page[name] = _fill_slot(snapshot, slot, request, user, visit)
+        shown = np.concatenate([shown, ranked_of(page[name]).items])
+    return page
+
+
+def combined_rules(rules: Mapping[str, Any], added: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Return parsed rules with some more. An added filter must hold too, and any other rule replaces its namesake."""
+    if not added:
+        return rules
+    combined = {**rules, **added}
+    if "where" in rules and "where" in added:
+        combined["where"] = [*rules["where"], *added["where"]]
+    return combined
+
+
+def ranked_of(placed: Placed) -> Ranked:
+    return placed if isinstance(placed, Ranked) else placed.ranked
+
+
+def page_frame(snapshot: Snapshot, page: Mapping[str, Placed]) -> pl.DataFrame:
+    """Return a page's lists as one frame. If a slot has rows of groups, the columns group and group_rank come last."""
+    frames = []
+    for name, placed in page.items():
+        if isinstance(placed, Reranked):
+            frame = reranked_frame(snapshot, placed)
+        else:
+            frame = pl.DataFrame(list_columns(snapshot, ranked_of(placed)))
+        if isinstance(placed, Grouped):
+            frame = frame.with_columns(group=placed.groups.cast(pl.String), group_rank=placed.group_ranks)
+        frames.append(frame.select(pl.lit(name).alias("slot"), pl.all()))
+    return pl.concat(frames, how="diagonal_relaxed")
+
+
+def check_placements(snapshot: Snapshot, placements: Placements) -> None:
+    """Fill every slot once in each of its arms, and so refuse rules that name what the catalogue or the log lacks.
+
+    It also does all that a slot's first visitor would otherwise wait for.
+    """
+    data = snapshot.data
+    visit = Visit(item=[data.items.text[int(data.events.settled.items[0])]], cart=[], found=[])
+    user = of_users(snapshot, [data.users.text[0]])
+    for name, slot in placements.slots.items():
+        try:
+            for variant in (slot, *slot.variants.values()):
+                fill_page(snapshot, {name: variant}, None, visit)
+                if variant.show == "recpfn":
+                    request = variant.request
+                    snapshot.scorer.prepare(type_numbers(data, request.target, "target"), request.within)
+                    fill_page(snapshot, {name: variant}, user, visit)
+        except DataError as error:
+            raise DataError(f"The slot {name}: {error}") from error
+
+
+def _check_visit(name: str, slot: Slot, visit: Visit) -> None:
+    needed = "item" if slot.is_about_an_item else {"cart": "cart", "search": "found"}.get(slot.question)
+    if needed and getattr(visit, needed) is None:
+        raise DataError(f"The slot {name} asks {slot.question!r}, so it needs {option(needed)}.")
+
+
+def _fill_slot(snapshot: Snapshot, slot: Slot, request: Request, user: Subjects | None, visit: Visit) -> Placed:
+    if slot.show == "nothing":
+        return Ranked.empty()
+    is_ours = slot.show == "recpfn"
+    if not is_ours:
+        snapshot = snapshot.as_baseline(slot.show)
+    if visit.item is not None and slot.is_about_an_item:
+        subjects = of_items(snapshot, visit.item)._replace(names=None if user is None else user.names)
+        is_personal = is_ours and slot.personal > 0 and Ability.WINDOWS in snapshot.scorer.abilities
+        return snapshot.answer(request, subjects._replace(visitor=user if is_personal else None))
+
+    subjects = user or of_stranger(snapshot)
+    if slot.question == "trending":
+        return snapshot.answer(request, subjects)
+    request = request.changed(at=visit.at, context=visit.context if is_ours else None)
+    if request.question == "groups":
+        return groups.answer(snapshot, request, subjects)
+    if request.question == "rerank":
+        return rerank.answer(snapshot, request.changed(found=visit.found), subjects)
+    if slot.question == "search":
+        request = request.changed(rules={**request.rules, "allow": _allowed_results(visit.found or (), request)})
+    cart = visit.cart if slot.question == "cart" else None
+    return snapshot.answer(request, with_carts(snapshot, subjects, cart, request))
+
+
+def _allowed_results(found: Results, request: Request) -> list[Id]:
+    allowed = request.rules.get("allow")
+    return [item for item in found if allowed is None or str(item) in map(str, allowed)]
