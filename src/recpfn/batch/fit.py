@@ -1,0 +1,149 @@
+"""Fitting a model to a log: in memory if the log fits there, and otherwise in parts."""
+
+import hashlib
+import uuid
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from recpfn import __version__
+from recpfn.batch import sizing
+from recpfn.batch.cleaning import CleanedFiles, LogParts, write_cleaned
+from recpfn.batch.on_disk import OnDisk
+from recpfn.batch.progress import Progress
+from recpfn.batch.scratch import check_disk, scratch_for
+from recpfn.batch.sorting import sorted_dataset
+from recpfn.dataset.dataset import Dataset
+from recpfn.dataset.parts import IN_MEMORY, Partitioning
+from recpfn.dataset.retention import retained, with_events
+from recpfn.engine.changing import fitted
+from recpfn.engine.inputs import dataset_of, first_origin, warn_of_unusable_inputs
+from recpfn.engine.origin import Origin
+from recpfn.engine.snapshot import Snapshot
+from recpfn.errors import DataError, needing_extra, warn
+from recpfn.ingest.embeddings import read_embeddings
+from recpfn.ingest.events import EventLog, read_events
+from recpfn.ingest.schema import ITEM_ID
+from recpfn.ingest.together import CatalogueReader
+from recpfn.io.names import option
+from recpfn.models.model import Model
+from recpfn.persistence.reading import read_saved
+
+
+class FitInputs(NamedTuple):
+    """The arguments of `RecPFN.fit` that bring data."""
+
+    events: Any
+    items: Any
+    embeddings: Any
+    users: Any
+    read_options: Mapping[str, Any]
+
+
+def fit_snapshot(model: Model, inputs: FitInputs, memory_limit: Any, engine: str) -> Snapshot:
+    """Read a log with its side information, and fit a model to it."""
+    if engine not in ("local", "ray"):
+        raise DataError(f"{option('engine')} must be local or ray, not {engine!r:.40}.")
+    given_limit = sizing.limit_in_bytes(memory_limit)
+    reader = CatalogueReader.of(inputs.items)
+    if engine == "local" and sizing.is_read_whole(inputs.events, given_limit):
+        log = read_events(inputs.events, catalogue=reader.first, **inputs.read_options)
+        return _fit_in_memory(model, log, reader, inputs, None)
+
+    limit = given_limit or sizing.default_limit()
+    partitioning = _partitioning(engine, limit)
+    parts = LogParts(inputs.events, inputs.read_options, reader.first, partitioning.events_per_part)
+    if parts.is_whole:
+        return _fit_in_memory(model, parts.first, reader, inputs, given_limit)
+    catalogue = reader.final(parts.first.frame[ITEM_ID])
+    vectors = None if inputs.embeddings is None else read_embeddings(inputs.embeddings, catalogue)
+    empty, _ = dataset_of(
+        replace(parts.first, frame=parts.first.frame.clear(), bots=None), catalogue, vectors, inputs.users
+    )
+    files = sizing.local_files(inputs.events)
+    n_events = None if files is None else sizing.estimated_events(files)
+    progress = Progress()
+    with (
+        scratch_for(_key_of(model, files, parts.first, empty, limit)) as scratch,
+        partitioning.fitting(scratch, progress),
+    ):
+        if n_events is not None and not scratch.has("cleaned"):
+            check_disk(n_events)
+        cleaned = CleanedFiles(scratch.stage("cleaned", partial(write_cleaned, parts, catalogue, n_events, progress)))
+        data = _dataset_in_parts(cleaned, empty, parts.first, partitioning, limit)
+        logged_items = data.items.text.filter(data.events.settled_popularity > 0)
+        warn_of_unusable_inputs(model, data, logged_items, catalogue, vectors)
+        origin = first_origin(data, parts.first.options, catalogue, parts.first.from_pandas)
+        snapshot = fitted(model, data, replace(origin, memory_limit=given_limit), partitioning)
+        snapshot.scorer.learned(complete=True)  # so that no later question or save has a long stage left to run
+        snapshot.scorer.arrays()
+    return snapshot
+
+
+def load_snapshot(
+    folder: Path, device: str = "auto", verify: bool = False, memory_limit: Any = None, shared: bool = False
+) -> Snapshot:
+    """Open a saved folder. Later work on it is done in parts if it has a memory limit, or is too large for memory."""
+    given_limit = sizing.limit_in_bytes(memory_limit)
+
+    def partitioning_for(data: Dataset, origin: Origin) -> Partitioning:
+        limit = given_limit or origin.memory_limit
+        if limit is None and sizing.fits_in_memory(len(data.events)):
+            return IN_MEMORY
+        size = sizing.events_per_part(limit or sizing.default_limit())
+        return OnDisk(size) if len(data.events) > size else IN_MEMORY
+
+    return read_saved(folder, device, verify, shared, partitioning_for)
+
+
+def _fit_in_memory(
+    model: Model, log: EventLog, reader: CatalogueReader, inputs: FitInputs, limit: int | None
+) -> Snapshot:
+    catalogue = reader.final(log.frame[ITEM_ID])
+    vectors = None if inputs.embeddings is None else read_embeddings(inputs.embeddings, catalogue)
+    data, origin = dataset_of(log, catalogue, vectors, inputs.users)
+    warn_of_unusable_inputs(model, data, log.frame[ITEM_ID].unique(maintain_order=True), catalogue, vectors)
+    return fitted(model, data, replace(origin, memory_limit=limit))
+
+
+def _partitioning(engine: str, limit: int) -> OnDisk:
+    if engine == "local":
+        return OnDisk(sizing.events_per_part(limit))
+    with needing_extra("ray"):
+        from recpfn.batch.on_ray import OnRay
+    return OnRay(sizing.events_per_part(limit) // 2)  # since several parts are worked on at once
+
+
+def _dataset_in_parts(
+    files: CleanedFiles, empty: Dataset, first: EventLog, partitioning: OnDisk, limit: int
+) -> Dataset:
+    options = first.options
+    if not files.paths:
+        raise DataError(f"There are no events to read. {files.report}")
+    if files.report.lost_rows and first.report.rows < files.report.rows:
+        warn(str(files.report))
+    data = sorted_dataset(files, empty, options.drop_duplicates, partitioning, limit)
+    if first.bots is not None:
+        data = with_events(data, first.frame.clear(), first.bots, options)
+    return retained(data, options, partitioning) if options.keep_last or options.max_user_events else data
+
+
+def _key_of(model: Model, files: list[Path] | None, first: EventLog, empty: Dataset, limit: int) -> str:
+    """Return a digest of all that the fit depends on. A source that can change unseen gets a key of its own."""
+    if files is None:
+        return uuid.uuid4().hex
+    stamps = [(str(file.resolve()), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+    described = empty.descriptions
+    facts = (__version__, model.settings, first.options, described.product_column, limit, stamps)
+    digest = hashlib.sha256(repr(facts).encode(errors="replace"))
+    for frame in (described.catalogue, empty.user_table):
+        if frame is not None and frame.width:
+            digest.update(repr(frame.columns).encode(errors="replace") + frame.hash_rows().to_numpy().tobytes())
+    if described.embeddings is not None:
+        digest.update(described.embeddings.ids.hash().to_numpy().tobytes())
+        digest.update(np.ascontiguousarray(described.embeddings.vectors).data)
+    return digest.hexdigest()[:32]

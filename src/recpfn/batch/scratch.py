@@ -1,0 +1,79 @@
+"""The folder in which a fit in parts keeps its finished stages, so that it can resume after a kill."""
+
+import errno
+import os
+import shutil
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from recpfn.io.files import cache_path
+
+DISK_PER_EVENT = 250  # bytes, for the cleaned log, the sorted log and the tables
+ABANDONED_AFTER = 7 * 86_400  # seconds, after which a killed fit's folder is removed
+UNFINISHED = "unfinished"
+
+
+def scratch_root() -> Path:
+    """Return the folder for files that are as large as the log. It is not /tmp, which is often held in memory."""
+
+    root = Path(os.environ.get("RECPFN_SCRATCH") or cache_path() / "scratch").resolve()
+    root.mkdir(parents=True, exist_ok=True)
+    return root
+
+
+def check_disk(n_events: int) -> None:
+    """Refuse to start a fit for which the scratch folder's disk has no room."""
+    needed = n_events * DISK_PER_EVENT
+    free = shutil.disk_usage(scratch_root()).free
+    if free < needed:
+        raise OSError(
+            errno.ENOSPC,
+            f"This fit needs about {needed / 2**30:,.1f} GiB of disk, and {scratch_root()} has {free / 2**30:,.1f}. "
+            "Free some, or set RECPFN_SCRATCH to a folder on another disk.",
+        )
+
+
+class Scratch:
+    """One fit's folder. A stage is a subfolder, which gets its name only when it is finished."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.unfinished = folder / UNFINISHED
+
+    def has(self, stage: str) -> bool:
+        return (self.folder / stage).is_dir()
+
+    def stage(self, name: str, write: Callable[[Path], object]) -> Path:
+        """Return a stage's folder, which `write` fills unless an earlier run has done so."""
+        if not self.has(name):
+            (self.unfinished / name).mkdir()
+            write(self.unfinished / name)
+            (self.unfinished / name).rename(self.folder / name)
+        return self.folder / name
+
+
+@contextmanager
+def scratch_for(key: str) -> Iterator[Scratch]:
+    """Yield the folder of the fit with this key. It is removed however the block ends, so only a kill leaves it."""
+    root = scratch_root()
+    _remove_abandoned(root)
+    scratch = Scratch(root / f"fit-{key}")
+    with FileLock(scratch.folder / ".lock"):
+        try:
+            shutil.rmtree(scratch.unfinished, ignore_errors=True)
+            scratch.unfinished.mkdir(parents=True)
+            yield scratch
+        finally:  # arrays that are mapped from its files stay valid
+            shutil.rmtree(scratch.folder, ignore_errors=True)
+
+
+def _remove_abandoned(root: Path) -> None:
+    for folder in root.glob("fit-*"):
+        with suppress(OSError, Timeout):
+            if folder.stat().st_mtime < time.time() - ABANDONED_AFTER:
+                with FileLock(folder / ".lock", timeout=0):
+                    shutil.rmtree(folder)

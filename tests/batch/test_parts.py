@@ -1,0 +1,155 @@
+"""A fit in parts gives what a fit in memory gives."""
+
+import errno
+import shutil
+from collections import namedtuple
+
+import numpy as np
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+from samples import START, catalogue, ring
+
+from recpfn import DataError, RecPFN, evaluate, read_events
+from recpfn.batch import cleaning, fit, on_disk, progress, scratch, sizing
+
+LIMIT = "1GiB"
+PART = 700  # events
+
+
+@pytest.fixture(autouse=True)
+def small_parts(monkeypatch, tmp_path):
+    monkeypatch.setattr(sizing, "LARGEST_PART", PART)
+    monkeypatch.setattr(on_disk, "SPILLED_FROM", 256)
+    monkeypatch.setenv("RECPFN_SCRATCH", str(tmp_path / "scratch"))
+
+
+def orders():
+    """With event types, orders, a title, another column, a robot longer than a part, and one very large order."""
+    log = ring(users=400)
+    robot = ring(users=1, length=3 * PART, seed=1).with_columns(user_id=pl.lit("robot"))
+    wholesale = ring(users=1, length=2 * PART, seed=2).with_columns(
+        user_id=pl.lit("depot"), timestamp=pl.lit(START, pl.Int64)
+    )
+    return (
+        pl.concat([log, robot, wholesale, log.head(50)])
+        .sort("timestamp", maintain_order=True)
+        .with_columns(
+            event_type=pl.when(pl.col("item_id").hash() % 3 > 0).then(pl.lit("view")).otherwise(pl.lit("purchase")),
+            order_id=pl.format("{}-{}", "user_id", pl.col("timestamp") // 3000),
+            title=pl.format("Thing {}", "item_id"),
+            **{"^a.*$": pl.format("land {}", pl.col("user_id").hash() % 3)},
+        )
+    )
+
+
+@pytest.fixture(scope="module")
+def file(tmp_path_factory):
+    orders().write_csv(path := tmp_path_factory.mktemp("log") / "events.csv")
+    return path
+
+
+@pytest.fixture(scope="module")
+def in_memory(file):
+    return RecPFN().fit(file, catalogue())
+
+
+def shared(ours, theirs):
+    return ours.join(theirs, [ours.columns[0], "item_id"], "semi").height / theirs.height
+
+
+@pytest.mark.parametrize("engine", ["local", "ray"])
+def test_many_parts_give_the_lists_of_one(engine, file, in_memory, tmp_path):
+    recommender = RecPFN().fit(file, catalogue(), memory_limit=LIMIT, engine=engine)
+    data = recommender.snapshot.data
+    assert on_disk.file_behind(data.events.settled.items) is not None
+    assert_frame_equal(data.events.details, in_memory.snapshot.data.events.details)
+    assert recommender.history("robot") == in_memory.history("robot") and recommender.titles == in_memory.titles
+    assert not list((tmp_path / "scratch").iterdir())
+    recommender.save(tmp_path / "shop")
+    loaded = RecPFN.load(tmp_path / "shop")
+    assert shared(loaded.recommend(), in_memory.recommend()) >= 0.98
+    together = [each.recommend_to_items(["i1", "i2", "i3"], relation="together") for each in (loaded, in_memory)]
+    assert shared(*together) >= 0.9
+
+
+@pytest.mark.parametrize("options", [{"drop_duplicates": True}, {"max_user_events": 1000}, {"keep_last": "40d"}])
+def test_options_on_the_whole_log_hold_across_parts(options, file):
+    whole = RecPFN("markov").fit(read_events(file, **options))
+    in_parts = RecPFN("markov").fit(file, memory_limit=LIMIT, read_options=options)
+    assert len(whole.snapshot.data.events) < orders().height
+    assert np.array_equal(in_parts.snapshot.data.events.settled.items, whole.snapshot.data.events.settled.items)
+    assert_frame_equal(in_parts.recommend(), whole.recommend())
+
+
+def test_a_log_that_would_not_fit_goes_in_parts_by_itself_and_tells_its_progress(file, monkeypatch, capsys):
+    monkeypatch.setattr(sizing, "usable_memory", lambda: 100_000)
+    monkeypatch.setattr(progress, "PAUSE", 0)
+    assert isinstance(RecPFN("markov").fit(file).snapshot.partitioning, on_disk.OnDisk)
+    said = capsys.readouterr().err
+    assert "reading the log" in said and "sorting histories" in said and "left in this stage" in said
+
+
+def test_a_killed_fit_resumes_from_its_finished_stages(file, monkeypatch):
+    def killed(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(scratch.shutil, "rmtree", lambda *_, **__: None)  # as a kill would leave it
+        patch.setattr(fit, "fitted", killed)
+        RecPFN("markov").fit(file, memory_limit=LIMIT)
+    monkeypatch.setattr(cleaning, "dated_plausibly", killed)
+    resumed = RecPFN("markov").fit(file, memory_limit=LIMIT)
+    assert_frame_equal(resumed.recommend(), RecPFN("markov").fit(file).recommend())
+
+
+def test_a_full_disk_leaves_the_old_folder_whole_and_no_litter(command, file, tmp_path, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    RecPFN("markov").fit(ring(users=5)).save("shop")
+    arguments = ["fit", file, "-o", "shop", "--model", "markov", "--memory-limit", LIMIT]
+    with monkeypatch.context() as patch:
+        patch.setattr(shutil, "disk_usage", lambda _: namedtuple("Usage", "free")(1000))
+        status, _, said = command(*arguments)
+    assert status == 1 and "RECPFN_SCRATCH" in said
+    monkeypatch.setattr(on_disk.OnDisk, "join_arrays", full)
+    assert command(*arguments)[0] == 1
+    assert len(RecPFN.load("shop").users) == 5 and not list((tmp_path / "scratch").iterdir())
+
+
+def test_the_command_writes_all_lists_in_parts_and_updates_and_removes(command, file):
+    assert command("fit", file, "-o", "shop", "--model", "markov", "--memory-limit", LIMIT)[0] == 0
+    ring(users=2, seed=5).with_columns(user_id=pl.lit("new")).write_csv("new.csv")
+    assert command("update", "shop", "new.csv", "--remove-user", "u3")[0] == 0
+    assert command("recommend", "shop", "-o", "lists.parquet")[0] == 0
+    lists = pl.read_parquet("lists.parquet")
+    assert_frame_equal(lists, RecPFN.load("shop").recommend())
+    assert "new" in lists["user_id"] and "u3" not in lists["user_id"]
+
+
+def test_an_evaluation_in_parts_reads_the_whole_past_and_asks_a_sample():
+    log = ring(users=400)
+    cut = log["timestamp"].quantile(0.5, "lower")
+    report = evaluate(log, models=["markov", "popular"], split="last", memory_limit=LIMIT)
+    assert (
+        report.counts["context_events"] == log.height - 2 * report.counts["queries"] and report.counts["queries"] < 200
+    )
+    assert report.decision.startswith("Adopt")
+    in_time = evaluate(
+        log.with_columns(user_id=pl.int_range(pl.len()) % 300),
+        models=["popular"],
+        split="time",
+        cut=cut,
+        memory_limit=LIMIT,
+    )
+    assert in_time.counts["context_events"] == (log["timestamp"] <= cut).sum()
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [({"memory_limit": "lots"}, "4GiB"), ({"memory_limit": "1MiB"}, "512MiB"), ({"engine": "spark"}, "local or ray")],
+)
+def test_a_faulty_option_is_named(options, words):
+    with pytest.raises(DataError, match=words):
+        RecPFN().fit(ring(), **options)
