@@ -1,4 +1,5 @@
 import json
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 from samples import START, catalogue, log_of, ring
 
 from recpfn import DataError, Placements, RecPFN, evaluate
+from recpfn.evaluation.report import Report
 from recpfn.evaluation.slots import RULES
 
 pytestmark = pytest.mark.filterwarnings("ignore::recpfn.DataWarning")
@@ -125,3 +127,60 @@ def test_the_page_fits_loads_nothing_and_keeps_text_as_text(page, html, media):
     assert page.locator(".sample").first.locator("ul").last.locator("li").count() == 3
     page.keyboard.press("End")
     page.wait_for_function("scrollY > 0")
+
+
+def test_two_cases_decide_nothing():
+    log = log_of(
+        {"a": "pqrst", "b": "pqrst", **{f"u{n}": "rs" for n in range(40)}, **{f"v{n}": "st" for n in range(9)}}
+    )
+    report = evaluate(log, split="last", models=["markov", "popular"])
+    assert report.decision.startswith("Collect more data") and "too few cases" in report.verdict
+    assert str(report).startswith(report.decision)
+
+
+def test_the_decision_follows_the_best_other_model():
+    assert evaluate(ring(), models=["markov", "popular"]).decision.startswith("Adopt what came next")
+    assert evaluate(ring(), models=["popular", "markov"]).decision.startswith(
+        "Keep what you have: what came next is better"
+    )
+
+
+def test_a_slot_is_compared_with_the_best_rule_and_never_with_itself(tmp_path):
+    site = tmp_path / "site.toml"
+    site.write_text('[slots.home]\nquestion = "for_you"\nshow = "markov"\narms.a = {}\narms.b = { show = "recpfn" }\n')
+    report = evaluate(ring(users=300), models=["popular"], placements=site)
+    [slot] = report.slot_decisions.to_dicts()
+    assert (slot["rule"], slot["decision"]) == ("markov", "keep") and slot["low"] < slot["lead"] < slot["high"] < 0
+    assert report.decision == "Keep a simple rule for home (what came next)." and "in 1 of 1 slots" in report.verdict
+
+
+def test_a_backtest_takes_outside_lists_for_each_fold_that_it_wrote(command):
+    orders().write_csv("events.csv")
+    assert command("evaluate", "events.csv", "--folds", 2, "--write-split", "split")[0] == 0
+    lists = []
+    for fold in (1, 2):
+        model = RecPFN("markov").fit(f"split/fold-{fold}/context.parquet")
+        histories = pl.read_parquet(f"split/fold-{fold}/histories.parquet")
+        found = model.recommend_next(histories, k=20, exclude_seen=False, on_unknown="ignore")
+        lists.append(found.select("query_id", "item_id", "rank", fold=fold))
+    report = evaluate("events.csv", folds=2, models={"ours": "markov", "theirs": pl.concat(lists)}, exclude_seen=False)
+    scores = report.folds.filter(metric="ndcg@10")
+    assert scores.filter(model="theirs")["value"].to_list() == pytest.approx(
+        scores.filter(model="ours")["value"].to_list()
+    )
+
+
+def test_the_default_run_downloads_no_model_and_plots_its_reliability(monkeypatch):
+    monkeypatch.setitem(sys.modules, "sentence_transformers", None)
+    monkeypatch.setitem(sys.modules, "huggingface_hub", None)
+    report = evaluate(orders().with_columns(title=pl.format("Tin of {}", "item_id")), folds=1, exclude_seen=False)
+    assert "embknn" in report.seconds and "real chances" in report.to_html()
+    assert (
+        report.reliability["predicted"].is_sorted()
+        and report.reliability["observed"][-1] > report.reliability["observed"][0]
+    )
+
+
+def test_a_released_report_still_loads():
+    report = Report.from_json(Path(__file__).parents[1] / "fixtures" / "report-1.json")
+    assert report.verdict in str(report) and "<svg" in report.to_html()

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import cycle
-from typing import Any
+from typing import Any, NamedTuple
 
 from markupsafe import Markup
 
@@ -21,6 +21,7 @@ with needing_extra("report"):
 WIDTH = 4.4  # inches
 COLOURS = ("#1d5fb8", "#d9730d", "#2f8a57", "#8b5cb8")
 GREY = "#aab3c0"
+GREY_KINDS = ("simple rule", "control")
 STYLE: Any = {
     "svg.fonttype": "none",
     "svg.hashsalt": "recpfn",
@@ -32,39 +33,59 @@ STYLE: Any = {
 }
 
 
-def bars(rows: Sequence[Sequence[Any]], axis: str, as_percent: bool = True) -> Markup:
-    """For each (label, kind, value, low, high). The legend names the kinds, and the last kind is grey."""
+class Bar(NamedTuple):
+    label: str
+    kind: str  # which decides its colour
+    value: float
+    low: float
+    high: float
+
+
+def bars(rows: Sequence[Bar], axis: str, as_percent: bool = True) -> Markup:
+    """Draw bars with their intervals. Those of simple rules and controls are grey."""
     with _chart(1.25 + 0.3 * len(rows)) as (axes, out):
-        kinds, handles = sorted({row[1] for row in rows}, key=lambda kind: kind.startswith(("simple", "control"))), []
+        kinds = sorted({row.kind for row in rows}, key=lambda kind: kind in GREY_KINDS)
+        handles = []
         for kind, colour in zip(kinds, cycle(COLOURS), strict=False):
-            own = [(place, row[2]) for place, row in enumerate(rows) if row[1] == kind]
-            handles.append(
-                axes.barh(*zip(*own, strict=True), color=GREY if kind.startswith(("simple", "control")) else colour)
-            )
-        values, reach = [row[2] for row in rows], [[row[2] - row[3] for row in rows], [row[4] - row[2] for row in rows]]
-        handles.append(axes.errorbar(values, range(len(rows)), xerr=reach, fmt="none", ecolor="#1c2430", capsize=3))
-        axes.set_yticks(range(len(rows)), [_short(row[0]) for row in rows])
+            places = [place for place, row in enumerate(rows) if row.kind == kind]
+            lengths = [rows[place].value for place in places]
+            handles.append(axes.barh(places, lengths, color=GREY if kind in GREY_KINDS else colour))
+        values = [row.value for row in rows]
+        margins = [[max(row.value - row.low, 0) for row in rows], [max(row.high - row.value, 0) for row in rows]]
+        handles.append(axes.errorbar(values, range(len(rows)), xerr=margins, fmt="none", ecolor="#1c2430", capsize=3))
+        axes.set_yticks(range(len(rows)), [_short(row.label) for row in rows])
         axes.invert_yaxis()
         axes.set_xlabel(textwrap.fill(axis, 36))
         axes.locator_params("x", nbins=4)
         if as_percent:
             axes.xaxis.set_major_formatter(PercentFormatter(1))
+        labels = [*kinds, "95% interval"]
         axes.figure.legend(
-            handles,
-            [*kinds, "95% interval"],
-            loc="outside upper center",
-            ncols=min(len(handles), 3),
-            fontsize=9,
-            columnspacing=1,
+            handles, labels, loc="outside upper center", ncols=min(len(handles), 3), fontsize=9, columnspacing=1
         )
     return out[0]
 
 
+def reliability(predicted: Sequence[float], observed: Sequence[float]) -> Markup:
+    """Draw observed rates against predicted chances, with the diagonal on which they would agree."""
+    with _chart(3.6) as (axes, out):
+        top = 1.1 * max(*predicted, *observed, 1e-6)
+        axes.plot([0, top], [0, top], color=GREY, linestyle="--", label="perfect")
+        axes.plot(predicted, observed, color=COLOURS[0], marker="o", label="a tenth of the scores")
+        axes.set(xlabel="Predicted chance", ylabel="Observed rate", xlim=(0, top), ylim=(0, top))
+        axes.locator_params(nbins=5)
+        axes.xaxis.set_major_formatter(PercentFormatter(1))
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+        axes.figure.legend(loc="outside upper center", ncols=2, fontsize=9)
+    return out[0]
+
+
 def lines(series: Mapping[str, Sequence[float]], ticks: Sequence[str], x_axis: str, y_axis: str) -> Markup:
+    """Draw a line of shares for each series."""
     with _chart(3.2) as (axes, out):
         styles = zip(series.values(), cycle(COLOURS), cycle("os^D"), strict=False)
         handles = [axes.plot(values, color=colour, marker=marker)[0] for values, colour, marker in styles]
-        axes.set_xticks(range(len(ticks)), ticks, rotation=30 * (len(ticks) > 5), fontsize=9)
+        axes.set_xticks(range(len(ticks)), ticks, rotation=30 if len(ticks) > 5 else 0, fontsize=9)
         axes.set(xlabel=x_axis, ylabel=y_axis, ylim=(0, None))
         axes.yaxis.set_major_formatter(PercentFormatter(1))
         axes.figure.legend(handles, list(map(_short, series)), loc="outside upper center", ncols=2, fontsize=9)
@@ -73,10 +94,12 @@ def lines(series: Mapping[str, Sequence[float]], ticks: Sequence[str], x_axis: s
 
 @contextmanager
 def _chart(height: float) -> Iterator[tuple[Any, list[Markup]]]:
-    """The list holds the chart when the block ends."""
+    """Yield axes to draw on, and a list that holds the chart as SVG when the block ends."""
     with mpl.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # the browser draws the text
-        figure, out, file = Figure((WIDTH, height), layout="constrained"), list[Markup](), io.StringIO()
+        figure = Figure((WIDTH, height), layout="constrained")
+        out: list[Markup] = []
+        file = io.StringIO()
         yield figure.subplots(), out
         figure.savefig(file, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
     svg = file.getvalue()[file.getvalue().index("<svg") :]

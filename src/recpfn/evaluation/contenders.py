@@ -2,7 +2,6 @@
 
 import copy
 import os
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,32 +10,37 @@ from typing import Any, Protocol, TypeAlias, runtime_checkable
 import numpy as np
 import polars as pl
 
-from recpfn.data.catalogue import LISTED, TEXT, Catalogue
-from recpfn.data.cleaning import OTHER
-from recpfn.data.ids import id_text
-from recpfn.data.inputs import Frame, PathLike
-from recpfn.data.names import require_column
-from recpfn.data.numbers import parse_numbers
-from recpfn.data.options import WEIGHTS
-from recpfn.data.tables import load_table
-from recpfn.data.users import USER
-from recpfn.errors import DataError, DataWarning
+from recpfn.arguments import Frame, PathLike
+from recpfn.engine.frames import lists_frame
+from recpfn.engine.request import Request
+from recpfn.engine.subjects import of_histories
+from recpfn.errors import DataError, warn
+from recpfn.evaluation.metrics import QUERY_AND_ITEM
 from recpfn.evaluation.splits import Split
+from recpfn.ingest.catalogue import Catalogue
+from recpfn.ingest.events import EventLog
+from recpfn.ingest.ids import id_text
+from recpfn.ingest.loading import load_table
+from recpfn.ingest.numbers import parse_numbers
+from recpfn.ingest.options import WEIGHTS
+from recpfn.ingest.roles.lookup import require_column
+from recpfn.ingest.schema import ITEM_TEXT, OTHER_PREFIX, TAGS_PREFIX, USER_ID
 from recpfn.io.frames import is_frame
 from recpfn.io.names import plain
+from recpfn.io.tables import LoadedTable
 from recpfn.models.baselines.scorers import BASELINES
-from recpfn.ranking.options import ListOptions
+from recpfn.models.scorer import Ability
 from recpfn.recommender import RecPFN
 
 
 @runtime_checkable
 class OutsideModel(Protocol):
-    """All frames are Polars, with ids as text and times in seconds. The answer may be any kind of frame."""
+    """A model of the caller's. It is given Polars frames, with ids as text and times in seconds."""
 
     def fit(self, events: pl.DataFrame, items: pl.DataFrame | None, /) -> Any: ...
 
     def recommend_next(self, histories: pl.DataFrame, /, *, k: int, exclude_seen: bool) -> Any:
-        """query_id, item_id, and a score or a rank."""
+        """Return any kind of frame with query_id, item_id, and a score or a rank."""
 
 
 Contender: TypeAlias = PathLike | RecPFN | OutsideModel | Frame
@@ -45,6 +49,8 @@ Contenders: TypeAlias = Contender | Sequence[Contender] | Mapping[str, Contender
 
 @dataclass(frozen=True)
 class Contest:
+    """One split, with all that every model is given and asked."""
+
     split: Split
     catalogue: Catalogue | None
     embeddings: Any
@@ -53,79 +59,88 @@ class Contest:
     seed: int
     users: Any = None
     target: Sequence[str] = ()
+    memory_limit: Any = None
+    fold: int | None = None  # from 1, in a backtest with several
 
     def fitted(self, model: RecPFN) -> RecPFN:
-        """A copy, so that the caller's keeps the log that it has. Best-sellers are counted in the target's events."""
-        context, users = self.split.context, None if model.model in BASELINES else self.users
-        if self.target and model.model == "bestsellers":
-            counts = pl.when(pl.col("event_type").is_in(self.target)).then(1).otherwise(WEIGHTS[0])
-            context = replace(context, frame=context.frame.with_columns(weight=counts.cast(pl.Float32)))
-        return copy.copy(model).fit(context, self.catalogue, self.embeddings, users=users)
+        """Return a fitted copy of a model, so that the caller's keeps the log that it has."""
+        context = self.split.context
+        if self.target and model.model == "bestsellers":  # which are then counted in the target's events
+            weights = pl.when(pl.col("event_type").is_in(self.target)).then(1).otherwise(WEIGHTS[0])
+            context = replace(context, frame=context.frame.with_columns(weight=weights.cast(pl.Float32)))
+        users = None if model.model in BASELINES else self.users
+        return copy.copy(model).fit(
+            context, self.catalogue, self.embeddings, users=users, memory_limit=self.memory_limit
+        )
 
     @property
     def seen(self) -> pl.DataFrame:
         """The histories' events whose items are left out."""
-        histories, masked = self.split.histories, self.exclude_seen
-        return histories.filter(pl.col("event_type").is_in(masked) if isinstance(masked, list) else pl.lit(masked))
+        if isinstance(self.exclude_seen, list):
+            return self.split.histories.filter(pl.col("event_type").is_in(self.exclude_seen))
+        return self.split.histories.filter(pl.lit(self.exclude_seen))
 
     def lists(self, model: Any, name: str, is_fitted: bool = False) -> pl.DataFrame:
-        """query_id, item_id, rank."""
-        split = self.split
+        """Return a model's lists as query_id, item_id and rank."""
         if isinstance(model, RecPFN):
-            snapshot = model.snapshot if is_fitted else self.fitted(model).snapshot
-            histories, known = split.histories, snapshot.data.user_table
-            if known is not None:  # a query's id is its user's
-                histories = histories.join(
-                    known.rename(lambda name: "query_id" if name == USER else f"{OTHER}{name} "),
-                    "query_id",
-                    "left",
-                    maintain_order="left",
-                )
-            target = (self.target or None) if snapshot.fitted.scorer.reads_everything else None
-            options = ListOptions(self.k, at=split.asked_at, exclude_seen=self.exclude_seen, target=target)
-            found = snapshot.lists("query_id", snapshot.of_histories(histories), options)
-            return found.select("query_id", "item_id", "rank")
+            return self._our_lists(model if is_fitted else self.fitted(model))
         if isinstance(model, OutsideModel):
-            items = (
-                None
-                if self.catalogue is None
-                else self.catalogue.frame.select(pl.exclude(f"^{LISTED}.*$")).rename({TEXT: "item_text"}, strict=False)
-            )
-            model.fit(split.context.frame, items)
-            room = (
-                self.seen.group_by("query_id").len()["len"].to_numpy().max(initial=0)
-                if self.exclude_seen is not True
-                else 0
-            )
-            model = model.recommend_next(split.histories, k=self.k + int(room), exclude_seen=self.exclude_seen is True)
-        return self._tidy(model, name)
+            return self._tidy(self._outside_lists(model), name, None)
+        return self._tidy(model, name, self.fold)
 
-    def _tidy(self, found: Any, name: str) -> pl.DataFrame:
-        """Each item once, seen ones out if they are masked, and equal scores in random order."""
+    def _our_lists(self, model: RecPFN) -> pl.DataFrame:
+        snapshot = model.snapshot
+        histories = self.split.histories
+        if (users := snapshot.data.user_table) is not None:  # a query's id is its user's
+            as_log_columns = users.rename(lambda name: "query_id" if name == USER_ID else f"{OTHER_PREFIX}{name} ")
+            histories = histories.join(as_log_columns, "query_id", "left", maintain_order="left")
+        target = list(self.target) if self.target and Ability.CONTEXT in snapshot.scorer.abilities else None
+        request = Request(k=self.k, at=self.split.asked_at, exclude_seen=self.exclude_seen, target=target)
+        subjects = of_histories(snapshot, histories)
+        return lists_frame(snapshot, "query_id", subjects, snapshot.answer(request, subjects)).select(
+            *QUERY_AND_ITEM, "rank"
+        )
+
+    def _outside_lists(self, model: OutsideModel) -> Any:
+        items = None
+        if self.catalogue is not None:
+            frame = self.catalogue.frame
+            items = pl.DataFrame([column for column in frame if not column.name.startswith(TAGS_PREFIX)])
+            items = items.rename({ITEM_TEXT: "item_text"}, strict=False)
+        model.fit(self.split.context.frame, items)
+        if self.exclude_seen is True:
+            return model.recommend_next(self.split.histories, k=self.k, exclude_seen=True)
+        most_seen = int(self.seen.group_by("query_id").len()["len"].to_numpy().max(initial=0))
+        return model.recommend_next(self.split.histories, k=self.k + most_seen, exclude_seen=False)
+
+    def _tidy(self, found: Any, name: str, fold: int | None) -> pl.DataFrame:
+        """Rank an outside model's lists: each item once, masked ones left out, and equal scores in random order."""
         table = load_table(found, f"{name} recommendations")
-        frame, source = table.frame, table.source
-        ids = {"query_id": require_column(frame.columns, "query", None, source)}
-        ids["item_id"] = require_column(frame.columns, "item", None, source)
-        measure = next((c for wanted in ("score", "rank") for c in frame.columns if plain(c) == wanted), None)
-        if measure is None:
+        frame = table.frame if fold is None else _rows_of_fold(table, fold)
+        source = table.source
+        measures = [column for wanted in ("score", "rank") for column in frame.columns if plain(column) == wanted]
+        ids = {
+            "query_id": id_text(frame[require_column(frame.columns, "query", None, source)], source),
+            "item_id": id_text(frame[require_column(frame.columns, "item", None, source)], source),
+        }
+        if not measures:
             raise DataError(f"{source} needs a score or a rank column.")
-        lists = pl.DataFrame({role: id_text(frame[column], source) for role, column in ids.items()}).with_columns(
-            order=parse_numbers(frame[measure], source) * (-1 if plain(measure) == "score" else 1),
+        values = parse_numbers(frame[measures[0]], source)
+        lists = pl.DataFrame(ids).with_columns(
+            order=-values if plain(measures[0]) == "score" else values,
             lot=np.random.default_rng(self.seed).random(frame.height),
         )
         asked = self.split.targets["query_id"].unique()
-        if lacking := int((~asked.is_in(lists["query_id"].unique().to_list())).sum()):
-            message = f"{name} has no list for {lacking:,} of the {len(asked):,} queries. Those count as misses."
-            warnings.warn(message, DataWarning, stacklevel=4)
-        lists = lists.join(self.seen, list(ids), "anti")
-        lists = lists.filter(pl.col("query_id").is_in(asked.to_list())).sort("order", "lot", nulls_last=True)
-        lists = lists.unique(list(ids), keep="first", maintain_order=True)
-        ranked = lists.select(*ids, rank=pl.int_range(1, pl.len() + 1).over("query_id"))
+        if n_lacking := int((~asked.is_in(lists["query_id"].implode())).sum()):
+            warn(f"{name} has no list for {n_lacking:,} of the {len(asked):,} queries. Those count as misses.")
+        lists = lists.join(self.seen, QUERY_AND_ITEM, "anti").filter(pl.col("query_id").is_in(asked.implode()))
+        lists = lists.sort("order", "lot", nulls_last=True).unique(QUERY_AND_ITEM, keep="first", maintain_order=True)
+        ranked = lists.select(*QUERY_AND_ITEM, rank=pl.int_range(1, pl.len() + 1).over("query_id"))
         return ranked.filter(pl.col("rank") <= self.k)
 
 
 def name_models(models: Any, seed: int) -> dict[str, Any]:
-    """From {name: model}, or a list of models. A model's name or a checkpoint folder becomes a RecPFN."""
+    """Return {name: model} from that or from a list of models. A model's name or a checkpoint becomes a RecPFN."""
     if not isinstance(models, Mapping):
         listed = models if isinstance(models, list | tuple) else [models]
         models = {_name_of(model): model for model in listed}
@@ -136,6 +151,29 @@ def name_models(models: Any, seed: int) -> dict[str, Any]:
     return {str(name): _opened(model, seed) for name, model in models.items()}
 
 
+def default_models(log: EventLog, catalogue: Catalogue | None, embeddings: Any, **options: Any) -> list[RecPFN]:
+    """Return the baselines that this log allows. Unless an encoder is named, none of them downloads a model."""
+    options.setdefault("encoder", "lexical")
+    return [RecPFN(name, **options) for name in usable_baselines(log, catalogue, embeddings)]
+
+
+def usable_baselines(log: EventLog, catalogue: Catalogue | None, embeddings: Any) -> list[str]:
+    """Return the names of the baselines, less those that need vectors if there are none."""
+    has_titles = "title" in log.frame.columns or (catalogue is not None and bool(catalogue.titles))
+    has_vectors = has_titles or embeddings is not None
+    return [name for name, baseline in BASELINES.items() if has_vectors or not baseline.uses_vectors]
+
+
+def _rows_of_fold(table: LoadedTable, fold: int) -> pl.DataFrame:
+    column = next((column for column in table.frame if plain(column.name) == "fold"), None)
+    if column is None:
+        raise DataError(
+            f"{table.source} is one set of lists, and each fold needs its own. Give it a column named fold, which "
+            "counts from 1, or give a model that can be fitted."
+        )
+    return table.frame.filter(parse_numbers(column, table.source) == fold)
+
+
 def _name_of(model: Any) -> str:
     if isinstance(model, str | os.PathLike):
         return Path(model).stem
@@ -144,7 +182,8 @@ def _name_of(model: Any) -> str:
 
 def _opened(model: Any, seed: int) -> Any:
     if isinstance(model, str | os.PathLike):
-        return model if Path(model).suffix and not Path(model).is_dir() else RecPFN(model, seed=seed)
+        is_file_of_lists = Path(model).suffix and not Path(model).is_dir()
+        return model if is_file_of_lists else RecPFN(model, seed=seed)
     if not isinstance(model, OutsideModel) and not is_frame(model):
         raise DataError(
             f"{model!r:.60} is not a model: it needs fit(events, items) and recommend_next(histories, ...)."

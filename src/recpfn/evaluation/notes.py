@@ -7,17 +7,24 @@ import polars as pl
 
 from recpfn.evaluation.splits import Split
 
-FEW_QUERIES, SAMPLES, SAMPLE_LENGTH = 1000, 4, 5
+FEW_QUERIES = 1000
+SAMPLES = 4
+SAMPLE_LENGTH = 5
+EVENTS_CHECKED_FOR_TIES = 1_000_000
 
 
 def notes_on(splits: list[Split], targets: pl.DataFrame, seed: int) -> list[str]:
-    split, possible = splits[-1], sum(own.possible for own in splits)
-    asked, events, total = targets["query_id"].n_unique(), split.context.frame, targets.height
+    """Return sentences on how the questions were made, and on what in this log could mislead."""
+    split = splits[-1]
+    possible = sum(each.possible for each in splits)
+    asked = targets["query_id"].n_unique()
+    events = split.context.frame
+    total = targets.height
     sample = f", a sample of {possible:,} drawn with seed {seed}" if asked < possible else ""
-    folds = f" in {len(splits)} folds. The last" * (len(splits) > 1)
+    folds = f" in {len(splits)} folds. The last" if len(splits) > 1 else ""
     notes = [f"{asked:,} queries{sample}{folds}: {split.description}. Models read {events.height:,} events."]
-    unknown, repeats = targets["unknown"].sum(), (targets["seen"] & ~targets["unknown"]).sum()
-    if unknown:
+    repeats = (targets["seen"] & ~targets["unknown"]).sum()
+    if unknown := targets["unknown"].sum():
         notes.append(f"{unknown:,} of {total:,} targets are items that no model was told of. They count as misses.")
     if masked := (targets["masked"] & ~targets["unknown"]).sum():
         outcome = "are masked as seen, so they count as misses; see --include-seen"
@@ -25,7 +32,10 @@ def notes_on(splits: list[Split], targets: pl.DataFrame, seed: int) -> list[str]
     elif repeats:
         notes.append(f"{repeats:,} of {total:,} targets are repeats from the query's own history, and may be found.")
     if "timestamp" in events.columns and split.asked_at is None:
-        tied = events.select((pl.col("timestamp").diff().over("user_id") == 0).mean()).item() or 0
+        tied = (
+            events.head(EVENTS_CHECKED_FOR_TIES).select((pl.col("timestamp").diff().over("user_id") == 0).mean()).item()
+            or 0
+        )
         if tied > 0.05:
             notes.append(
                 f"{tied:.0%} of steps share their time with the event before, and stand in file order, which models "
@@ -37,14 +47,16 @@ def notes_on(splits: list[Split], targets: pl.DataFrame, seed: int) -> list[str]
 
 
 def sample_lists(split: Split, lists: pl.DataFrame, titles: dict[str, str | None], k: int) -> list[dict[str, Any]]:
-    """A few queries, chosen without regard to their result, and without their users' ids. Baskets are whole."""
+    """Return a few queries, chosen without regard to their result, and without their users' ids. Baskets are whole."""
 
     def named(items: pl.Series) -> list[str]:
         return [titles.get(item) or item for item in items]
 
-    asked, samples = split.targets["query_id"].unique().sort(), []
+    asked = split.targets["query_id"].unique().sort()
+    samples = []
     for query in asked.gather(np.random.default_rng(0).permutation(len(asked))[:SAMPLES]):
-        history, answers = split.histories.filter(query_id=query), split.targets.filter(query_id=query)["item_id"]
+        history = split.histories.filter(query_id=query)
+        answers = split.targets.filter(query_id=query)["item_id"]
         latest = pl.int_range(pl.len()) >= pl.len() - SAMPLE_LENGTH
         if split.asked_at is not None:
             latest |= pl.col("timestamp") == pl.col("timestamp").max()

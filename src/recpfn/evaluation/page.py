@@ -8,6 +8,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from recpfn.evaluation import charts
 from recpfn.evaluation.experiment import METRICS, Experiments, with_interval
+from recpfn.evaluation.experiment.outcomes import Outcome
+from recpfn.evaluation.experiment.results import NO_EXPERIMENT
 from recpfn.evaluation.report import Report
 from recpfn.evaluation.wording import group_name, model_name, percent
 from recpfn.models.baselines.scorers import BASELINES
@@ -18,22 +20,27 @@ TEMPLATES.filters |= {"percent": percent, "model": model_name, "group": group_na
 
 
 def render(report: Report, whole: bool = True) -> str:
-    """Without `whole`, it is a part of another page, such as a notebook."""
+    """Return a report's page, or without `whole` a part of another page, such as a notebook."""
     k = report.counts["k"]
-    metric, score = f"ndcg@{k}", f"Score (NDCG@{k})"
+    metric = f"ndcg@{k}"
+    axis = f"Score (NDCG@{k})"
     ranked = report.table.filter(metric=metric).sort("value", descending=True, maintain_order=True)
-    names, first = ranked["model"].to_list(), next(iter(report.seconds))
-    figures = {name: dict(report.table.filter(model=name).select("metric", "value").rows()) for name in names}
-    rule = next((name for name in names if name in BASELINES), names[-1])
-    shown = list(dict.fromkeys([names[0], first, *names]))[:MOST_LINES]
-    periods = curve = None
+    names = ranked["model"].to_list()
+    first = next(iter(report.seconds))
+    periods = None
     if len(report.cuts) > 1:
-        series = {model_name(own): report.folds.filter(model=own, metric=metric)["value"].to_list() for own in shown}
-        periods = charts.lines(series, _dates(report.cuts), "Period, by its start", score)
+        shown = list(dict.fromkeys([names[0], first, *names]))[:MOST_LINES]
+        series = {model_name(name): report.folds.filter(model=name, metric=metric)["value"].to_list() for name in shown}
+        periods = charts.lines(series, _dates(report.cuts), "Period, by its start", axis)
+    curve = None
     if report.context_curve is not None:
         ticks = [f"{users:,}" for users in report.context_curve["users"]]
-        curve = charts.lines(
-            {model_name(first): report.context_curve[metric].to_list()}, ticks, "Customers in the log", score
+        series = {model_name(first): report.context_curve[metric].to_list()}
+        curve = charts.lines(series, ticks, "Customers in the log", axis)
+    reliability = None
+    if report.reliability is not None and report.reliability.height:
+        reliability = charts.reliability(
+            report.reliability["predicted"].to_list(), report.reliability["observed"].to_list()
         )
     return TEMPLATES.get_template("report.html").render(
         whole=whole,
@@ -41,48 +48,52 @@ def render(report: Report, whole: bool = True) -> str:
         k=k,
         first=first,
         winner=names[0],
-        rule=rule,
-        figures=figures,
-        chart=_bars(ranked, score),
+        rule=next((name for name in names if name in BASELINES), names[-1]),
+        figures={name: dict(report.table.filter(model=name).select("metric", "value").rows()) for name in names},
+        chart=_bars(ranked, axis),
         periods=periods,
         curve=curve,
-        groups=_against_the_best_other(report.slices.filter(metric=metric), ["slice", "group"], names[0]),
-        slots=[]
-        if report.placements is None
-        else _against_the_best_other(report.placements.filter(metric="ndcg"), ["slot"]),
+        reliability=reliability,
+        groups=_against_the_best_other(report.slices.filter(metric=metric), names[0]),
+        slots=[] if report.slot_decisions is None else report.slot_decisions.to_dicts(),
+        trade_offs=[] if report.trade_offs is None else report.trade_offs.to_dicts(),
     )
 
 
 def render_experiments(experiments: Experiments, whole: bool = True) -> str:
-    def chart(outcome: Any) -> Any:
+    """Return the experiments' page, or a part of one."""
+
+    def chart(outcome: Outcome) -> Any:
         rows = [
-            (arm["arm"], "other arms" if n else "control", *arm[outcome.metric]) for n, arm in enumerate(outcome.arms)
+            charts.Bar(arm["arm"], "other arms" if n else "control", *arm[outcome.metric])
+            for n, arm in enumerate(outcome.arms)
         ]
         return charts.bars(rows, f"{outcome.metric.capitalize()} per user", as_percent=False)
 
     outcomes = [(outcome, chart(outcome)) for outcome in experiments.outcomes]
     return TEMPLATES.get_template("experiment.html").render(
-        whole=whole, outcomes=outcomes, metrics=METRICS, empty=repr(experiments)
+        whole=whole, outcomes=outcomes, slots=experiments.slots, metrics=METRICS, empty=NO_EXPERIMENT
     )
 
 
 def _bars(ranked: pl.DataFrame, axis: str) -> Any:
-    rows = ranked.select("model", "value", "low", "high").rows()
-    return charts.bars(
-        [(model_name(own), "simple rule" if own in BASELINES else "model", *rest) for own, *rest in rows], axis
-    )
+    rows = [
+        charts.Bar(model_name(name), "simple rule" if name in BASELINES else "model", *figures)
+        for name, *figures in ranked.select("model", "value", "low", "high").rows()
+    ]
+    return charts.bars(rows, axis)
 
 
-def _against_the_best_other(table: pl.DataFrame, keys: list[str], model: str | None = None) -> list[dict[str, Any]]:
-    """For each group of rows: the model's, by default the first, beside the best of the others."""
-    found = []
-    for _, part in table.group_by(keys, maintain_order=True):
-        is_own = pl.col("model") == (model or part["model"][0])
-        own, others = part.filter(is_own).row(0, named=True), part.filter(~is_own).sort("value", descending=True)
+def _against_the_best_other(slices: pl.DataFrame, model: str) -> list[dict[str, Any]]:
+    """Return a model's row for each kind of query, beside that of the best other model there."""
+    rows = []
+    for _, part in slices.group_by("slice", "group", maintain_order=True):
+        ours = part.filter(model=model).row(0, named=True)
+        others = part.filter(pl.col("model") != model).sort("value", descending=True)
         other = others.row(0, named=True) if others.height else None
-        lead = own["value"] / other["value"] - 1 if other and other["value"] else None
-        found.append(own | {"other": other, "lead": lead})
-    return found
+        lead = ours["value"] / other["value"] - 1 if other and other["value"] else None
+        rows.append(ours | {"other": other, "lead": lead})
+    return rows
 
 
 def _dates(cuts: list[float]) -> list[str]:

@@ -5,69 +5,116 @@ import os
 from dataclasses import dataclass, field, fields
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import polars as pl
 
-from recpfn.io.files import atomic_path
+from recpfn.evaluation.wording import percent
+from recpfn.io.files import atomic_path, read_manifest
 
-FORMAT, VERSION = "recpfn-report", 1
+FORMAT = "recpfn-report"
+VERSION = 1
+PLAIN_FIELDS = ("verdict", "decision", "notes", "counts", "seconds", "samples", "cuts")  # the others are tables
 
 
 @dataclass(frozen=True, repr=False)
 class Report:
+    """How well each model did.
+
+    Attributes:
+        verdict: Which model is best, by how much, how surely, and where it loses.
+        table: model, metric, value, low and high.
+        differences: model, metric, baseline, value, low and high, paired over the queries.
+        slices: slice, group, queries, model, metric and value.
+        context_curve: The first model's metrics with a share of the users in the log.
+        notes: How the questions were made, and what in this log could mislead.
+        counts: Of queries, targets and events, with the seed and the main list length.
+        seconds: For each model, to read the log, encode titles and answer.
+        samples: A few queries with their lists.
+        folds: fold, model, metric and value.
+        cuts: Each fold's, in seconds.
+        placements: slot, question, queries, model, metric, value, low and high.
+        decision: Whether to adopt the first model, keep what you have, or collect more data, and for which slots.
+        slot_decisions: For each slot, the best simple rule, both scores, the lead with its interval, and the decision.
+        trade_offs: For a slot with `maximise`: the hits a list, and their worth in that column, at each strength.
+        reliability: For each tenth of the first model's scores `within` so many days: predicted, observed and pairs.
+    """
+
     verdict: str
-    table: pl.DataFrame  # model, metric, value, low, high
-    differences: pl.DataFrame  # model, metric, baseline, value, low, high: paired over queries
-    slices: pl.DataFrame  # slice, group, queries, model, metric, value
-    context_curve: pl.DataFrame | None  # the first model's metrics, share, users
+    table: pl.DataFrame
+    differences: pl.DataFrame
+    slices: pl.DataFrame
+    context_curve: pl.DataFrame | None
     notes: list[str]
     counts: dict[str, int]
-    seconds: dict[str, float]  # for each model: reading the log, encoding titles and answering
+    seconds: dict[str, float]
     samples: list[dict[str, Any]]
-    folds: pl.DataFrame = field(default_factory=pl.DataFrame)  # fold, model, metric, value
-    cuts: list[float] = field(default_factory=list)  # each fold's, in seconds
-    placements: pl.DataFrame | None = None  # slot, question, queries, model, metric, value, low, high
+    folds: pl.DataFrame = field(default_factory=pl.DataFrame)
+    cuts: list[float] = field(default_factory=list)
+    placements: pl.DataFrame | None = None
+    decision: str = ""
+    slot_decisions: pl.DataFrame | None = None
+    trade_offs: pl.DataFrame | None = None
+    reliability: pl.DataFrame | None = None
 
     def __repr__(self) -> str:
-        lines = as_columns(*self.headline())
-        if self.placements is not None:
-            own = (
-                self.placements.filter(metric="ndcg").select("slot", "model", "queries", "value", "low", "high").rows()
-            )
-            rows = [
-                [slot, model, f"{n:,}", f"{value:.4f} ±{(high - low) / 2:.4f}"]
-                for slot, model, n, value, low, high in own
-            ]
-            lines += ["", *as_columns(["slot", "model", "queries", "NDCG"], rows)]
-        return "\n".join([*lines, "", *self.notes, "", self.verdict])
+        parts = [[self.decision], as_columns(*self.headline())]
+        if self.slot_decisions is not None:
+            header = ["slot", "queries", "NDCG", "best simple rule", "its NDCG", "lead", "decision"]
+            parts.append(as_columns(header, list(map(_slot_cells, self.slot_decisions.iter_rows(named=True)))))
+        if self.trade_offs is not None:
+            rows = [[*row[:2], *(f"{value:.3g}" for value in row[2:])] for row in self.trade_offs.iter_rows()]
+            parts.append(as_columns(["slot", "maximised", "strength", "hits a list", "their worth"], rows))
+        return "\n\n".join("\n".join(lines) for lines in [*parts, self.notes, [self.verdict]]).strip()
 
     def _repr_html_(self) -> str | None:
         return notebook_html(self)
 
     def headline(self) -> tuple[list[str], list[list[str]]]:
-        """A header, and a row of text for each model."""
+        """Return a header, and a row of text for each model."""
         k = self.counts["k"]
-        metrics, rows = [f"{name}@{k}" for name in ("hr", "ndcg", "mrr", "coverage", "popularity")], []
+        header = ["model", f"HR@{k}", f"NDCG@{k}", f"MRR@{k}", "coverage", "popularity", "seconds", "revenue"]
+        rows = []
         for model, seconds in self.seconds.items():
-            figures = [self.table.filter(model=model, metric=metric).row(0)[2:] for metric in metrics]
-            cells = [f"{value:.4f} ±{(high - low) / 2:.4f}" for value, low, high in figures[:3]]
-            cells += [f"{value:.2f}" for value, _, _ in figures[3:]] + [f"{seconds:.1f}"]
-            revenue = self.table.filter(model=model, metric=f"revenue@{k}")["value"]
-            rows.append([model, *cells, *(f"{share:.1%}" for share in revenue)])
-        header = ["model", *(metric.upper() for metric in metrics[:3]), "coverage", "popularity", "seconds", "revenue"]
+            figures = {row["metric"]: row for row in self.table.filter(model=model).iter_rows(named=True)}
+            cells = [_with_margin(figures[f"{name}@{k}"]) for name in ("hr", "ndcg", "mrr")]
+            cells += [f"{figures[f'{name}@{k}']['value']:.2f}" for name in ("coverage", "popularity")]
+            cells.append(f"{seconds:.1f}")
+            if revenue := figures.get(f"revenue@{k}"):
+                cells.append(f"{revenue['value']:.1%}")
+            rows.append([model, *cells])
         return header[: len(rows[0])], rows
 
+    @classmethod
+    def from_json(cls, path: str | os.PathLike) -> Self:
+        """Read what `to_json` wrote, in this or an earlier release."""
+        document = read_manifest(Path(path), FORMAT, VERSION)
+        parts = {each.name: document[each.name] for each in fields(cls) if each.name in document}
+        tables = [name for name, rows in parts.items() if name not in PLAIN_FIELDS and rows is not None]
+        return cls(**parts | {name: pl.DataFrame(parts[name], infer_schema_length=None) for name in tables})
+
     def to_json(self, path: str | os.PathLike | None = None) -> str:
-        parts = {own.name: getattr(self, own.name) for own in fields(self)}
-        document = {"format": FORMAT, "version": VERSION} | parts
+        """Return the report as JSON, and write it to `path` if there is one."""
+        document = {"format": FORMAT, "version": VERSION} | vars(self)
         return written(json.dumps(document, indent=1, default=pl.DataFrame.to_dicts) + "\n", path)
 
     def to_html(self, path: str | os.PathLike | None = None, *, whole: bool = True) -> str:
-        """One page, with no script and no outside assets. Without `whole`, a part of a page."""
+        """Return the report as one page with no script and no outside assets, or without `whole` as a part of one."""
         from recpfn.evaluation.page import render
 
         return written(render(self, whole), path)
+
+
+def _with_margin(figure: dict[str, Any]) -> str:
+    return f"{figure['value']:.4f} ±{(figure['high'] - figure['low']) / 2:.4f}"
+
+
+def _slot_cells(slot: dict[str, Any]) -> list[str]:
+    lead = ""
+    if slot["lead"] is not None:
+        lead = "{} ({} to {})".format(*(percent(slot[name], True) for name in ("lead", "low", "high")))
+    scores = [f"{slot['value']:.4f}", slot["rule"], f"{slot['rule_value']:.4f}"]
+    return [slot["slot"], f"{slot['queries']:,}", *scores, lead, slot["decision"]]
 
 
 def as_columns(header: list[str], rows: list[list[str]]) -> list[str]:
@@ -76,7 +123,7 @@ def as_columns(header: list[str], rows: list[list[str]]) -> list[str]:
 
 
 def notebook_html(result: Any) -> str | None:
-    """Without Matplotlib, a notebook shows the text."""
+    """Return a result as HTML for a notebook, or None without Matplotlib, so that its text is shown."""
     return result.to_html(whole=False) if find_spec("matplotlib") else None
 
 

@@ -1,40 +1,45 @@
 """evaluate: split a log, ask every model, and report."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
-import numpy as np
 import polars as pl
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from recpfn.data.catalogue import ID, Catalogue, ItemsLike, read_items
-from recpfn.data.dataset import Dataset
-from recpfn.data.embeddings import read_embeddings
-from recpfn.data.events import EventLog, read_events
-from recpfn.data.inputs import EmbeddingsLike, EventTypes, Moment, PathLike, TableLike
+from recpfn.arguments import EmbeddingsLike, EventTypes, Moment, PathLike, Size, TableLike
+from recpfn.dataset.dataset import Dataset
 from recpfn.errors import DataError
 from recpfn.evaluation.comparison import compare, measure
-from recpfn.evaluation.contenders import Contenders, Contest, OutsideModel, name_models
-from recpfn.evaluation.folds import fold_table, pooled, rolling_splits
+from recpfn.evaluation.contenders import Contenders, Contest, default_models, name_models
+from recpfn.evaluation.context_curve import context_curve_of
+from recpfn.evaluation.folds import fold_table, pooled, splits_of
+from recpfn.evaluation.large_logs import SampledLog, read_sampled
 from recpfn.evaluation.metrics import per_query, users_of
 from recpfn.evaluation.notes import notes_on, sample_lists
+from recpfn.evaluation.products import by_product, counts_by_product, split_by_product
+from recpfn.evaluation.reliability import reliability_table
 from recpfn.evaluation.report import Report
 from recpfn.evaluation.revenue import NO_UPLIFT, with_revenue
 from recpfn.evaluation.slices import describe_targets, slice_table
-from recpfn.evaluation.slots import slot_table, slots_to_judge, tried
-from recpfn.evaluation.splits import make_split
-from recpfn.evaluation.verdict import verdict_on
+from recpfn.evaluation.slot_tables import SlotTables, slot_tables
+from recpfn.evaluation.slots import Trial, slots_to_judge, tried
+from recpfn.evaluation.splits import Split
+from recpfn.evaluation.verdict import decision_on, verdict_on
+from recpfn.ingest.catalogue import ItemsLike
+from recpfn.ingest.embeddings import read_embeddings
+from recpfn.ingest.events import EventLog, read_events
+from recpfn.ingest.schema import ITEM_ID
+from recpfn.ingest.together import CatalogueReader
 from recpfn.io import limits
 from recpfn.io.names import listing, option
 from recpfn.io.progress import progress
 from recpfn.models.baselines.scorers import BASELINES
-from recpfn.ranking.placements import Placements
 from recpfn.recommender import RecPFN
 from recpfn.settings import Settings
+from recpfn.site.placements import Placements
 
-CONTEXT_SHARES = (0.01, 0.1, 0.5)
 MOST_FOLDS = 50
 
 
@@ -46,7 +51,7 @@ class Sizes(Settings):
 
 
 def evaluate(
-    events: TableLike | EventLog,
+    events: TableLike | EventLog | SampledLog,
     items: ItemsLike | None = None,
     *,
     split: str | None = None,
@@ -66,6 +71,8 @@ def evaluate(
     target: EventTypes | None = None,
     placements: PathLike | Placements | None = None,
     questions: bool | str | Iterable[str] = False,
+    memory_limit: Size | None = None,
+    read_options: Mapping[str, Any] | None = None,
 ) -> Report:
     """Score models on held-out events, over the whole catalogue.
 
@@ -83,14 +90,17 @@ def evaluate(
         k: The lengths of list to measure.
         queries: The most to ask.
         seed: Of the split, and of the intervals.
-        context_curve: Whether to measure the first model with a part of the users in the log as well.
+        context_curve: Whether to measure the first model with a part of the users in the log as well, and whether its
+            scores are real chances.
         folds: For a backtest: the number of cuts in time, of which `cut` is the last.
         target: The event types to ask for. By default all.
         placements: A site's slots, each of which is judged for the first model under its own rules.
         questions: Those to judge with no rules, such as "together" or "audience", or True for all.
+        memory_limit: As for `RecPFN.fit`. In a log that passes it, the questions come from a sample of the users.
+        read_options: As for `RecPFN.fit`.
 
     Returns:
-        A report, which prints as a table with a verdict.
+        A report, which prints as a decision, a table and a verdict.
 
     Example:
         >>> evaluate("events.csv", models=["evidence", "popular"]).table["model"].unique().sort().to_list()
@@ -100,100 +110,135 @@ def evaluate(
     sizes = Sizes.parse({"k": lengths, "queries": queries, "seed": seed, "folds": folds}, "evaluate")
     ks = sorted(set(sizes.k))
     main_k = 10 if 10 in ks else ks[-1]
-    log, catalogue = read_events(events), None if items is None else read_items(items)
-    given = None if embeddings is None else read_embeddings(embeddings, catalogue)
-    kinds = [] if target is None else _types(log, target, "target")
-    masked = (kinds or True) if exclude_seen is None else exclude_seen
-    masked = _types(log, masked, "exclude_seen") if isinstance(masked, Iterable) else bool(masked)
-    asking: dict[str, Any] = {"baskets": baskets, "queries": queries, "seed": seed, "target": kinds}
-    if folds is None:
-        splits = [make_split(log, split or "last", test=None if test is None else read_events(test), cut=cut, **asking)]
-    elif split in (None, "time") and test is None:
-        splits = rolling_splits(log, folds, cut, **asking)
-    else:
-        raise DataError(f"{option('folds')} cuts the log in time, so it takes no other split and no test log.")
 
-    models = ["evidence", *usable_baselines(log, catalogue, embeddings)] if models is None else models
+    reader = CatalogueReader.of(items)
+    sampled = read_sampled(events, read_options or {}, reader.first, memory_limit)
+    log = sampled.sample
+    catalogue = reader.final(log.frame[ITEM_ID])
+    types = [] if target is None else _event_types(log, target, "target")
+    masked = (types or True) if exclude_seen is None else exclude_seen
+    masked = _event_types(log, masked, "exclude_seen") if isinstance(masked, Iterable) else bool(masked)
+    test_log = None if test is None else read_events(test)
+    splits = splits_of(log, split, folds, test_log, cut, baskets=baskets, queries=queries, seed=seed, target=types)
+
+    if models is None:
+        models = ["evidence", *default_models(log, catalogue, embeddings, seed=seed)]
     named = name_models(models, seed) | ({} if extra is None else name_models(extra, seed))
-    first, slots = next(iter(named)), slots_to_judge(placements, questions, main_k, kinds or None)
-    if len(splits) > 1 and (ready := [name for name, own in named.items() if not isinstance(own, OutsideModel)]):
-        raise DataError(
-            f"{ready[0]} is one set of lists, and each fold needs its own. Give a model that can be fitted."
-        )
+    first = next(iter(named))
+    slots = slots_to_judge(placements, questions, main_k, types or None)
     if slots and not isinstance(named[first], RecPFN):
         raise DataError("Placements and questions are judged for the first model, which must then be a RecPFN.")
 
-    contests = [Contest(own, catalogue, embeddings, ks[-1], masked, seed, users, kinds) for own in splits]
-    found, seconds, trials = {name: list[pl.DataFrame]() for name in named}, dict.fromkeys(named, 0.0), []
-    for contest, name in progress([(contest, name) for contest in contests for name in named], "Evaluating"):
-        started, model = time.perf_counter(), named[name]
-        model = contest.fitted(model) if isinstance(model, RecPFN) else model
-        found[name].append(contest.lists(model, name, is_fitted=True))
-        seconds[name] += time.perf_counter() - started
-        if slots and name == first:
-            trials.append(tried(model.snapshot, name, contest.split, slots, seed))
+    # The items with their titles and products, as the sample shows them.
+    vectors = None if embeddings is None else read_embeddings(embeddings, catalogue)
+    data = Dataset.of(
+        splits[-1].context.frame,
+        None if catalogue is None else catalogue.frame,
+        vectors,
+        product_column=None if catalogue is None else catalogue.product_column,
+    )
+    contests = [
+        Contest(sampled.completed(each), catalogue, embeddings, ks[-1], masked, seed, users, types, memory_limit)
+        for each in splits
+    ]
+    if len(contests) > 1:
+        contests = [replace(contest, fold=fold) for fold, contest in enumerate(contests, 1)]
 
-    last = splits[-1]
-    data = Dataset.of(last.context.frame, None if catalogue is None else catalogue.frame, given)
-    listed = [*(() if catalogue is None else catalogue.frame[ID]), *(() if given is None else given.ids)]
-    each = [with_revenue(describe_targets(own.split, listed, own.seen), own.split.lines, catalogue) for own in contests]
-    targets, lists = pooled(each), {name: pooled(own) for name, own in found.items()}
-    scores = {name: per_query(targets, own, ks) for name, own in lists.items()}
-    askers, scores = scores[first]["query_id"], {name: own.drop("query_id") for name, own in scores.items()}
+    results = Results({name: [] for name in named}, dict.fromkeys(named, 0.0), [])
+    reliability = None
+    for contest, name in progress([(contest, name) for contest in contests for name in named], "Evaluating"):
+        started = time.perf_counter()
+        model = contest.fitted(named[name]) if isinstance(named[name], RecPFN) else named[name]
+        results.lists[name].append(by_product(contest.lists(model, name, is_fitted=True), data.descriptions))
+        results.seconds[name] += time.perf_counter() - started
+        if name == first and slots:
+            results.trials.append(tried(model.snapshot, name, contest.split, slots, seed))
+        wants_reliability = (context_curve or folds) and contest is contests[-1] and not sampled.others
+        if name == first and wants_reliability and isinstance(model, RecPFN):
+            reliability = reliability_table(model, contest.split, log, types, seed)
+
     baselines = [name for name, model in named.items() if isinstance(model, RecPFN) and model.model in BASELINES]
-    by_fold = fold_table(each, found, ks)
+    report = _report(contests, results, data, slot_tables(results.trials, slots, seed), baselines, ks, main_k)
+    curve = None
+    if context_curve:
+        curve = context_curve_of(contests[-1], named[first], results.lists[first][-1], data, main_k)
+    return replace(report, context_curve=curve, reliability=reliability)
+
+
+class Results(NamedTuple):
+    """What the models answered, fold by fold."""
+
+    lists: dict[str, list[pl.DataFrame]]
+    seconds: dict[str, float]
+    trials: list[dict[str, Trial]]
+
+
+def _report(
+    contests: list[Contest],
+    results: Results,
+    data: Dataset,
+    of_slots: SlotTables,
+    baselines: list[str],
+    ks: list[int],
+    main_k: int,
+) -> Report:
+    seed = contests[-1].seed
+    contests = [replace(contest, split=split_by_product(contest.split, data.descriptions)) for contest in contests]
+    splits = [contest.split for contest in contests]
+    item_events = [_item_events(split, data) for split in splits]
+    by_fold = [
+        with_revenue(describe_targets(contest.split, counts, contest.seen), contest.split.lines, contest.catalogue)
+        for contest, counts in zip(contests, item_events, strict=True)
+    ]
+    targets = pooled(by_fold)
+    lists = {name: pooled(folds) for name, folds in results.lists.items()}
+    first = next(iter(lists))
+    queries = targets["query_id"].unique().sort()
+    scores = {name: per_query(targets, found, ks).drop("query_id") for name, found in lists.items()}
+    folds = fold_table(by_fold, results.lists, ks)
+    notes = notes_on(splits, targets, seed)
+    if data.descriptions.product_column is not None:
+        notes.append("Lists are judged by product, so any variant of the right product is a hit.")
+    if "revenue" in targets.columns:
+        notes.append(NO_UPLIFT)
+    titles = dict(zip(data.items.text, data.item_info.titles, strict=True))
     return Report(
-        verdict=verdict_on(targets, lists, baselines, by_fold, main_k, seed),
-        table=pl.concat([measure(name, targets, lists[name], data, ks, seed) for name in named]),
-        differences=compare(scores, baselines, f"ndcg@{main_k}", seed, users_of(askers)),
+        decision=decision_on(targets, lists, of_slots.slot_decisions, main_k, seed),
+        verdict=verdict_on(targets, lists, baselines, folds, main_k, seed, of_slots.slot_decisions),
+        table=pl.concat([measure(name, targets, found, item_events[-1], ks, seed) for name, found in lists.items()]),
+        differences=compare(scores, baselines, f"ndcg@{main_k}", seed, users_of(queries)),
         slices=slice_table(targets, lists, main_k),
-        context_curve=_context_curve(contests[-1], named[first], found[first][-1], main_k) if context_curve else None,
-        notes=notes_on(splits, targets, seed) + [NO_UPLIFT] * ("revenue" in targets.columns),
+        context_curve=None,
+        notes=notes,
         counts={
-            "queries": len(askers),
-            "possible_queries": sum(own.possible for own in splits),
+            "queries": len(queries),
+            "possible_queries": sum(split.possible for split in splits),
             "targets": targets.height,
             "unknown_targets": int(targets["unknown"].sum()),
             "masked_targets": int((targets["masked"] & ~targets["unknown"]).sum()),
-            "context_events": len(last.context),
+            "context_events": len(splits[-1].context),
             "seed": seed,
             "k": main_k,
         },
-        seconds=seconds,
-        samples=sample_lists(last, found[first][-1], dict(zip(data.attributes[ID], data.titles, strict=True)), main_k),
-        folds=by_fold,
-        cuts=[own.moment for own in splits if own.moment is not None],
-        placements=slot_table(trials, slots, seed) if slots else None,
+        seconds=results.seconds,
+        samples=sample_lists(splits[-1], results.lists[first][-1], titles, main_k),
+        folds=folds,
+        cuts=[split.moment for split in splits if split.moment is not None],
+        **of_slots._asdict(),
     )
 
 
-def _types(log: EventLog, given: Any, name: str) -> list[str]:
-    kinds = [str(kind).strip().lower() for kind in ([given] if isinstance(given, str) else given)]
+def _item_events(split: Split, data: Dataset) -> pl.DataFrame:
+    """Return every item that models were told of, with its number of events in the context."""
+    logged = split.context.frame.lazy().group_by(ITEM_ID).agg(events=pl.len()).collect(engine="streaming")
+    listed = data.descriptions.ids.unique().to_frame(ITEM_ID)
+    counts = logged.join(listed, ITEM_ID, "full", coalesce=True).fill_null(0)
+    return counts_by_product(counts, data.descriptions)
+
+
+def _event_types(log: EventLog, given: Any, name: str) -> list[str]:
+    types = [str(each).strip().lower() for each in ([given] if isinstance(given, str) else given)]
     known = log.frame.get_column("event_type", default=pl.Series(dtype=pl.String)).drop_nulls().unique().sort()
-    if unknown := [kind for kind in kinds if kind not in known]:
+    if unknown := [each for each in types if each not in known]:
         raise DataError(f"{option(name)} names {listing(unknown)}, but the log's event types are {listing(known)}.")
-    return kinds
-
-
-def usable_baselines(log: EventLog, catalogue: Catalogue | None, embeddings: Any) -> list[str]:
-    has_vectors = embeddings is not None or "title" in log.frame.columns or (catalogue is not None and catalogue.titles)
-    return [name for name, baseline in BASELINES.items() if has_vectors or not baseline.uses_vectors]
-
-
-def _context_curve(contest: Contest, model: Any, with_all: pl.DataFrame, k: int) -> pl.DataFrame:
-    """The same questions, with fewer users in the log. Every item stays in the catalogue."""
-    split, rows = contest.split, []
-    events = split.context.frame
-    users = events["user_id"].unique().sort()
-    users = users.gather(np.random.default_rng(contest.seed).permutation(len(users)))
-    data = Dataset.of(events, None if contest.catalogue is None else contest.catalogue.frame)
-    if contest.embeddings is None:
-        contest = replace(contest, catalogue=read_items(pl.DataFrame({ID: data.items.text, "title": data.titles})))
-    for share in CONTEXT_SHARES if isinstance(model, RecPFN) else ():
-        kept = users.head(max(round(share * len(users)), 1)).to_list()
-        context = replace(split.context, frame=events.filter(pl.col("user_id").is_in(kept)))
-        rows.append((share, len(kept), replace(contest, split=replace(split, context=context)).lists(model, "")))
-    return pl.concat(
-        per_query(split.targets, lists, [k]).select(pl.exclude("query_id").mean(), share=share, users=count)
-        for share, count, lists in [*rows, (1.0, len(users), with_all)]
-    )
+    return types

@@ -2,40 +2,44 @@
 
 import polars as pl
 
-from recpfn.evaluation.metrics import per_query
+from recpfn.evaluation.metrics import QUERY_AND_ITEM, per_query
 from recpfn.evaluation.splits import Split
 
 SLICES = ("history length", "item popularity", "cold or warm", "repeat or new")
 LENGTHS = {1: "1", 4: "2 to 4", 19: "5 to 19", 99: "20 to 99"}
 
 
-def describe_targets(split: Split, catalogue_ids: list[str], masked: pl.DataFrame) -> pl.DataFrame:
-    """The targets with a column for each slice, `length`, and whether they are `seen`, `masked` or `unknown`."""
-    events = split.context.frame["item_id"].value_counts(name="events")
+def describe_targets(split: Split, items: pl.DataFrame, masked: pl.DataFrame) -> pl.DataFrame:
+    """Return the targets with a column for each slice, `length`, and whether they are `seen`, `masked` or `unknown`.
+
+    `items` has each item that models were told of, with its events. `masked` has the pairs that lists leave out.
+    """
     lengths = split.histories["query_id"].value_counts(name="length")
-    seen = split.histories.select("query_id", "item_id").unique().with_columns(seen=True)
+    seen = split.histories.select(QUERY_AND_ITEM).unique().with_columns(seen=True)
     targets = (
-        split.targets.join(events, "item_id", "left")
+        split.targets.join(items, "item_id", "left")
         .join(lengths, "query_id", "left")
-        .join(seen, ["query_id", "item_id"], "left")
-        .join(masked.select("query_id", "item_id", masked=True).unique(), ["query_id", "item_id"], "left")
-        .with_columns(pl.col("events").fill_null(0), pl.col("seen", "masked").fill_null(False))
+        .join(seen, QUERY_AND_ITEM, "left")
+        .join(masked.select(*QUERY_AND_ITEM, masked=True).unique(), QUERY_AND_ITEM, "left")
+        .with_columns(
+            pl.col("events").fill_null(0), pl.col("seen", "masked").fill_null(False), unknown=pl.col("events").is_null()
+        )
     )
-    length, cold = pl.lit("100 or more"), pl.col("events") == 0
+    length = pl.lit("100 or more")
     for most, label in reversed(LENGTHS.items()):
         length = pl.when(pl.col("length") <= most).then(pl.lit(label)).otherwise(length)
+    top_fifth_from = items.filter(pl.col("events") > 0)["events"].quantile(0.8, "higher")
     labels = (
         length,
-        _either(pl.col("events") >= events["events"].quantile(0.8, "higher"), "top fifth of items", "the rest"),
-        _either(cold, "cold", "warm"),
+        _either(pl.col("events") >= top_fifth_from, "top fifth of items", "the rest"),
+        _either(pl.col("events") == 0, "cold", "warm"),
         _either(pl.col("seen"), "repeat", "new"),
     )
-    named = dict(zip(SLICES, labels, strict=True))
-    return targets.with_columns(**named, unknown=cold & ~pl.col("item_id").is_in(catalogue_ids))
+    return targets.with_columns(**dict(zip(SLICES, labels, strict=True)))
 
 
 def slice_table(targets: pl.DataFrame, lists: dict[str, pl.DataFrame], k: int) -> pl.DataFrame:
-    """slice, group, queries, model, metric, value. A basket counts in each group with the items that belong there."""
+    """Return slice, group, queries, model, metric and value. A basket is divided among the groups."""
     rows = []
     for name in SLICES:
         order = "length" if name == SLICES[0] else name

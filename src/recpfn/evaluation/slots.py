@@ -1,147 +1,192 @@
-"""Judging each question and placement under its own rules, beside the simple rules that it would replace."""
+"""Asking each question and placement under its own rules, beside every simple rule that could take its place."""
 
-import warnings
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from recpfn.data.inputs import PathLike
-from recpfn.errors import DataError, DataWarning
-from recpfn.evaluation.comparison import FIGURES
-from recpfn.evaluation.folds import pooled
-from recpfn.evaluation.metrics import intervals, per_query, users_of
+from recpfn.arguments import PathLike
+from recpfn.engine.frames import audiences_frame, lists_frame
+from recpfn.engine.questions import audience, groups
+from recpfn.engine.request import Request
+from recpfn.engine.rules import parse_rules
+from recpfn.engine.snapshot import Snapshot
+from recpfn.engine.subjects import of_histories, of_items, of_stranger, with_carts
+from recpfn.errors import DataError
+from recpfn.evaluation.metrics import QUERY_AND_ITEM
+from recpfn.evaluation.products import by_product
 from recpfn.evaluation.splits import Split
 from recpfn.io.names import listing
-from recpfn.ranking.options import ListOptions
-from recpfn.ranking.placements import Placements, Slot, Visit
-from recpfn.snapshot import Snapshot
+from recpfn.site.placements import Placements
+from recpfn.site.slots import Slot
 
+FOR_AN_ITEM = ("bestsellers", "popular", "together", "markov", "itemknn", "embknn")
+FOR_A_USER = (*FOR_AN_ITEM, "repeat", "viewed")
 RULES = {  # for each question
-    "for_you": ("bestsellers", "together"),
-    "again": ("repeat", "viewed"),
-    "cart": ("together", "bestsellers"),
-    "search": ("bestsellers",),
+    "for_you": FOR_A_USER,
+    "again": FOR_A_USER,
+    "cart": FOR_A_USER,
+    "search": FOR_A_USER,
     "trending": ("bestsellers", "popular"),
-    "next": ("markov", "bestsellers"),
-    "similar": ("itemknn", "bestsellers"),
-    "together": ("together", "bestsellers"),
-    "audience": ("active",),
+    "next": FOR_AN_ITEM,
+    "similar": FOR_AN_ITEM,
+    "together": FOR_AN_ITEM,
+    "audience": ("active", "repeat"),
 }
-RESULTS = 100  # of a made-up search
-CAMPAIGNS, MAILED = 20, 0.05  # items, and the share of users in each one's audience
-KEYS = ["query_id", "item_id"]
-Trial = tuple[pl.DataFrame, dict[str, pl.DataFrame]]  # the targets, and each model's lists
+N_RESULTS = 100  # of a made-up search
+LARGEST_CART = 3
+N_CAMPAIGNS = 100  # items whose audience is judged
+MAILED_SHARE = 0.05  # of the users are in each one's audience
+STRENGTHS = (0.0, 0.25, 0.5, 0.75, 1.0)  # at which `maximise` is tried
+
+
+class Trial(NamedTuple):
+    """One slot's targets in one fold, with the lists that are judged by them."""
+
+    targets: pl.DataFrame
+    lists: dict[str, pl.DataFrame]  # the first model's, each simple rule's and each arm's
+    rules: list[str]  # which of those are simple rules
+    by_strength: dict[float, pl.DataFrame]  # for a slot with `maximise`. These lists have the column worth
 
 
 def slots_to_judge(
     placements: PathLike | Placements | None, questions: bool | str | Iterable[str], k: int, target: Any
 ) -> dict[str, Slot | None]:
-    """None stands for the audience, which no slot can ask for."""
-    named = (
-        list(RULES) * questions
-        if isinstance(questions, bool)
-        else [questions]
-        if isinstance(questions, str)
-        else list(questions)
-    )
+    """Return a slot with no rules for each question, and the placements' slots. None stands for the audience."""
+    if isinstance(questions, bool):
+        questions = list(RULES) if questions else []
+    named: list[Any] = [questions] if isinstance(questions, str) else list(questions)
     if unknown := [name for name in named if name not in RULES]:
         raise DataError(f"There is no question {listing(unknown)}. There are {listing(RULES)}.")
-    slots = {name: None if name == "audience" else Slot(question=name, k=k, target=target) for name in named}  # type: ignore[arg-type]
+    slots = {name: None if name == "audience" else Slot(question=name, k=k, target=target) for name in named}
     if placements is None:
         return slots
     return slots | (placements if isinstance(placements, Placements) else Placements.read(placements)).slots
 
 
 def tried(snapshot: Snapshot, name: str, split: Split, slots: dict[str, Slot | None], seed: int) -> dict[str, Trial]:
-    """Slots for which the split has no questions are left out."""
-    found = {}
-    for own, slot in slots.items():
-        if slot is None:
-            found[own] = _audience(snapshot, name, split)
-            continue
-        given, targets = _questions(split, slot.question, seed)
-        if targets.height:
-            arms = {f"arm {arm}": variant for arm, variant in slot.variants.items() if variant.show != "nothing"}
-            rules = {rule: slot.model_copy(update={"show": rule}) for rule in RULES[slot.question]}
-            models = {name if slot.show == "recpfn" else slot.show: slot} | rules | arms
-            found[own] = targets, {key: _lists(snapshot, model, split, given, targets) for key, model in models.items()}
-    return {own: trial for own, trial in found.items() if trial[0].height}
+    """Return each slot's trial. Those for which the split has no questions are left out."""
+    trials = {
+        slot_name: _audience_trial(snapshot, name, split) if slot is None else _trial(snapshot, name, split, slot, seed)
+        for slot_name, slot in slots.items()
+    }
+    return {slot_name: trial for slot_name, trial in trials.items() if trial.targets.height}
 
 
-def slot_table(folds: list[dict[str, Trial]], slots: dict[str, Slot | None], seed: int) -> pl.DataFrame:
-    """slot, question, queries, model, metric, value, low, high. The metrics are of each slot's whole list."""
+def _trial(snapshot: Snapshot, name: str, split: Split, slot: Slot, seed: int) -> Trial:
+    given, targets = _questions(split, slot.question, seed)
+    if not targets.height:
+        return Trial(targets, {}, [], {})
+    given = given.join(targets, "query_id", "semi", maintain_order="left")
 
-    def rows() -> Iterator[tuple]:
-        for name, slot in slots.items():
-            if not (trials := [fold[name] for fold in folds if name in fold]):
-                warnings.warn(f"The log gives no questions for {name}, so it is not judged.", DataWarning, 4)
-                continue
-            targets = pooled([own for own, _ in trials])
-            for model in trials[0][1]:
-                lists = pooled([own[model] for _, own in trials])
-                scores = per_query(targets, lists, [slot.k if slot else int(lists["rank"].to_numpy().max(initial=1))])
-                figures = intervals(scores.drop("query_id").to_numpy(), seed, users_of(scores["query_id"]))
-                for metric, row in zip(("hr", "ndcg", "mrr"), figures, strict=True):
-                    yield name, slot.question if slot else "audience", scores.height, model, metric, *row
+    def lists_of(asked: Slot, show: str) -> pl.DataFrame:
+        answering = snapshot if show == "recpfn" else snapshot.as_baseline(show)
+        return by_product(_lists(answering, asked, split, given, targets), snapshot.data.descriptions)
 
-    names = {"slot": pl.String, "question": pl.String, "queries": pl.Int64, "model": pl.String, "metric": pl.String}
-    return pl.DataFrame(list(rows()), names | FIGURES, orient="row")
+    ours = slot.changed(show="recpfn", arms={})
+    as_a_rule = ours.changed(show="bestsellers", exclude_seen=ours.request.exclude_seen)
+    rules = _usable_rules(snapshot, ours)
+    lists = {name: lists_of(ours, "recpfn")} | {rule: lists_of(as_a_rule, rule) for rule in rules}
+    lists |= {f"arm {arm}": lists_of(each, each.show) for arm, each in slot.variants.items() if each.show != "nothing"}
+    by_strength = {}
+    if goal := ours.request.rules.get("maximise"):
+        for strength in STRENGTHS:
+            found = _lists(snapshot, ours.changed(maximise=(goal.column, strength)), split, given, targets)
+            by_strength[strength] = by_product(_with_worth(found, snapshot, goal.column), snapshot.data.descriptions)
+    return Trial(by_product(targets, snapshot.data.descriptions), lists, rules, by_strength)
+
+
+def _usable_rules(snapshot: Snapshot, slot: Slot) -> list[str]:
+    rules = list(RULES.get(slot.question, FOR_A_USER))
+    if slot.request.exclude_seen is True and not slot.request.only_seen:
+        rules = [rule for rule in rules if rule not in ("repeat", "viewed")]
+    has_vectors = snapshot.model_data.item_info.vectors is not None
+    return [rule for rule in rules if has_vectors or rule != "embknn"]
+
+
+def _with_worth(lists: pl.DataFrame, snapshot: Snapshot, column: str) -> pl.DataFrame:
+    values = np.nan_to_num(snapshot.data.item_info.filters.column(column).numbers)
+    return lists.with_columns(worth=values[snapshot.data.items.numbers(lists["item_id"])])
 
 
 def _questions(split: Split, question: str, seed: int) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """What each query is told beside its history (an item, a cart or a search's results), and its targets."""
-    targets, none = split.targets.sort(KEYS).sample(fraction=1, shuffle=True, seed=seed), split.targets.clear()
+    """Return what each query is told beside its history (an item, a cart or a search's results), and its targets."""
+    targets = split.targets.sort(QUERY_AND_ITEM).sample(fraction=1, shuffle=True, seed=seed)
+    nothing = targets.clear()
     if question == "again":
-        return none, targets.join(split.histories, KEYS, "semi")
+        return nothing, targets.join(split.histories, QUERY_AND_ITEM, "semi")
     if question in ("next", "similar"):
-        last = split.histories.select(KEYS).unique("query_id", keep="last", maintain_order=True)
-        return last, targets.join(last, KEYS, "anti")
+        last_items = split.histories.select(QUERY_AND_ITEM).unique("query_id", keep="last", maintain_order=True)
+        return last_items, targets.join(last_items, QUERY_AND_ITEM, "anti")
     if question in ("cart", "together"):
-        baskets, place = targets.filter(pl.len().over("query_id") > 1), pl.int_range(pl.len()).over("query_id")
-        is_given = place < (1 if question == "together" else (pl.len().over("query_id") // 2).clip(1, 3))
+        basket_size = pl.len().over("query_id")
+        n_given = 1 if question == "together" else (basket_size // 2).clip(1, LARGEST_CART)
+        is_given = pl.int_range(pl.len()).over("query_id") < n_given
+        baskets = targets.filter(basket_size > 1)
         return baskets.filter(is_given), baskets.filter(~is_given)
     if question == "search":
-        wanted, events = targets.unique("query_id", keep="first", maintain_order=True), split.context.frame["item_id"]
-        drawn = events.gather(np.random.default_rng(seed).integers(len(events), size=RESULTS * wanted.height))
-        others = wanted.select(pl.col("query_id").gather(np.arange(len(drawn)) // RESULTS), item_id=drawn)
+        wanted = targets.unique("query_id", keep="first", maintain_order=True)
+        logged = split.context.frame["item_id"]
+        drawn = logged.gather(np.random.default_rng(seed).integers(len(logged), size=N_RESULTS * wanted.height))
+        others = wanted.select(pl.col("query_id").gather(np.arange(len(drawn)) // N_RESULTS), item_id=drawn)
         return pl.concat([wanted, others]), wanted
-    return none, targets
+    return nothing, targets
 
 
 def _lists(snapshot: Snapshot, slot: Slot, split: Split, given: pl.DataFrame, targets: pl.DataFrame) -> pl.DataFrame:
-    options, asker = slot.options(Visit(found=[]), []), snapshot.showing(slot.show)
-    given = given.join(targets, "query_id", "semi", maintain_order="left")
-    if slot.question == "trending" and slot.show == "recpfn":
-        one = pl.DataFrame(snapshot.columns(snapshot.trending(options, slot.among))).select("item_id", "rank")
-        return targets.select("query_id").unique().join(one, how="cross")
+    """Return query_id, item_id and rank."""
+    request = slot.request
+    if slot.question == "trending":
+        subjects = of_stranger(snapshot)
+        one_list = lists_frame(snapshot, "query_id", subjects, snapshot.answer(request, subjects))
+        return targets.select("query_id").unique().join(one_list.select("item_id", "rank"), how="cross")
     if slot.is_about_an_item:
-        asked = snapshot.of_histories(given)
+        subjects = of_histories(snapshot, given)
     else:
-        asked = snapshot.of_histories(split.histories.join(targets, "query_id", "semi", maintain_order="left"))
-        options = replace(options, at=split.asked_at, exclude_seen=slot.question != "trending" and options.exclude_seen)
-    if slot.question == "search":
-        allowed = given if slot.allow is None else given.filter(pl.col("item_id").is_in(list(map(str, slot.allow))))
-        options = replace(options, rules=replace(options.rules, allow=allowed))
-    elif slot.question == "cart":
-        asked = snapshot.with_carts(asked, given, options)
-    return asker.lists("query_id", asked, options).select(*KEYS, "rank")
-
-
-def _audience(snapshot: Snapshot, name: str, split: Split) -> Trial:
-    """With the roles reversed: each query is an item, and its targets are the known users who took it next."""
-    events = split.context.frame
-    taken = split.targets.select(query_id="item_id", item_id="query_id")
-    taken = taken.filter(
-        pl.col("item_id").is_in(events["user_id"].implode()), pl.col("query_id").is_in(events["item_id"].implode())
+        subjects = of_histories(snapshot, split.histories.join(targets, "query_id", "semi", maintain_order="left"))
+        request = request.changed(at=split.asked_at, horizon=None)
+    if slot.question == "groups":
+        lists = lists_frame(snapshot, "query_id", subjects, groups.answer(snapshot, request, subjects).ranked)
+        return lists.select(*QUERY_AND_ITEM, rank=pl.int_range(1, pl.len() + 1).over("query_id"))
+    if slot.question == "search":  # a made-up search has no order of its own to blend with
+        if (allowed := slot.rules.get("allow")) is not None:
+            given = given.filter(pl.col("item_id").is_in(list(map(str, allowed))))
+        request = request.changed(question="next", rules={**request.rules, **parse_rules({"allow": given})})
+    if slot.question == "cart":
+        subjects = with_carts(snapshot, subjects, given, request)
+    return lists_frame(snapshot, "query_id", subjects, snapshot.answer(request, subjects)).select(
+        *QUERY_AND_ITEM, "rank"
     )
-    items = taken.group_by("query_id").len().sort("len", "query_id", descending=True).head(CAMPAIGNS).drop("len")
-    size = int(np.clip(MAILED * events["user_id"].n_unique(), 1, 1000))
-    found = snapshot.audience(snapshot.of_items(items["query_id"]), ListOptions(size, exclude_seen=False), None)
-    active = events.group_by(item_id="user_id").len().sort("len", "item_id", descending=True).head(size)
-    return taken.join(items, "query_id"), {
-        name: found.select("rank", query_id="item_id", item_id="user_id"),
-        "active": items.join(active.select("item_id", rank=pl.int_range(1, pl.len() + 1)), how="cross"),
+
+
+def _audience_trial(snapshot: Snapshot, name: str, split: Split) -> Trial:
+    """Judge audiences with the roles reversed: each query is an item, and its targets are the users who took it."""
+    data = snapshot.data
+    taken = split.targets.select(query_id="item_id", item_id="query_id")
+    taken = taken.filter((data.users.numbers(taken["item_id"]) >= 0) & (data.items.numbers(taken["query_id"]) >= 0))
+    items = taken.group_by("query_id").len().sort("len", "query_id", descending=True).head(N_CAMPAIGNS).drop("len")
+    size = int(np.clip(MAILED_SHARE * len(data.users), 1, 1000))
+    subjects = of_items(snapshot, items["query_id"])
+    request = Request("audience", size, exclude_seen=False)
+    ours = audiences_frame(snapshot, subjects, audience.answer(snapshot, request, subjects))
+
+    activity = pl.DataFrame({"item_id": data.users.text, "n_events": data.events.histories.lengths})
+    most_active = items.join(activity.sort("n_events", "item_id", descending=True).head(size), how="cross")
+    pairs = (
+        split.context.frame.lazy().select(query_id="item_id", item_id="user_id").join(items.lazy(), "query_id", "semi")
+    )
+    past_buyers = pairs.group_by(QUERY_AND_ITEM).agg(n_bought=pl.len()).collect().join(activity, "item_id")
+    buyers_first = pl.concat([past_buyers, most_active], how="diagonal").unique(QUERY_AND_ITEM, keep="first")
+
+    def ranked(candidates: pl.DataFrame, *by: str) -> pl.DataFrame:
+        ordered = candidates.sort(*by, "item_id", descending=True, nulls_last=True)
+        lists = ordered.select(*QUERY_AND_ITEM, rank=pl.int_range(1, pl.len() + 1).over("query_id"))
+        return lists.filter(pl.col("rank") <= size)
+
+    lists = {
+        name: ours.select("rank", query_id="item_id", item_id="user_id"),
+        "active": ranked(most_active, "n_events"),
+        "repeat": ranked(buyers_first, "n_bought", "n_events"),
     }
+    return Trial(taken.join(items, "query_id"), lists, list(RULES["audience"]), {})

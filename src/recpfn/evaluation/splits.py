@@ -8,18 +8,21 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from recpfn.data.events import EventLog, check_clocks, in_time_order
-from recpfn.data.times import describe_moment, parse_moment
 from recpfn.errors import DataError
+from recpfn.ingest.events import EventLog, check_clocks, in_time_order
+from recpfn.ingest.times import describe_moment, parse_moment
 from recpfn.io.output import write_table
 
 SPLITS = ("last", "users", "time")
-USER, STEP, STEPS = pl.col("user_id"), pl.col("step"), pl.col("steps")
+USER = pl.col("user_id")
+STEP = pl.col("step")
+LAST_STEP = pl.col("last_step")
+IN_CONTEXT = pl.col("in_context")
 
 
 @dataclass(frozen=True)
 class Split:
-    """Ids are text, times are seconds, and a query's id is its user's."""
+    """A log as context and questions. Ids are text, times are seconds, and a query's id is its user's."""
 
     description: str
     context: EventLog
@@ -31,7 +34,7 @@ class Split:
     moment: float | None = None  # of a cut in time
 
     def write(self, folder: Path) -> None:
-        """What an outside model may see."""
+        """Write what an outside model may see."""
         folder.mkdir(parents=True, exist_ok=True)
         write_table(self.context.frame, folder / "context.parquet")
         write_table(self.histories, folder / "histories.parquet")
@@ -49,74 +52,85 @@ def make_split(
     target: Sequence[str] = (),
     moment: float | None = None,
 ) -> Split:
-    """With a `target`, only events of those types are asked for. A `moment` in seconds stands in for the `cut`."""
+    """Divide a log. With a `target`, only events of those types are asked for. A `moment` stands in for the `cut`."""
     if kind not in SPLITS:
         raise DataError(f"split must be one of {', '.join(SPLITS)}, not {kind!r}.")
-    baskets = kind == "time" and test is None if baskets is None else baskets
-    if "timestamp" not in log.frame.columns and (baskets or (kind == "time" and test is None)):
+    cuts_in_time = kind == "time" and test is None
+    baskets = cuts_in_time if baskets is None else baskets
+    if "timestamp" not in log.frame.columns and (baskets or cuts_in_time):
         raise DataError("The time split and baskets need a log with a time column. Use the split last or users.")
-    events, unit, rng = log.frame.with_columns(read=True), "basket" if baskets else "event", np.random.default_rng(seed)
-    if test is not None:
-        check_clocks("timestamp" in events.columns, "timestamp" in test.frame.columns)
-        events = pl.concat([events, test.frame.with_columns(read=False)], how="diagonal")
-    # A step is an event, or a basket. The first is 1.
-    step = pl.col("timestamp").rank("dense") if baskets else pl.int_range(1, pl.len() + 1)
-    events = in_time_order(events).with_columns(step=step.cast(pl.Int64).over(USER))
-    wanted = pl.col("event_type").is_in(target).fill_null(False) if target else pl.lit(True)
-    events = events.with_columns(wanted=wanted).with_columns(steps=STEP.filter("wanted").max().over(USER).fill_null(0))
+    events = _in_steps(log, test, baskets, target)
+    unit = "basket" if baskets else "event"
+    rng = np.random.default_rng(seed)
 
-    first_unread = STEP.filter(~pl.col("read"), "wanted").min().over(USER)
-    following: pl.Expr = pl.when(first_unread > 1).then(first_unread).when(first_unread == 1).then(STEPS)
     if test is not None:
-        description, read, asks = f"each user's next {unit} in the test log", pl.col("read"), following
-    elif kind == "time":
+        description = f"each user's next {unit} in the test log"
+        asked_step = _first_step_after_context()
+    elif cuts_in_time:
         moment = cut_time(events["timestamp"], cut) if moment is None else moment
-        events = events.with_columns(read=pl.col("timestamp") <= moment)
-        description, read, asks = (
-            f"each user's next {unit} after {describe_moment(moment)}",
-            pl.col("read"),
-            following,
-        )
+        description = f"each user's next {unit} after {describe_moment(moment)}"
+        events = events.with_columns(in_context=pl.col("timestamp") <= moment)
+        asked_step = _first_step_after_context()
     elif kind == "last":
         description = f"each user's last {unit}, with the last two kept out of the log"
-        read, asks = (STEPS <= 2) | (STEP <= STEPS - 2), pl.when(STEPS > 2).then(STEPS)
+        events = events.with_columns(in_context=(LAST_STEP <= 2) | (STEP <= LAST_STEP - 2))
+        asked_step = pl.when(LAST_STEP > 2).then(LAST_STEP)
     else:  # the paper's 70/10/20. The tenth is for models that need to validate
-        able = events.filter(STEPS > 1)["user_id"].unique().sort()
-        able = able.gather(rng.permutation(len(able)))
-        tested, spare = (min(len(able) // part, queries) for part in (5, 10))
-        description, read = (
-            f"the last {unit} of users who are kept out of the log",
-            USER.is_in(able[tested + spare :].to_list()),
-        )
-        asks = pl.when(USER.is_in(able[:tested].to_list())).then(STEPS)
-    events = events.with_columns(read=read, target=asks)
+        description = f"the last {unit} of users who are kept out of the log"
+        users = events.filter(LAST_STEP > 1)["user_id"].unique().sort()
+        users = users.gather(rng.permutation(len(users)))
+        n_tested = min(len(users) // 5, queries)
+        n_spare = min(len(users) // 10, queries)
+        events = events.with_columns(in_context=USER.is_in(users[n_tested + n_spare :].implode()))
+        asked_step = pl.when(USER.is_in(users[:n_tested].implode())).then(LAST_STEP)
+    events = events.with_columns(asked_step=asked_step)
 
-    askers = events.filter(pl.col("target") > 1)["user_id"].unique().sort()
-    context = events.filter("read").select(log.frame.columns)
+    askers = events.filter(pl.col("asked_step") > 1)["user_id"].unique().sort()
+    context = events.filter(IN_CONTEXT).select(log.frame.columns)
     if askers.is_empty() or context.is_empty():
         raise DataError(f"The log is too small or its histories too short to ask for {description}.")
     sample = askers.gather(rng.permutation(len(askers))[:queries])
-    asked = events.filter(USER.is_in(sample.to_list())).rename({"user_id": "query_id"})
-    answers = asked.filter(pl.col("target") == STEP, ~pl.col("read"), "wanted")
+    asked = events.filter(USER.is_in(sample.implode())).rename({"user_id": "query_id"})
+    answers = asked.filter(pl.col("asked_step") == STEP, ~IN_CONTEXT, "is_wanted")
     if "disliked" in answers.columns:  # no list is right for that
         answers = answers.filter(~pl.col("disliked").fill_null(False))
         asked = asked.join(answers, "query_id", "semi", maintain_order="left")
+    history_columns = [name for name in log.frame.columns if name not in ("user_id", "weight", "title")]
     return Split(
         description,
         replace(log, frame=context, user_type="String", item_type="String", from_pandas=False, bots=None),
-        asked.filter(pl.col("target") > STEP).select(
-            "query_id", *(name for name in log.frame.columns if name not in ("user_id", "weight", "title"))
-        ),
-        answers.select("query_id", "item_id").unique(maintain_order=True),
-        dict(answers.select("query_id", "timestamp").iter_rows()) if baskets else None,
-        len(askers),
-        answers.select("query_id", "item_id", pl.col("^(price|quantity)$")),
-        moment,
+        histories=asked.filter(pl.col("asked_step") > STEP).select("query_id", *history_columns),
+        targets=answers.select("query_id", "item_id").unique(maintain_order=True),
+        asked_at=dict(answers.select("query_id", "timestamp").iter_rows()) if baskets else None,
+        possible=len(askers),
+        lines=answers.select("query_id", "item_id", pl.col("^(price|quantity)$")),
+        moment=moment,
     )
 
 
+def _in_steps(log: EventLog, test: EventLog | None, baskets: bool, target: Sequence[str]) -> pl.DataFrame:
+    """Return all events in time order, with in_context, step, is_wanted and each user's last wanted step.
+
+    A step is an event, or a basket. A user's first is 1.
+    """
+    events = log.frame.with_columns(in_context=True)
+    if test is not None:
+        check_clocks("timestamp" in events.columns, "timestamp" in test.frame.columns)
+        events = pl.concat([events, test.frame.with_columns(in_context=False)], how="diagonal")
+    step = pl.col("timestamp").rank("dense") if baskets else pl.int_range(1, pl.len() + 1)
+    is_wanted = pl.col("event_type").is_in(target).fill_null(False) if target else pl.lit(True)
+    events = in_time_order(events).with_columns(step=step.cast(pl.Int64).over(USER), is_wanted=is_wanted)
+    return events.with_columns(last_step=STEP.filter("is_wanted").max().over(USER).fill_null(0))
+
+
+def _first_step_after_context() -> pl.Expr:
+    """Return each user's first wanted step outside the context. One who has none inside it is asked for their last."""
+    first = STEP.filter(~IN_CONTEXT, "is_wanted").min().over(USER)
+    return pl.when(first > 1).then(first).when(first == 1).then(LAST_STEP)
+
+
 def cut_time(times: pl.Series, cut: Any) -> float:
-    """A share of the events, or a moment. `times` are sorted."""
+    """Return the time of a cut, which is a share of the sorted `times` or a moment."""
     if isinstance(cut, float) and 0 < cut < 1:
         return times[int(cut * (len(times) - 1))]
     return parse_moment(cut, counters=times[len(times) // 2] < 1e8)

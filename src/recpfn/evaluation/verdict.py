@@ -1,67 +1,128 @@
-"""The verdict on all models: who wins, by how much, how surely, and where it loses."""
+"""The backtest in words: the decision, and the verdict on who wins, by how much, how surely, and where it loses."""
 
 import polars as pl
 
-from recpfn.evaluation.metrics import intervals, per_query, users_of
+from recpfn.evaluation.leads import FEWEST_USERS, Lead
+from recpfn.evaluation.metrics import per_query
 from recpfn.evaluation.slices import SLICES
 from recpfn.evaluation.wording import group_name, model_name, percent
 
-FEWEST = 30  # queries of a kind, under which no loss is claimed
+
+def decision_on(
+    targets: pl.DataFrame, lists: dict[str, pl.DataFrame], slots: pl.DataFrame | None, k: int, seed: int
+) -> str:
+    """Say whether to adopt the first model in place of the best other one, or with slots for which of them."""
+    first, *others = lists
+    ours = model_name(first)
+    if slots is not None and slots.height:
+        return _decision_on_slots(ours, slots)
+    if not others:
+        return "There is nothing to decide, since only one model was run."
+    metric = f"ndcg@{k}"
+    scores = {name: per_query(targets, found, [k]) for name, found in lists.items()}
+    rival = max(others, key=lambda name: scores[name][metric].sum())
+    lead = Lead.of(scores[first], scores[rival], metric, seed)
+    theirs = model_name(rival)
+    if lead.decision == "adopt":
+        return (
+            f"Adopt {ours}: it beats the best alternative, {theirs}. An experiment on the site will show what it earns."
+        )
+    if lead.decision == "keep":
+        return (
+            f"Keep what you have: {theirs} is {'better than' if lead.is_behind else 'as good as'} {ours} on this log."
+        )
+    return f"Collect more data: this log does not show whether {ours} or {theirs} is better."
 
 
 def verdict_on(
-    targets: pl.DataFrame, lists: dict[str, pl.DataFrame], baselines: list[str], folds: pl.DataFrame, k: int, seed: int
+    targets: pl.DataFrame,
+    lists: dict[str, pl.DataFrame],
+    baselines: list[str],
+    folds: pl.DataFrame,
+    k: int,
+    seed: int,
+    slots: pl.DataFrame | None = None,
 ) -> str:
+    """Say which model is best, and how sure that is."""
     metric = f"ndcg@{k}"
     scores = {name: per_query(targets, found, [k]) for name, found in lists.items()}
     means = {name: float(table[metric].to_numpy().mean()) for name, table in scores.items()}
     best, *others = sorted(means, key=lambda name: -means[name])
     winner = model_name(best)
     if not others:
-        return f"{winner} reaches {means[best]:.4f} in {metric.upper()}."
-    second, (_, low, _) = others[0], _lead(scores[best], scores[others[0]], metric, seed, relative=False)
-    rival = f"the best other model, {model_name(second)}"
-    figures = f"a score of {means[best]:.1%} against {means[second]:.1%}"
-    if not means[second]:
-        sentences = [f"{winner} {'is ahead of' if low > 0 else 'cannot be told apart from'} {rival}: {figures}."]
-    else:
-        gain, least, most = _lead(scores[best], scores[second], metric, seed, relative=True)
-        span = f"between {percent(least, True)} and {percent(min(most, 99), True)} with 95% confidence"
-        sentences = [
-            f"{winner} is ahead of {rival}, by {percent(gain)}. The true lead lies {span} ({figures})."
-            if low > 0
-            else f"{winner} cannot be told apart from {rival}. Its lead of {percent(gain)} may be chance: the true "
-            f"one lies {span} ({figures})."
-        ]
-    rule = next((name for name in [best, *others] if name in baselines), None)
+        return " ".join([f"{winner} reaches {means[best]:.4f} in {metric.upper()}.", *_slots_behind(lists, slots)])
+    lead = Lead.of(scores[best], scores[others[0]], metric, seed)
+    if not lead.has_enough_users:
+        return (
+            f"There are too few cases to tell the models apart: {scores[best].height:,}, and {FEWEST_USERS} different "
+            f"users' are the least. That {winner} scored highest ({means[best]:.1%}) may be chance."
+        )
+    sentences = [_lead_sentence(winner, model_name(others[0]), lead)]
+    best_rule = next((name for name in [best, *others] if name in baselines), None)
     for name in others[1:]:
-        if means[best] and (name not in baselines or name == rule):
-            own = f"The best simple rule, {model_name(name)}," if name == rule else model_name(name)
-            sentences.append(f"{own} scores {percent(1 - means[name] / means[best])} less than {winner}.")
-    if (count := folds["fold"].n_unique()) > 1:
-        tops = folds.filter(metric=metric).filter(pl.col("value") == pl.col("value").max().over("fold"))
-        sentences.append(f"{winner} comes first in {tops.filter(model=best).height} of {count} periods.")
+        if means[best] and (name not in baselines or name == best_rule):
+            subject = f"The best simple rule, {model_name(name)}," if name == best_rule else model_name(name)
+            sentences.append(f"{subject} scores {percent(1 - means[name] / means[best])} less than {winner}.")
+    if (n_folds := folds["fold"].n_unique()) > 1:
+        firsts = folds.filter(metric=metric).filter(pl.col("value") == pl.col("value").max().over("fold"))
+        sentences.append(f"{winner} comes first in {firsts.filter(model=best).height} of {n_folds} periods.")
     losses = _losses(targets, lists, best, k, seed)
     ending = f"loses {'; and '.join(losses)}" if losses else "clearly loses on no kind of customer or item"
-    return " ".join([*sentences, f"{winner} {ending}."])
+    return " ".join([*sentences, f"{winner} {ending}.", *_slots_behind(lists, slots)])
 
 
-def _lead(ours: pl.DataFrame, theirs: pl.DataFrame, metric: str, seed: int, relative: bool) -> list[float]:
-    gaps, per = (ours[metric] - theirs[metric]).to_numpy(), theirs[metric].to_numpy() if relative else None
-    return intervals(gaps, seed, users_of(ours["query_id"]), per)[0].tolist()
+def _decision_on_slots(ours: str, slots: pl.DataFrame) -> str:
+    sentences = []
+    if adopted := slots.filter(decision="adopt")["slot"].to_list():
+        sentences.append(f"Adopt {ours} for {_in_words(adopted)}.")
+    if kept := slots.filter(decision="keep").select("slot", "rule").rows():
+        with_rules = [f"{slot} ({model_name(rule)})" for slot, rule in kept]
+        sentences.append(f"Keep a simple rule for {_in_words(with_rules)}.")
+    if undecided := slots.filter(decision="collect more data")["slot"].to_list():
+        sentences.append(f"Collect more data for {_in_words(undecided)}.")
+    return " ".join(sentences)
+
+
+def _slots_behind(lists: dict[str, pl.DataFrame], slots: pl.DataFrame | None) -> list[str]:
+    if slots is None:
+        return []
+    behind = slots.filter(pl.col("value") < pl.col("rule_value"))["slot"].to_list()
+    ours = model_name(next(iter(lists)))
+    sentence = f"{ours} scores less than a simple rule in {len(behind)} of {slots.height} slots: {_in_words(behind)}."
+    return [sentence] if behind else []
+
+
+def _lead_sentence(winner: str, second: str, lead: Lead) -> str:
+    rival = f"the best other model, {second}"
+    figures = f"a score of {lead.score:.1%} against {lead.rival_score:.1%}"
+    if not lead.has_enough_differences:
+        return f"{winner} cannot be told apart from {rival}: they differ in too few cases ({figures})."
+    if lead.value is None:
+        return f"{winner} is ahead of {rival}: {figures}."
+    span = f"between {percent(lead.low, True)} and {percent(lead.high, True)} with 95% confidence"
+    if lead.is_ahead:
+        return f"{winner} is ahead of {rival}, by {percent(lead.value)}. The true lead lies {span} ({figures})."
+    return (
+        f"{winner} cannot be told apart from {rival}. Its lead of {percent(lead.value)} may be chance: the true one "
+        f"lies {span} ({figures})."
+    )
 
 
 def _losses(targets: pl.DataFrame, lists: dict[str, pl.DataFrame], best: str, k: int, seed: int) -> list[str]:
-    found, metric = [], f"ndcg@{k}"
-    for name in SLICES:
-        for (group,), part in targets.sort(name).group_by(name, maintain_order=True):
-            scores = {model: per_query(part, own, [k]) for model, own in lists.items()}
-            top = max(scores, key=lambda model: scores[model][metric].sum())
-            if (
-                top != best
-                and scores[top].height >= FEWEST
-                and _lead(scores[top], scores[best], metric, seed, False)[1] > 0
-            ):
-                behind = 1 - float(scores[best][metric].sum()) / float(scores[top][metric].sum())
-                found.append(f"on {group_name(str(group))}, where it is {percent(behind)} behind {model_name(top)}")
-    return found
+    """Describe each kind of query on which another model is surely better than the best one."""
+    metric = f"ndcg@{k}"
+    losses = []
+    for slice_name in SLICES:
+        for (group,), part in targets.sort(slice_name).group_by(slice_name, maintain_order=True):
+            scores = {model: per_query(part, found, [k]) for model, found in lists.items()}
+            leader = max(scores, key=lambda model: scores[model][metric].sum())
+            lead = Lead.of(scores[best], scores[leader], metric, seed)
+            if lead.is_behind and lead.value is not None:
+                losses.append(
+                    f"on {group_name(str(group))}, where it is {percent(-lead.value)} behind {model_name(leader)}"
+                )
+    return losses
+
+
+def _in_words(names: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))

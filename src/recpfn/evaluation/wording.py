@@ -32,4 +32,6 @@ def group_name(group: str) -> str:
 
 
 def percent(share: float, signed: bool = False) -> str:
-    return f"{share:{'+' * signed},.{0 if abs(share) >= 0.1 else 1}%}".replace("-", "−")
+    sign = "+" if signed else ""
+    decimals = 0 if abs(share) >= 0.1 else 1
+    return f"{share:{sign},.{decimals}%}".replace("-", "−")

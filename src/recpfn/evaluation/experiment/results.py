@@ -1,0 +1,66 @@
+"""The results of all experiments, as text, JSON and HTML."""
+
+import json
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+from recpfn.evaluation.experiment.outcomes import Outcome
+from recpfn.evaluation.experiment.users import METRICS
+from recpfn.evaluation.report import as_columns, notebook_html, written
+from recpfn.io.files import read_manifest
+
+FORMAT = "recpfn-experiment"
+VERSION = 1
+NO_EXPERIMENT = "No answer of an experiment has been logged. Give a slot arms, and use --log-answers."
+
+
+@dataclass(frozen=True, repr=False)
+class Experiments:
+    """Each experiment's outcome, and each slot's figures."""
+
+    outcomes: list[Outcome]
+    slots: list[dict[str, Any]] = field(default_factory=list)  # slot, shown, clicked, bought, revenue
+
+    def __repr__(self) -> str:
+        parts = list(map(_outcome_text, self.outcomes)) or [NO_EXPERIMENT]
+        if self.slots:
+            header = list(self.slots[0])
+            rows = [[slot["slot"], *(f"{slot[name]:,}" for name in header[1:])] for slot in self.slots]
+            parts.append("\n".join(as_columns(header, rows)))
+        return "\n\n".join(parts)
+
+    def _repr_html_(self) -> str | None:
+        return notebook_html(self)
+
+    @classmethod
+    def from_json(cls, path: str | os.PathLike) -> Self:
+        """Read what `to_json` wrote, in this or an earlier release."""
+        document = read_manifest(Path(path), FORMAT, VERSION)
+        return cls([Outcome(**outcome) for outcome in document["experiments"]], document.get("slots", []))
+
+    def to_json(self, path: str | os.PathLike | None = None) -> str:
+        """Return the results as JSON, and write them to `path` if there is one."""
+        outcomes = list(map(vars, self.outcomes))
+        document = {"format": FORMAT, "version": VERSION, "experiments": outcomes, "slots": self.slots}
+        return written(json.dumps(document, indent=1) + "\n", path)
+
+    def to_html(self, path: str | os.PathLike | None = None, *, whole: bool = True) -> str:
+        """Return the results as one page, and write it to `path` if there is one."""
+        from recpfn.evaluation.page import render_experiments
+
+        return written(render_experiments(self, whole), path)
+
+
+def with_interval(figures: Sequence[float]) -> str:
+    """Write a mean with the ends of its interval."""
+    form = "{:.3g} ({:.3g} to {:.3g})" if abs(figures[0]) < 100 else "{:,.0f} ({:,.0f} to {:,.0f})"
+    return form.format(*figures)
+
+
+def _outcome_text(outcome: Outcome) -> str:
+    header = ["arm", "users", *(f"{metric} per user" for metric in METRICS)]
+    rows = [[arm["arm"], f"{arm['users']:,}", *(with_interval(arm[name]) for name in METRICS)] for arm in outcome.arms]
+    return "\n".join([f"Experiment {outcome.name}", *as_columns(header, rows), "", outcome.verdict])
