@@ -1,8 +1,11 @@
 """Asking a service."""
 
+import asyncio
+
 from fastapi.testclient import TestClient
 
-from recpfn.serving.app import create_app
+from recpfn.serving.http.app import create_app
+from recpfn.serving.journal.refresh import refresh_folder
 
 
 def client_of(folder, **options):
@@ -17,3 +20,7 @@ def items(client, **question):
 
 def send(client, user, item, key="1", **more):
     return client.post("/events", json={"events": [{"id": key, "user_id": user, "item_id": item} | more]}).json()
+
+
+async def refresh_in_a_thread(options, readapts, needs):
+    await asyncio.to_thread(refresh_folder, options.folder, options.device, readapts, options.store, needs)

@@ -1,4 +1,3 @@
-import asyncio
 import os
 import shutil
 import signal
@@ -9,22 +8,10 @@ import time
 from contextlib import ExitStack, contextmanager, suppress
 
 import httpx
-import polars as pl
 import pytest
-from samples import HOSTILE_TITLE, catalogue, ring, vectors
-from served import client_of
+from served import client_of, refresh_in_a_thread
 
-from recpfn import RecPFN
-from recpfn.serving import refreshing
-from recpfn.serving.fold import fold
-
-
-@pytest.fixture(scope="session")
-def original(tmp_path_factory):
-    folder, titles = tmp_path_factory.mktemp("shop"), [f"Thing {n}" for n in range(40)]
-    titles[3], titles[4] = f"Kettle {HOSTILE_TITLE}", f"Teapot {HOSTILE_TITLE}"
-    RecPFN().fit(ring(), catalogue().with_columns(title=pl.Series(titles)), vectors(width=8)).save(folder)
-    return folder
+from recpfn.serving.journal import refreshing
 
 
 @pytest.fixture
@@ -33,13 +20,10 @@ def shop(original, tmp_path):
 
 
 @pytest.fixture(autouse=True)
-def folds_in_this_process(monkeypatch):
+def refreshes_in_this_process(monkeypatch):
     """Which saves seconds. A service that runs as a process of its own keeps the real way."""
 
-    async def run_fold(options, reread):
-        await asyncio.to_thread(fold, options.folder, options.device, reread, options.store)
-
-    monkeypatch.setattr(refreshing, "run_fold", run_fold)
+    monkeypatch.setattr(refreshing, "run_refresh", refresh_in_a_thread)
 
 
 @pytest.fixture

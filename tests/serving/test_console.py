@@ -1,20 +1,45 @@
 """The console, in a real browser."""
 
-import re
 import threading
+import tomllib
 
+import httpx
 import polars as pl
 import pytest
 from playwright.sync_api import expect
 from samples import HOSTILE_TITLE, catalogue, ring
 
 from benchmarks import servers
-from recpfn import RecPFN
+from recpfn import Placements, RecPFN
 from recpfn.serving import server
-from recpfn.serving.app import create_app
+from recpfn.serving.http.app import create_app
 
 TOKEN = "s" * 16
 FITS = "document.documentElement.scrollWidth <= innerWidth"
+SITE = """# The shop's own note.
+[slots.for_you]
+question = "for_you"
+k = 8
+where = { in_stock = true }  # never what is sold out
+arms.control = { show = "bestsellers" }
+arms.ours = {}
+
+[slots.trending]
+question = "trending"
+k = 7
+
+[slots.together]
+question = "together"
+k = 3
+
+[slots.cart]
+question = "cart"
+k = 3
+
+[pages]
+home = ["for_you", "trending"]
+product = ["together", "cart"]
+"""
 expect.set_options(timeout=30_000)
 
 
@@ -23,10 +48,10 @@ def address(tmp_path_factory):
     folder, titles, port = tmp_path_factory.mktemp("shop"), [f"Thing {n}" for n in range(40)], servers.free_port()
     titles[3], titles[4] = "Amélie <b>", f"Teapot {HOSTILE_TITLE}"
     items = catalogue().with_columns(title=pl.Series(titles), picture=pl.lit(f"http://{servers.HOST}:{port}/none.png"))
-    RecPFN().fit(ring(), items).save(folder)
-    running = server.Server(
-        server.uvicorn.Config(create_app(folder, token=TOKEN), port=port, http=server.Impatient, log_level="error")
-    )
+    RecPFN().fit(ring(), items).remove_items(["i39"]).save(folder / "shop")
+    (folder / "site.toml").write_text(SITE)
+    app = create_app(folder / "shop", token=TOKEN, placements=folder / "site.toml", keep_answers=3600)
+    running = server.Server(server.uvicorn.Config(app, port=port, http=server.Impatient, log_level="error"))
     (thread := threading.Thread(target=running.run)).start()
     servers.wait_until(lambda: running.started)
     yield f"http://{servers.HOST}:{port}"
@@ -34,7 +59,14 @@ def address(tmp_path_factory):
     thread.join()
 
 
-def signed_in(page, address):
+@pytest.fixture
+def service(address):
+    with httpx.Client(base_url=address, headers={"Authorization": f"Bearer {TOKEN}"}, trust_env=False) as client:
+        yield client
+
+
+@pytest.fixture
+def console(page, address):
     page.goto(address)
     expect(page.get_by_label("Token")).to_be_focused()
     page.keyboard.type("wrong\n")
@@ -42,53 +74,115 @@ def signed_in(page, address):
     page.get_by_label("Token").fill(TOKEN)
     page.keyboard.press("Enter")
     expect(page.get_by_label("Customer id")).to_be_focused()
+    return page
 
 
 def slot(page, name):
     return page.locator("#lists section").filter(has=page.get_by_role("heading", name=name, exact=True))
 
 
-def test_by_keyboard_from_a_customer_to_reasons_and_back(page, address):
+def ids_in(section, which=".before"):
+    return section.locator(f"{which} bdi[title]").evaluate_all("nodes => nodes.map(node => node.title)")
+
+
+def look_up(page, user):
+    page.get_by_label("Customer id").fill(user)
+    page.get_by_label("Customer id").press("Enter")
+    expect(page.locator("#chosen")).to_contain_text(f"Customer {user}")
+    expect(page.locator("#lists")).to_have_attribute("aria-busy", "false")
+
+
+def try_rule(section, action, **fields):
+    section.locator("details").evaluate("node => node.open = true")
+    section.locator("[name=action]").select_option(action)
+    for name, value in fields.items():
+        field = section.locator(f"[name={name}]")
+        field.select_option(value) if name == "column" else field.fill(value)
+    section.get_by_text("Try it").click()
+
+
+def test_it_shows_a_page_as_the_site_gets_it_and_records_nothing(console, service):
+    before = service.get("/experiments").json()["slots"]
+    shown = {}
+    for user in ("u1", "u2", "u3"):
+        look_up(console, user)
+        shown[user] = (
+            [ids_in(slot(console, name)) for name in ("For you", "Trending")],
+            slot(console, "For you").inner_text(),
+        )
+    assert service.get("/experiments").json()["slots"] == before
+    for user, (lists, text) in shown.items():
+        real = service.post("/placements/home", json={"user_id": user}).json()
+        assert lists == [[item["item_id"] for item in real["slots"][name]] for name in ("for_you", "trending")]
+        assert f"in the arm {real['arms']['for_you']}" in text and list(map(len, lists)) == [8, 7]
+    service.post("/events", json={"events": [{"id": console.viewport_size["width"], "user_id": "u9", "item_id": "i2"}]})
+    expect(console.locator("#freshness")).not_to_contain_text("next refresh: 0")
+    expect(console.locator("#experiments")).to_contain_text("It is too early to say")
+
+
+def test_by_keyboard_from_a_search_to_reasons_and_back(console, address):
     fetched = []
-    page.on("request", lambda request: fetched.append(request.url))
-    signed_in(page, address)
-    expect(page.locator("#freshness")).to_contain_text("150 customers and 40 items")
-    page.keyboard.type("u1\n")
-    expect(page.locator("#about")).to_contain_text("6 events")
-    expect(slot(page, "Again").get_by_role("listitem").first).to_contain_text("You chose this before")
-    for key in ("Tab", "Tab", *"amelie"):
-        page.keyboard.press(key)
-    expect(page.locator("#found bdi[title]")).to_have_text(["Amélie <b>"])
-    for key in ("Tab", "Enter", "Tab", "Enter"):
-        page.keyboard.press(key)
-    expect(page.locator("#chosen")).to_have_text("Customer u1, viewing Amélie <b>, 1 in the cart")
-    expect(page.locator("#chosen")).to_be_in_viewport()
-    expect(page.locator("#found").get_by_text("Add")).to_be_focused()
-    best = slot(page, "Together").get_by_role("listitem").first
-    expect(best).to_contain_text(f"Teapot {HOSTILE_TITLE} i4Often bought together with Amélie <b>.")
-    best.get_by_text("View", exact=True).press("Enter")
-    expect(slot(page, "Together").get_by_role("heading")).to_be_focused()
-    assert page.evaluate(FITS) and not page.locator("img, b").count() and page.evaluate("window.attacked") is None
-    page.get_by_text("Start again").press("Enter")
-    expect(page.locator("#chosen")).to_have_text("A stranger")
+    console.on("request", lambda request: fetched.append(request.url))
+    console.locator("#placement").select_option("product")
+    look_up(console, "u1")
+    expect(console.locator("#about")).to_contain_text("6 events")
+    console.get_by_label("Search by title or id").press_sequentially("amelie")
+    expect(console.locator("#found bdi[title]")).to_have_text(["Amélie <b>"])
+    for key in ("Tab", "Tab", "Tab", "Enter", "Shift+Tab", "Shift+Tab", "Enter"):
+        console.keyboard.press(key)
+    expect(console.locator("#chosen")).to_have_text("Customer u1, viewing Amélie <b>, 1 in the cart")
+    expect(console.locator("#chosen")).to_be_in_viewport()
+    teapot = slot(console, "Together").get_by_role("listitem").filter(has_text="Teapot")
+    expect(teapot).to_contain_text(f"Teapot {HOSTILE_TITLE} i4Often bought together with Amélie <b>.")
+    expect(slot(console, "Together").get_by_role("heading", level=2)).to_be_in_viewport()
+    teapot.get_by_text("View", exact=True).press("Enter")
+    expect(slot(console, "Together").get_by_role("heading", level=2)).to_be_focused()
+    assert (
+        console.evaluate(FITS) and not console.locator("img, b").count() and console.evaluate("window.attacked") is None
+    )
+    console.get_by_text("Start again").press("Enter")
+    expect(console.locator("#chosen")).to_have_text("A stranger")
     assert all(url.startswith(address) and "png" not in url for url in fetched)
 
 
-def test_a_rule_a_double_click_and_an_outage(page, address):
-    signed_in(page, address)
-    page.get_by_label("Column").select_option("shelf")
-    page.get_by_label("Value").fill("s2")
-    page.get_by_text("Try it").click()
-    expect(page.locator("#toml")).to_have_text('where = { "shelf" = { "=" = "s2" } }')
-    expect(slot(page, "Trending").locator("bdi[title]").filter(has_text=re.compile(r"[27]$"))).to_have_count(6)
+def test_rules_add_to_the_slots_own_and_can_be_kept(console):
+    section = slot(console, "For you")
+    try_rule(section, "where", column="shelf", value="s2")
+    expect(section.locator(".after li")).to_have_count(4)
+    assert set(ids_in(section, ".after")) == {"i2", "i12", "i22", "i32"}
+    expect(section.locator(".before mark").first).to_have_text("went")
+    last = ids_in(section, ".after")[-1]
+    try_rule(section, "pin", id=last, number="1")
+    expect(section.locator(".after bdi[title]").first).to_have_attribute("title", last)
+    try_rule(section, "maximise", column="shelf")
+    expect(section.locator(".refusal")).to_contain_text("numbers")
+    kept = console.locator("#toml").input_value()
+    assert "# The shop's own note." in kept and "# never what is sold out" in kept and console.evaluate(FITS)
+    assert Placements.of_text(kept, "it").slots["for_you"].rules["pin"] == {last: 1}
+    assert tomllib.loads(kept)["slots"]["for_you"]["where"].keys() == {"in_stock", "shelf"}
+
+
+def test_search_puts_an_exact_match_first_shows_more_and_marks_what_was_removed(console):
+    console.get_by_label("Search by title or id").fill("thing 1")
+    expect(console.locator("#found bdi[title]").first).to_have_text("Thing 1")
+    console.get_by_text("Show more").click()
+    expect(console.locator("#found li")).to_have_count(13)
+    console.get_by_label("Search by title or id").fill("i39")
+    expect(console.locator("#found mark")).to_have_text("removed")
+
+
+def test_a_double_click_and_an_outage(console):
+    console.locator("#placement").select_option("product")
     for n in (0, 1):
-        page.locator("#found").get_by_text("Add").nth(n).dblclick()
-    page.get_by_text("Remove").first.dblclick()
-    expect(page.locator("#cart li")).to_have_count(1)
-    page.context.set_offline(True)
-    page.get_by_text("No rule").click()
-    expect(page.get_by_role("alert")).to_contain_text("does not answer")
-    expect(page.locator("#lists li")).to_have_count(0)
-    page.context.set_offline(False)
-    page.get_by_text("Try again").click()
-    expect(slot(page, "Cart").get_by_role("listitem")).to_have_count(6)
+        console.locator("#found").get_by_text("Add").nth(n).dblclick()
+    console.locator("#cart").get_by_text("Remove").first.dblclick()
+    expect(console.locator("#cart li")).to_have_count(1)
+    console.context.set_offline(True)
+    console.get_by_label("Customer id").fill("u5")
+    console.keyboard.press("Enter")
+    expect(console.get_by_role("alert")).to_contain_text("does not answer")
+    expect(console.locator("#lists li")).to_have_count(0)
+    console.context.set_offline(False)
+    console.get_by_text("Try again").click()
+    expect(console.locator("#chosen")).to_have_text("Customer u5, 1 in the cart")
+    expect(slot(console, "Cart").locator(".before li")).to_have_count(3)

@@ -9,8 +9,8 @@ from served import client_of, send
 
 from benchmarks.servers import wait_until
 from recpfn import DataError, Placements, RecPFN
-from recpfn.serving.answer_log import read_logs
-from recpfn.serving.journal import Journal
+from recpfn.serving.journal.answer_tables import read_logs
+from recpfn.serving.journal.journal import Journal
 
 SITE = """
 [slots.home]

@@ -9,6 +9,7 @@ def test_generated_requests_get_documented_answers(serve, tmp_path):
     checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
     command = [Path(sys.executable).with_name("schemathesis"), "run", f"{serve()[1].base_url}/openapi.json"]
     options = ["--checks", checks, "--max-examples", "10", "--seed", "0", "--phases", "coverage,fuzzing"]
-    options += ["--exclude-path-regex", "^/(items|users)/?"]  # with wait=true, each call would save the folder
+    # With wait=true, each call would save the folder.
+    (tmp_path / "schemathesis.toml").write_text('[parameters]\nwait = "false"\n')
     result = subprocess.run([*command, *options], cwd=tmp_path, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout

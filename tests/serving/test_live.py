@@ -14,8 +14,10 @@ from served import client_of, items, send
 
 from benchmarks.servers import wait_until
 from recpfn import DataError, RecPFN, read_events
-from recpfn.data.dataset import Dataset
-from recpfn.serving import batching, journal, refreshing
+from recpfn.dataset.dataset import Dataset
+from recpfn.serving import journal
+from recpfn.serving.http import batching
+from recpfn.serving.journal import refreshing
 
 LATER = START + 90 * 86_400
 
@@ -52,7 +54,7 @@ def test_a_save_that_lacks_what_the_service_saved_is_refused(client, shop, comma
 
 def test_a_user_who_is_removed_outside_does_not_come_back_from_the_journal(shop, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(refreshing, "LAST_FOLD", 0)
+        patch.setattr(refreshing, "LAST_REFRESH", 0)
         with client_of(shop) as client:
             send(client, "u7", "i30")
     RecPFN.load(shop).remove_users(["u7"]).save(shop)

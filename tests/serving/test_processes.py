@@ -22,7 +22,7 @@ from benchmarks import servers
 from benchmarks.servers import wait_until
 from recpfn import DataError, RecPFN
 from recpfn.serving import server
-from recpfn.serving.app import create_app
+from recpfn.serving.http.app import create_app
 
 ROOT = Path(__file__).parents[2]
 ANEW = {"Connection": "close"}  # so that any worker may get the next request

@@ -9,8 +9,9 @@ from samples import START, log_of
 from served import client_of, items, send
 
 from recpfn import DataError, RecPFN
-from recpfn.serving import journal, refreshing
-from recpfn.serving.routes import changing
+from recpfn.serving import journal
+from recpfn.serving.http.routes import changing
+from recpfn.serving.journal import refreshing
 
 
 @pytest.mark.parametrize(
@@ -84,7 +85,7 @@ def test_a_full_disk_loses_nothing_and_answers_go_on(client, shop, monkeypatch):
 
     send(client, "new", "i20")
     with monkeypatch.context() as patch:
-        patch.setattr(refreshing, "run_fold", full)
+        patch.setattr(refreshing, "run_refresh", full)
         assert client.post("/refresh").status_code == 503
         assert client.get("/health").json() == {"status": "stale", "pending": 1, "problems": ["refresh"]}
     assert items(client, user_id="new", k=1) == ["i21"]

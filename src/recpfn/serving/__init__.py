@@ -1,1 +1,1 @@
-"""The HTTP service, and the batch job on Ray."""
+"""The HTTP service: its processes, its routes (http) and the journal of what it has acknowledged (journal)."""

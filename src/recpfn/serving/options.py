@@ -8,11 +8,14 @@ from recpfn.serving.board import Board
 
 @dataclass(frozen=True)
 class ServiceOptions:
+    """The flags of `recpfn serve`."""
+
     folder: Path
     refresh_seconds: float = 300
     device: str = "auto"
     placements: Path | None = None
     store: str | None = field(default=None, repr=False)  # a PostgreSQL URL
-    keep_answers: float | None = None  # seconds. With none, answers are not logged
+    keep_answers: float | None = None  # seconds. With None, answers are not logged
     pictures: str | None = None  # the catalogue's column of picture URLs, for the console
     board: Board = field(default_factory=Board)
+    text_ids: bool = False  # whether a posted id that is no integer may turn the log's integer ids into text

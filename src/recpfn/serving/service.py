@@ -7,7 +7,7 @@ import os
 import shutil
 from collections.abc import AsyncIterator, Awaitable, Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from fastapi import HTTPException
 from filelock import FileLock, Timeout
@@ -15,23 +15,31 @@ from filelock import FileLock, Timeout
 from recpfn.errors import DataError
 from recpfn.persistence.served import SERVED
 from recpfn.persistence.storage import MANIFEST
-from recpfn.serving.answer_log import AnswerLog
-from recpfn.serving.batching import Batcher
-from recpfn.serving.journal import NAME, Journal
-from recpfn.serving.live import LiveFolder
+from recpfn.serving.http.batching import Batcher
+from recpfn.serving.journal.answer_log import AnswerLog
+from recpfn.serving.journal.following import LiveFolder
+from recpfn.serving.journal.journal import Journal
+from recpfn.serving.journal.refreshing import TICK, Refresher
+from recpfn.serving.journal.stores import NAME
 from recpfn.serving.options import ServiceOptions
-from recpfn.serving.refreshing import TICK, Refresher
 from recpfn.serving.site import Site
 
 MOST_WAITING = 2000  # questions
 LEAST_FREE = 1 << 20  # bytes of the folder's disk, under which it counts as full
+PAUSE_AFTER_FAILURE = 5  # seconds
+
+Result = TypeVar("Result")
 
 
 def claim(folder: Path, store: str | None) -> contextlib.ExitStack:
-    """A folder has one service with a journal of its own, or any number of replicas that share a store."""
+    """Take the right to serve a folder, until the returned stack is closed.
+
+    A folder has either one service with a journal of its own, or any number of replicas that share a store.
+    """
     if not (folder / MANIFEST).is_file():
         raise DataError(f"{folder} is not a saved recommender. Make one with recpfn fit.")
-    stack, lock = contextlib.ExitStack(), FileLock(folder / SERVED, thread_local=False)
+    stack = contextlib.ExitStack()
+    lock = FileLock(folder / SERVED, thread_local=False)
     try:
         stack.enter_context(lock.acquire(timeout=0 if store is None else 2))
     except Timeout:
@@ -47,28 +55,39 @@ def claim(folder: Path, store: str | None) -> contextlib.ExitStack:
 
 
 class Service:
+    """One worker's state."""
+
     def __init__(self, options: ServiceOptions) -> None:
-        self.options, self.live, self.is_stopping = options, LiveFolder(options), False
-        self.site, self.refresher = Site(self.live, options.placements), Refresher(self.live)
-        self.batcher, self.log = Batcher(self.live), AnswerLog(self.live)
+        self.options = options
+        self.is_stopping = False
+        self.live = LiveFolder(options)
+        self.site = Site(self.live, options.placements)
+        self.refresher = Refresher(self.live)
+        self.batcher = Batcher(self.live)
+        self.log = AnswerLog(self.live)
         if options.pictures is not None:
-            self.live.snapshot.data.item_attributes.column(options.pictures)  # refused now, if there is none
+            self.live.snapshot.data.item_info.filters.column(options.pictures)  # which refuses an unknown column
         options.board.note("pid", os.getpid())
 
     @property
     def problems(self) -> list[str]:
-        found = {kind for kind in self.live.problems if kind != "refresh"}
+        """The kinds of thing that have failed, for /health."""
+        kinds = set(self.live.problems) - {"refresh"}
+        if self.refresher.has_failed:
+            kinds.add("refresh")
         with contextlib.suppress(OSError):
-            found |= {"disk"} if shutil.disk_usage(self.options.folder).free < LEAST_FREE else set()
-        return sorted(found | {"refresh"} if self.refresher.has_failed else found)
+            if shutil.disk_usage(self.options.folder).free < LEAST_FREE:
+                kinds.add("disk")
+        return sorted(kinds)
 
     async def admit(self, count: int = 1) -> None:
-        """Before each question."""
+        """Refuse questions if too many are waiting, and otherwise catch up with the other workers' changes."""
         if self.batcher.waiting + count > MOST_WAITING:
             raise HTTPException(429, f"{MOST_WAITING:,} questions are waiting.", {"Retry-After": "1"})
         await self.live.be_current()
 
-    async def in_turn(self, answer: Callable[..., Any], *arguments: Any) -> Any:
+    async def in_thread(self, answer: Callable[..., Result], *arguments: Any) -> Result:
+        """Answer a question that is not batched. It counts as waiting until it is done."""
         self.batcher.waiting += 1
         try:
             return await asyncio.to_thread(answer, *arguments)
@@ -77,7 +96,8 @@ class Service:
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        chores = self.live.follow, self.refresher.tend, self.site.watch, self.log.flush
+        """Run the background tasks, and on leaving save the journal into the folder."""
+        chores = self.live.follow, self.refresher.tend, self.site.watch, self.log.tend
         tasks = [asyncio.create_task(_repeat(chore)) for chore in chores]
         try:
             yield
@@ -88,6 +108,7 @@ class Service:
             for task in tasks:
                 task.cancel()
             await asyncio.wait(tasks)
+            self.log.close()
             self.live.close()
 
 
@@ -98,4 +119,4 @@ async def _repeat(chore: Callable[[], Awaitable[None]]) -> None:
             await chore()
         except Exception:  # the journal keeps everything, so go on answering
             logging.getLogger(__name__).exception("A background task failed.")
-            await asyncio.sleep(5)
+            await asyncio.sleep(PAUSE_AFTER_FAILURE)

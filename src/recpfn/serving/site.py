@@ -4,41 +4,48 @@ import asyncio
 from pathlib import Path
 
 from recpfn.errors import DataError
-from recpfn.ranking.placements import Placements
-from recpfn.serving.answers import warm_up
-from recpfn.serving.live import LiveFolder
-from recpfn.snapshot import Snapshot
+from recpfn.serving.journal.following import LiveFolder
+from recpfn.site.pages import check_placements
+from recpfn.site.placements import Placements, placements_text
 
 
 class Site:
+    """Keeps `live.needs.placements` in step with the placements file."""
+
     def __init__(self, live: LiveFolder, path: Path | None) -> None:
-        self.live, self.path, self._content = live, path, _content_of(path)
-        self.placements = None if path is None else self._checked(path, live.snapshot)
-        live.prepare = self._prepare
+        self.live = live
+        self.path = path
+        self.text: str | None = None  # of the file that is in force
+        self._last_seen = _content_of(path)
+        if path is not None:
+            self._put_in_force(path)
+
+    @property
+    def placements(self) -> Placements | None:
+        return self.live.needs.placements
 
     async def watch(self) -> None:
+        """Read the file again if it has changed."""
         content = _content_of(self.path)
-        if self.path is not None and content != self._content:
-            self._content = content
-            try:
-                self.placements = await asyncio.to_thread(self._checked, self.path, self.live.snapshot)
-                self.live.problems.pop("placements", None)
-            except DataError as error:
-                self.live.problems.pop("placements", None)
-                self.live.report("placements", error)
+        if self.path is None or content == self._last_seen:
+            return
+        self._last_seen = content
+        try:
+            await asyncio.to_thread(self._put_in_force, self.path)
+            self.live.problems.pop("placements", None)
+        except DataError as error:
+            self.live.problems.pop("placements", None)  # so that the new fault is logged too
+            self.live.report("placements", error)
 
-    def _checked(self, path: Path, snapshot: Snapshot) -> Placements:
-        snapshot.check(placements := Placements.read(path))
-        needing = [name for name, slot in placements.slots.items() if slot.arms or slot.rest_after]
-        if needing and self.live.options.keep_answers is None:
-            raise DataError(f"The slot {needing[0]} has arms or rest_after, which need --log-answers.")
-        return placements
-
-    def _prepare(self, snapshot: Snapshot) -> None:
-        warm_up(snapshot)
-        for slot in self.placements.slots.values() if self.placements else ():
-            for arm in slot.variants.values():
-                snapshot.showing(arm.show)
+    def _put_in_force(self, path: Path) -> None:
+        text = placements_text(path)
+        placements = Placements.of_text(text, str(path))
+        check_placements(self.live.snapshot, placements)
+        need_log = [name for name, slot in placements.slots.items() if slot.arms or slot.rest_after]
+        if need_log and self.live.options.keep_answers is None:
+            raise DataError(f"The slot {need_log[0]} has arms or rest_after, which need --log-answers.")
+        self.live.needs.placements = placements
+        self.text = text
 
 
 def _content_of(path: Path | None) -> bytes | None:

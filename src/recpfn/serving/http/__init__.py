@@ -1,0 +1,1 @@
+"""The service's routes, with their messages, access control, metrics and console."""

@@ -1,0 +1,156 @@
+"""What the merchandiser's console shows. Nothing here is recorded."""
+
+import re
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from recpfn.engine.explaining.sentences import shared_reasons
+from recpfn.engine.request import Exposure
+from recpfn.engine.snapshot import Snapshot
+from recpfn.engine.subjects import of_items
+from recpfn.errors import DataError
+from recpfn.ingest.schema import ITEM_ID, ITEM_TEXT, TAGS_PREFIX
+from recpfn.serving.http import answers
+from recpfn.serving.http.messages import Preview, Trial, Visitor
+from recpfn.serving.http.naming import Reply, named
+from recpfn.serving.journal.pending import NOBODY, Person
+from recpfn.serving.journal.people import of_people
+from recpfn.site.placements import Placements
+from recpfn.site.slots import Slot
+
+LATEST = 12  # events of a customer
+EXPLAINED = 24  # suggestions of a slot
+PLAIN_FILE = """\
+[slots]
+for_you = { question = "for_you", k = 6 }
+again = { question = "again", k = 6 }
+trending = { question = "trending", k = 6 }
+similar = { question = "similar", k = 6 }
+together = { question = "together", k = 6 }
+cart = { question = "cart", k = 6 }
+
+[pages]
+home = ["for_you", "again", "trending"]
+product = ["similar", "together"]
+"""
+PLAIN_SITE = Placements.of_text(PLAIN_FILE, "The console")
+RESERVED = {
+    "pinned": "Pinned here.",
+    "promoted": "Promoted.",
+    "explored": "Explored, since it has had little chance.",
+    "search": "Where the search put it.",
+}
+
+
+def overview(snapshot: Snapshot, site: Placements | None) -> Reply:
+    """Describe the data, the site's pages, and the columns that rules can name."""
+    data = snapshot.data
+    site = site or PLAIN_SITE
+    on_pages = {slot for slots in site.pages.values() for slot in slots}
+    columns = data.descriptions.catalogue.columns
+    return {
+        "users": len(data.users),
+        "items": len(data.items),
+        "latest_event": data.events.end if data.events.has_clock and not data.events.has_counters else None,
+        "refreshed": snapshot.origin.saved_at or None,
+        "slots": {name: slot.question for name, slot in site.slots.items() if slot.question != "search"},
+        "pages": [*site.pages, *(name for name in site.slots if name not in on_pages)],
+        "columns": [name for name in columns if name not in (ITEM_ID, ITEM_TEXT) and not name.startswith(TAGS_PREFIX)],
+    }
+
+
+def customer(snapshot: Snapshot, person: Person) -> Reply:
+    """Return a customer's number of events, and their latest items."""
+    items = of_people(snapshot, [person]).sequences.items
+    return {"events": len(items), "latest": named(snapshot.data, items[::-1][:LATEST])}
+
+
+def with_history(person: Person | None, items: Sequence[str]) -> Person | None:
+    """Return the customer as if they had just chosen these items too."""
+    now = time.time()
+    for place, item in enumerate(items):
+        person = (person or NOBODY).with_event(0, {ITEM_ID: item, "timestamp": now - len(items) + place})
+    return person
+
+
+def page(
+    snapshot: Snapshot,
+    slots: Mapping[str, Slot],
+    visitor: Visitor,
+    person: Person | None,
+    resting: Mapping[str, list[str]],
+    exposure: Exposure | None,
+    pictures: str | None,
+) -> dict[str, list[Reply]]:
+    """Fill a page as the site would, and add reasons. A slot whose item, cart or search is missing is left out."""
+    possible = {name: slot for name, slot in slots.items() if lacking(slot, visitor) is None}
+    lists = answers.place(snapshot, possible, visitor, person, resting, exposure)
+    for name, items in lists.items():
+        _add_reasons(snapshot, slots[name], visitor, person, items[:EXPLAINED])
+        if pictures is not None:
+            _add_pictures(snapshot, pictures, items)
+    return lists
+
+
+def lacking(slot: Slot, visitor: Visitor) -> str | None:
+    """Return the key that a slot needs and that the visitor lacks, if any."""
+    needed = "item_id" if slot.is_about_an_item else {"cart": "cart", "search": "found"}.get(slot.question)
+    return needed if needed and getattr(visitor, needed) is None else None
+
+
+def compared(
+    site: Placements, trial: Trial, before: Mapping[str, list], after: Mapping[str, list] | None
+) -> list[Reply]:
+    """Return the page's slots, each with its arm and its lists without and with the trial rules."""
+    user = None if trial.user_id is None else str(trial.user_id)
+    return [
+        {
+            "name": name,
+            "question": slot.question,
+            "arm": site.arm_of(name, user).arm,
+            "needs": lacking(slot, trial),
+            "before": before.get(name, []),
+            "after": None if after is None else after.get(name, []),
+        }
+        for name, slot in site.slots_of(trial.placement, user).items()
+    ]
+
+
+def preview(
+    snapshot: Snapshot, site: Placements | None, asked: Preview, person: Person | None, pictures: str | None
+) -> list[Reply]:
+    """Return one slot alone, with one more filter and boost. With no slot named, return what trends."""
+    site = site or PLAIN_SITE
+    if asked.slot is not None and asked.slot not in site.slots:
+        raise DataError(f"There is no slot {asked.slot!r}.")
+    user = None if asked.user_id is None else str(asked.user_id)
+    slot = PLAIN_SITE.slots["trending"] if asked.slot is None else site.slots_of(asked.slot, user)[asked.slot]
+    if needed := lacking(slot, asked):
+        raise DataError(f"The slot {asked.slot} needs {needed}.")
+    slot = slot.changed(boost=[*slot.rules.get("boost", ()), *(asked.boost or ())])
+    return page(snapshot, {"": slot}, asked, person, {}, None, pictures)[""]
+
+
+def _add_reasons(snapshot: Snapshot, slot: Slot, visitor: Visitor, person: Person | None, items: list[Reply]) -> None:
+    if slot.is_about_an_item or slot.question == "cart":
+        about: Any = [visitor.item_id] if slot.is_about_an_item else visitor.cart
+        sequences = of_items(snapshot, about).sequences
+    else:
+        sequences = of_people(snapshot, [person or NOBODY]).sequences
+    history = snapshot.as_products(sequences).items
+    question: Any = "next" if slot.question in ("for_you", "groups") else slot.question
+    for item in items:
+        if item["source"] in RESERVED:
+            item["sentence"] = RESERVED[item["source"]]
+        else:
+            number = int(snapshot.as_products(of_items(snapshot, [item["item_id"]]).sequences).items[0])
+            item["sentence"] = shared_reasons(snapshot, history, number, question)[1]
+
+
+def _add_pictures(snapshot: Snapshot, column: str, items: list[Reply]) -> None:
+    urls = snapshot.data.item_info.filters.column(column).text
+    for item in items:
+        number = snapshot.data.items.number(item["item_id"])
+        first_url = re.match(r"(https?://\S+?)(?:,? |$)", (urls[number] if number >= 0 else None) or "")
+        item["picture"] = first_url and first_url[1]

@@ -1,0 +1,75 @@
+"""The service's Prometheus metrics, added up over its workers."""
+
+import time
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, multiprocess
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from recpfn.serving.service import Service
+
+SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 10)
+
+
+class Metrics:
+    """The registry. With several workers, prometheus_client keeps the counts in files."""
+
+    def __init__(self, service: Service) -> None:
+        self.registry = CollectorRegistry()
+        is_shared = len(service.options.board.rows) > 1
+        registry = None if is_shared else self.registry
+        if is_shared:
+            multiprocess.MultiProcessCollector(self.registry)
+        self.times = Histogram(
+            "recpfn_request_seconds", "To the answer.", ("route", "status"), registry=registry, buckets=SECONDS
+        )
+        self.events = Counter("recpfn_events", "Events that were accepted.", registry=registry)
+        self.registry.register(_State(service))
+
+
+class _State(Collector):
+    def __init__(self, service: Service) -> None:
+        self.service = service
+
+    def collect(self) -> Iterator[Metric]:
+        live = self.service.live
+        rows = self.service.options.board.rows
+        refreshes = float(rows["refreshes"].sum())
+        for name, meaning, value in (
+            ("pending_entries", "Events and other changes that the tables do not hold yet.", live.pending.count),
+            ("refreshes", "The same as recpfn_refreshes_total, under its earlier name.", refreshes),
+            ("stale", "1 if /health names a problem.", bool(self.service.problems)),
+            ("users", "In the tables.", len(live.snapshot.data.users)),
+            ("items", "In the tables.", len(live.snapshot.data.items)),
+        ):
+            yield GaugeMetricFamily(f"recpfn_{name}", meaning, value)
+        yield CounterMetricFamily("recpfn_refreshes", "Refreshes that this service has run.", refreshes)
+        each = [list(ProcessCollector(pid=lambda n=int(pid): n, registry=None).collect()) for pid in rows["pid"]]  # type: ignore[misc]
+        for same in zip(*filter(None, each), strict=False):
+            values = [metric.samples[0].value for metric in same]
+            total = min(values) if "start_time" in same[0].name else sum(values)
+            same[0].samples[0] = same[0].samples[0]._replace(value=total)
+            yield same[0]
+
+
+class Timing:
+    """Middleware that times each request. The label is the route's pattern, so that no id becomes one."""
+
+    def __init__(self, app: ASGIApp, times: Histogram) -> None:
+        self.app = app
+        self._series: Any = cache(times.labels)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        started = time.perf_counter()
+
+        async def timed(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                route = getattr(scope.get("route"), "path", "other").replace(":recpfn_id", ":path")
+                self._series(route, message["status"]).observe(time.perf_counter() - started)
+            await send(message)
+
+        await self.app(scope, receive, timed)

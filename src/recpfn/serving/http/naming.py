@@ -1,0 +1,73 @@
+"""From item numbers to the ids and titles that replies hold, and from a search's words to items."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from recpfn.dataset.dataset import Dataset
+from recpfn.dataset.items import without_case_or_accents
+from recpfn.engine.questions.groups import Grouped
+from recpfn.engine.questions.rerank import Reranked
+from recpfn.engine.ranking.ranked import EXPLORED, SOURCES
+from recpfn.engine.snapshot import Snapshot
+from recpfn.site.pages import Placed, ranked_of
+
+Reply = dict[str, Any]
+
+MOST_KEPT_NAMES = 50_000  # a catalogue up to this size is also held as Python's strings, which are quicker to pick
+
+
+def named(data: Dataset, items: Sequence[int] | np.ndarray) -> list[Reply]:
+    """Return each item's id and title."""
+    return [{"item_id": item, "title": title} for item, title in _names(data, np.asarray(items, np.int64))]
+
+
+def suggestions(snapshot: Snapshot, placed: Placed) -> list[Reply]:
+    """Return the rows of some lists."""
+    ranked = ranked_of(placed)
+    names = _names(snapshot.data, np.maximum(ranked.items, 0))
+    figures = zip(names, ranked.ranks.tolist(), ranked.scores.tolist(), ranked.sources.tolist(), strict=True)
+    rows: list[Reply] = [
+        {"item_id": item, "title": title, "score": score, "rank": rank, "source": SOURCES[source]}
+        for (item, title), rank, score, source in figures
+    ]
+    for row in np.flatnonzero(ranked.sources == EXPLORED).tolist():
+        rows[row]["propensity"] = float(ranked.propensities[row])
+    if isinstance(placed, Reranked):
+        for row, item in zip(np.flatnonzero(ranked.items < 0).tolist(), placed.unknown, strict=True):
+            rows[row] |= {"item_id": item, "title": None}
+    elif isinstance(placed, Grouped):
+        for suggestion, group, rank in zip(rows, placed.groups, placed.group_ranks.tolist(), strict=True):
+            suggestion |= {"group": str(group), "group_rank": rank}
+    return rows
+
+
+def search(snapshot: Snapshot, words: str, limit: int) -> list[Reply]:
+    """Return the items whose title or id holds every word. Exact ids come first, then exact titles."""
+    data = snapshot.data
+    info = data.item_info
+    items = data.cache.made("by sales", lambda: np.argsort(-data.events.popularity(len(data.items)), kind="stable"))
+    wanted = without_case_or_accents(pl.Series([words.strip()]))[0]
+    for word in wanted.split():
+        items = items[info.search_text.gather(items).str.contains(word, literal=True).to_numpy()]
+    if wanted:
+        is_title = without_case_or_accents(info.titles.gather(items).fill_null("")) == wanted
+        is_id = without_case_or_accents(data.items.text.gather(items)) == wanted
+        items = items[np.lexsort((~is_title.to_numpy(), ~is_id.to_numpy()))]
+    matches = named(data, items[:limit])
+    for match, item in zip(matches, items, strict=False):
+        if info.is_offered is not None and not info.is_offered[item]:
+            match["removed"] = True
+    return matches
+
+
+def _names(data: Dataset, items: np.ndarray) -> list[tuple[str, str | None]]:
+    ids = data.items.text
+    titles = data.item_info.titles
+    if len(data.items) > MOST_KEPT_NAMES:
+        rows = pl.Series(items.astype(np.uint32))
+        return list(zip(ids[rows], titles[rows], strict=True))
+    names = data.cache.made("names", lambda: list(zip(ids.to_list(), titles.to_list(), strict=True)))
+    return [names[item] for item in items.tolist()]

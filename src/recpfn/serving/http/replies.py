@@ -1,0 +1,97 @@
+"""What the service gives, as the OpenAPI schema describes it. Ids go out as text."""
+
+from typing import Annotated, Any, Literal
+
+from fastapi import Response
+from pydantic import BaseModel, Field
+from pydantic_core import to_json
+
+
+def as_json(content: Any, status: int = 200) -> Response:
+    """Return a reply without checking it against its model, which would take as long as an answer."""
+    return Response(to_json(content), status, media_type="application/json")
+
+
+class Item(BaseModel):
+    item_id: str
+    title: str | None
+
+
+class Match(Item):
+    removed: Annotated[bool, Field(description="It is present only for an item that is never offered.")] = False
+
+
+class Suggestion(Item):
+    score: float
+    rank: int
+    source: Literal["model", "fallback", "pinned", "promoted", "explored", "search"]
+    propensity: Annotated[float | None, Field(description="An explored item's chance of being shown.")] = None
+    group: Annotated[str | None, Field(description="In rows of groups, where the rank counts within it.")] = None
+    group_rank: int | None = None
+
+
+class Answer(BaseModel):
+    items: list[Suggestion]
+    unknown: Annotated[list[str], Field(description="The user, or items of the history, that the tables do not know.")]
+    answer_id: Annotated[str | None, Field(description="With --log-answers.")] = None
+
+
+class Answers(BaseModel):
+    answers: list[Answer]
+
+
+class Page(BaseModel):
+    slots: dict[str, list[Suggestion]]
+    answer_ids: Annotated[dict[str, str] | None, Field(description="For each slot, with --log-answers.")] = None
+    arms: Annotated[dict[str, str] | None, Field(description="The user's, for each slot that has arms.")] = None
+
+
+class Member(BaseModel):
+    user_id: str
+    score: float
+    rank: int
+
+
+class LinkedItem(Item):
+    """An item of the history, with the numbers of users that link it to the suggestion. One under five is null."""
+
+    directly_after: int | None
+    soon_after: int | None
+    both: int | None
+    likeness: float | None
+
+
+class SharedPattern(BaseModel):
+    items: list[Item]
+    users: int
+
+
+class Reasons(Item):
+    users: int | None
+    sentence: Annotated[str, Field(description="To show the customer.")]
+    links: list[LinkedItem]
+    patterns: list[SharedPattern]
+
+
+class Receipt(BaseModel):
+    accepted: int
+    repeated: int
+
+
+class Health(BaseModel):
+    status: Literal["ok", "stale"]
+    pending: int
+    problems: Annotated[
+        list[str], Field(description="Of refresh, folder, store, journal, disk, placements and set_aside.")
+    ]
+
+
+class SetAside(BaseModel):
+    number: int
+    received: float
+    change: Annotated[str, Field(description="As the journal held it.")]
+    reason: str
+
+
+class Problem(BaseModel):
+    detail: str

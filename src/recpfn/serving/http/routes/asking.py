@@ -1,0 +1,116 @@
+"""The routes that answer questions."""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from typing import Annotated, Any
+
+from fastapi import FastAPI, HTTPException, Query, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.routing import APIRoute
+from pydantic import ValidationError
+
+from recpfn.errors import DataError
+from recpfn.serving.http import answers, messages, naming, replies
+from recpfn.serving.http.naming import Reply
+from recpfn.serving.http.replies import as_json
+from recpfn.serving.needs import Goal
+from recpfn.serving.service import Service
+
+
+class QuestionRoute(APIRoute):
+    """A route that validates its body in one step, since FastAPI's own way takes as long as an answer."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        async def handle(request: Request) -> Response:
+            try:
+                question = messages.Question.model_validate_json(await request.body())
+            except ValidationError as error:
+                faults = [fault | {"loc": ("body", *fault["loc"])} for fault in error.errors()[:5]]
+                raise RequestValidationError(faults) from None
+            return await self.endpoint(question)
+
+        return handle
+
+
+def add_routes(app: FastAPI, service: Service) -> None:
+    live = service.live
+    log = service.log
+
+    def logged(user: object, answer: Reply) -> Reply:
+        if log.keeps:
+            answer["answer_id"] = log.add(user, "", answer["items"])
+        return answer
+
+    async def answer(question: messages.Question) -> Reply:
+        return logged(question.user_id, await service.batcher.answer(question, log.exposure))
+
+    async def answer_alone(work: Callable[..., Reply], asked: messages.Grouping | messages.Search) -> Response:
+        await service.admit()
+        await service.batcher.adapt_to(Goal.of(asked.target, asked.within))
+        person = None if asked.user_id is None else live.person(asked.user_id)
+        return as_json(logged(asked.user_id, await service.in_thread(work, live.snapshot, asked, person, log.exposure)))
+
+    async def recommend(question: messages.Question) -> Response:
+        """The next items for a user, after a history, or with an item."""
+        await service.admit()
+        return as_json(await answer(question))
+
+    app.router.add_api_route(
+        "/recommend", recommend, methods=["POST"], response_model=replies.Answer, route_class_override=QuestionRoute
+    )
+
+    @app.post("/placements/{name}", response_model=replies.Page)
+    async def place(name: str, visitor: messages.Visitor) -> Response:
+        """A slot, or a page's slots with no item twice."""
+        if (site := service.site.placements) is None:
+            raise HTTPException(404, "The service was started without --placements.")
+        await service.admit()
+        user = None if visitor.user_id is None else str(visitor.user_id)
+        slots = site.slots_of(name, user)
+        resting = await log.resting(user, slots)
+        person = None if user is None else live.person(user)
+        lists = await service.in_thread(answers.place, live.snapshot, slots, visitor, person, resting, log.exposure)
+        if not log.keeps:
+            return as_json({"slots": lists})
+        assignments = {slot: site.arm_of(slot, user) for slot in slots}
+        arms = {slot: assignment.arm for slot, assignment in assignments.items() if assignment.arm is not None}
+        answer_ids = {slot: log.add(user, slot, items, assignments[slot]) for slot, items in lists.items()}
+        return as_json({"slots": lists, "arms": arms, "answer_ids": answer_ids})
+
+    @app.post("/batch", response_model=replies.Answers)
+    async def batch(asked: messages.Questions) -> Response:
+        """Several questions of /recommend, with their answers in the same order."""
+        await service.admit(len(asked.questions))
+        found = await asyncio.gather(*map(answer, asked.questions), return_exceptions=True)
+        for place, error in enumerate(found):
+            if isinstance(error, BaseException):
+                raise DataError(f"questions.{place}: {error}") if isinstance(error, DataError) else error
+        return as_json({"answers": found})
+
+    @app.post("/groups", response_model=replies.Answer)
+    async def groups(asked: messages.Grouping) -> Response:
+        """A user's best categories or brands, each with its best items."""
+        return await answer_alone(answers.groups, asked)
+
+    @app.post("/rerank", response_model=replies.Answer)
+    async def rerank(asked: messages.Search) -> Response:
+        """A search's results, in an order between the search engine's and the user's."""
+        return await answer_alone(answers.rerank, asked)
+
+    @app.post("/trending", response_model=list[replies.Suggestion])
+    async def trending(asked: messages.Trend) -> Response:
+        """The items that will have the most events in the coming period, as of the last refresh."""
+        await service.admit()
+        return as_json(await service.in_thread(answers.trending, live.snapshot, asked, log.exposure))
+
+    @app.post("/explain", response_model=replies.Reasons)
+    async def explain(why: messages.Why) -> Any:
+        """What speaks for a suggestion. It shows only what five or more users share."""
+        await service.admit()
+        return await service.in_thread(answers.explain, live.snapshot, service.batcher.asked(why), why)
+
+    @app.get("/items", response_model=list[replies.Match])
+    async def search(q: Annotated[str, Query(max_length=100)] = "", limit: messages.K = 20) -> Response:
+        """The items whose title or id holds every word of `q`. An exact match comes first, and then best-sellers."""
+        await service.admit()
+        return as_json(await service.in_thread(naming.search, live.snapshot, q, limit))

@@ -1,0 +1,100 @@
+"""The routes that only a manager may use: audiences, experiments, and all that the console shows."""
+
+import asyncio
+from contextlib import closing
+from typing import Any, Literal
+
+from fastapi import FastAPI, Response
+
+from recpfn.serving.http import answers, console, messages, replies
+from recpfn.serving.http.naming import Reply
+from recpfn.serving.http.replies import as_json
+from recpfn.serving.http.trials import with_rules
+from recpfn.serving.journal.answer_tables import read_controls, read_logs
+from recpfn.serving.journal.journal import Journal
+from recpfn.serving.needs import Goal
+from recpfn.serving.service import Service
+from recpfn.site.pages import check_placements
+from recpfn.site.placements import Placements
+
+
+def add_routes(app: FastAPI, service: Service) -> None:
+    live = service.live
+    reading_logs = asyncio.Lock()  # the whole log of answers takes memory, so it is read by one request at a time
+
+    @app.post("/audience", response_model=list[replies.Member])
+    async def audience(asked: messages.Campaign) -> Response:
+        """The users who are most likely to take an item."""
+        await service.admit()
+        await service.batcher.adapt_to(Goal.of(asked.target, asked.within))
+        return as_json(await service.in_thread(answers.audience, live.snapshot, asked, dict(live.pending.people)))
+
+    @app.get("/experiments")
+    async def experiments(metric: Literal["purchases", "clicks", "revenue"] = "purchases") -> dict[str, Any]:
+        """Each experiment's outcome and each slot's figures, as `recpfn experiment` reports them."""
+
+        def report() -> dict[str, Any]:
+            from recpfn.evaluation.experiment import analyse  # SciPy's statistics take 50 MiB
+
+            with closing(Journal(live.folder, service.options.store)) as journal:
+                logs = read_logs(journal)
+                controls = read_controls(journal)
+            found = analyse(*logs, metric=metric, controls=controls, log=live.snapshot.data)
+            return {"experiments": [vars(outcome) for outcome in found.outcomes], "slots": found.slots}
+
+        if not service.log.keeps:
+            return {"experiments": [], "slots": []}
+        async with reading_logs:
+            await service.log.flush()
+            return await asyncio.to_thread(report)
+
+    @app.get("/set_aside", response_model=list[replies.SetAside])
+    async def set_aside() -> Any:
+        """The acknowledged changes that could not be applied, each with the reason."""
+        return await live.in_journal(live.journal.entries_set_aside)
+
+    @app.delete("/set_aside", status_code=204)
+    async def clear_set_aside() -> None:
+        """Delete those changes, once they have been corrected and sent again."""
+        await live.in_journal(live.journal.clear_set_aside, writes=True)
+        await live.follow()
+
+    @app.get("/console/overview", include_in_schema=False)
+    async def overview() -> Response:
+        about = await service.in_thread(console.overview, live.snapshot, service.site.placements)
+        return as_json(about | {"pending": live.pending.count, "problems": service.problems})
+
+    @app.post("/console/customer", include_in_schema=False)
+    async def customer(asked: messages.Customer) -> Response:
+        await service.admit()
+        return as_json(await service.in_thread(console.customer, live.snapshot, live.person(asked.user_id)))
+
+    @app.post("/console/page", include_in_schema=False)
+    async def page(trial: messages.Trial) -> Response:
+        await service.admit()
+        snapshot = live.snapshot
+        user = None if trial.user_id is None else str(trial.user_id)
+        person = console.with_history(None if user is None else live.person(user), list(map(str, trial.history)))
+
+        async def filled(site: Placements) -> dict[str, list[Reply]]:
+            slots = site.slots_of(trial.placement, user)
+            known = await service.log.resting(user, slots), service.log.exposure, service.options.pictures
+            return await service.in_thread(console.page, snapshot, slots, trial, person, *known)
+
+        site = service.site.placements or console.PLAIN_SITE
+        kept_file = with_rules(service.site.text or console.PLAIN_FILE, trial.rules)
+        after = None
+        if trial.rules:
+            kept_site = Placements.of_text(kept_file, "With these rules")
+            await service.in_thread(check_placements, snapshot, kept_site)
+            after = await filled(kept_site)
+        return as_json({"slots": console.compared(site, trial, await filled(site), after), "file": kept_file})
+
+    @app.post("/console/preview", include_in_schema=False)
+    async def preview(asked: messages.Preview) -> Response:
+        await service.admit()
+        person = None if asked.user_id is None else live.person(asked.user_id)
+        site = service.site.placements
+        return as_json(
+            await service.in_thread(console.preview, live.snapshot, site, asked, person, service.options.pictures)
+        )

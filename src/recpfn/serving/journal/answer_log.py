@@ -1,0 +1,128 @@
+"""The log of answers, which experiments, resting and exploration read. It lives beside the journal."""
+
+import asyncio
+import contextlib
+import json
+import time
+import uuid
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from recpfn.engine.request import Exposure
+from recpfn.serving.journal import answer_tables
+from recpfn.serving.journal.answer_tables import Answered, Explored, Showing
+from recpfn.serving.journal.following import LiveFolder
+from recpfn.serving.journal.stores import StoreError, open_store
+from recpfn.site.placements import Assignment
+from recpfn.site.slots import Slot
+
+MOST_UNWRITTEN = 100_000  # answers, while the store is down. Later ones are not logged
+PRUNING = 600  # seconds between deletions of what is too old
+COUNTING = 10  # seconds between counts of what explored items have led to
+
+Result = TypeVar("Result")
+NO_ARM = Assignment()
+
+
+class AnswerLog:
+    """Collects answers, and writes them a few times a second. So none waits for the disk, and a kill loses the last.
+
+    It has a connection and a thread of its own, so that its work never delays a posted event.
+    """
+
+    def __init__(self, live: LiveFolder) -> None:
+        self.live = live
+        self.keeps = live.options.keep_answers
+        self.exposure: Exposure | None = None
+        self._unwritten: list[tuple[Answered, list[Explored]]] = []
+        self._controls: dict[str, str] | None = None  # as they were last written
+        self._pruned_at = 0.0
+        self._counted_at = 0.0
+        self._thread = ThreadPoolExecutor(1)
+        self._store = open_store(live.folder, live.options.store) if self.keeps else None
+        live.on_removal = self._forget
+
+    def add(self, user: object, slot: str, items: Sequence[Mapping[str, Any]], arm: Assignment = NO_ARM) -> str:
+        """Log the suggestions of one list, and return the answer's id."""
+        answer_id = uuid.uuid4().hex
+        if len(self._unwritten) < MOST_UNWRITTEN:
+            now = time.time()
+            user_id = None if user is None else str(user)
+            answer = Answered(answer_id, now, user_id, slot, *arm, json.dumps([item["item_id"] for item in items]))
+            explored = [
+                Explored(answer_id, now, user_id, item["item_id"], item["propensity"])
+                for item in items
+                if "propensity" in item
+            ]
+            self._unwritten.append((answer, explored))
+        return answer_id
+
+    async def tend(self) -> None:
+        """Write new answers, delete some old ones, and count what exploration has found."""
+        if self.keeps is None:
+            return
+        await self.flush()
+        now = time.time()
+        with contextlib.suppress(StoreError):
+            if now > self._pruned_at + min(PRUNING, self.keeps):
+                is_done = await self._in_store(answer_tables.prune, now - self.keeps)
+                self._pruned_at = now if is_done else self._pruned_at
+            if now > self._counted_at + COUNTING:
+                self._counted_at = now
+                exposure = await self._in_store(answer_tables.exposure)
+                self.exposure = self.exposure if exposure == self.exposure else exposure  # rankings are cached by it
+
+    async def flush(self) -> None:
+        """Write the answers that are not written yet, and the experiments' control arms."""
+        if self.keeps is None:
+            return
+        rows = self._unwritten
+        self._unwritten = []
+        placements = self.live.needs.placements
+        try:
+            if rows:
+                await self._in_store(answer_tables.write, rows)
+            if placements is not None and placements.controls != self._controls:
+                await self._in_store(answer_tables.write_controls, placements.controls, placements.experiments)
+                self._controls = placements.controls
+        except StoreError as error:
+            self.live.report("journal", error)
+            self._unwritten[:0] = [row for row in rows if row[0].user_id not in self.live.pending.removals]
+
+    async def resting(self, user: str | None, slots: Mapping[str, Slot]) -> dict[str, list[str]]:
+        """Return, for each slot with `rest_after`, the items that it has shown this user in vain too often."""
+        slots = {name: slot for name, slot in slots.items() if slot.rest_after}
+        if user is None or not slots or self.keeps is None:
+            return {}
+        now = time.time()
+        showings = {Showing(row.slot, row.logged, row.items) for row, _ in self._unwritten if row.user_id == user}
+        last_events: dict[str, float] = {}
+        if "store" not in self.live.problems:
+            start = now - max(slot.rest_for for slot in slots.values())
+            with contextlib.suppress(StoreError):
+                written, last_events = await self._in_store(answer_tables.seen_by, user, start)
+                showings |= written
+        resting = {}
+        for name, slot in slots.items():
+            lately = [showing for showing in showings if showing.slot == name and showing.logged > now - slot.rest_for]
+            ignored = Counter(
+                item
+                for showing in lately
+                for item in json.loads(showing.items)
+                if showing.logged > last_events.get(item, 0)
+            )
+            resting[name] = [item for item, count in ignored.items() if count >= (slot.rest_after or 0)]
+        return resting
+
+    def close(self) -> None:
+        if self._store is not None:
+            self._thread.submit(self._store.close)
+        self._thread.shutdown()
+
+    async def _in_store(self, call: Callable[..., Result], *arguments: Any) -> Result:
+        return await asyncio.get_running_loop().run_in_executor(self._thread, call, self._store, *arguments)
+
+    def _forget(self, user: str) -> None:
+        self._unwritten = [row for row in self._unwritten if row[0].user_id != user]

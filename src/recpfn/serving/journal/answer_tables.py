@@ -1,0 +1,132 @@
+"""Reading and writing the tables of logged answers and of their outcomes."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import polars as pl
+import sqlalchemy as sa
+
+from recpfn.engine.request import Exposure
+from recpfn.serving.journal.journal import Journal, insert_rows
+from recpfn.serving.journal.schema import ANSWERS, CONTROLS, EXPLORED, LOGS, OUTCOMES
+from recpfn.serving.journal.stores import Store
+
+PRUNED_AT_ONCE = 10_000  # rows, so that no transaction is long
+
+
+class Answered(NamedTuple):
+    """A row of the table of answers."""
+
+    answer_id: str
+    logged: float
+    user_id: str | None
+    slot: str
+    experiment: str | None
+    arm: str | None
+    share: float | None  # of users that the arm was planned to get
+    items: str  # a JSON list
+
+
+class Explored(NamedTuple):
+    """A row of the table of explored items."""
+
+    answer_id: str
+    logged: float
+    user_id: str | None
+    item_id: str
+    propensity: float
+
+
+class Showing(NamedTuple):
+    """One list that a user was shown."""
+
+    slot: str
+    logged: float
+    items: str
+
+
+def write(store: Store, rows: Sequence[tuple[Answered, list[Explored]]]) -> None:
+    """Add answers. Those of a write that seemed to fail, but did not, are not added twice."""
+    with store.transaction(writes=True) as connection:
+        answers = [answer for answer, _ in rows]
+        if connection.scalar(ANSWERS.select().where(ANSWERS.c.answer_id == answers[0].answer_id)):
+            since = sa.select(ANSWERS.c.answer_id).where(ANSWERS.c.logged >= answers[0].logged)
+            written = set(connection.scalars(since))
+            rows = [row for row in rows if row[0].answer_id not in written]
+        insert_rows(connection, ANSWERS, [answer for answer, _ in rows])
+        insert_rows(connection, EXPLORED, [item for _, explored in rows for item in explored])
+
+
+def write_controls(store: Store, controls: Mapping[str, str], experiments: Sequence[str]) -> None:
+    """Record the control arms of these experiments. Those of ended experiments stay."""
+    with store.transaction(writes=True) as connection:
+        connection.execute(CONTROLS.delete().where(CONTROLS.c.experiment.in_(experiments)))
+        insert_rows(connection, CONTROLS, list(controls.items()))
+
+
+def prune(store: Store, start: float) -> bool:
+    """Delete some of the rows from before a time, and return whether none is left."""
+    is_done = True
+    for table in LOGS:
+        is_old = table.c.logged < start
+        with store.transaction(writes=True) as connection:
+            oldest_first = sa.select(table.c.logged).where(is_old).order_by(table.c.logged)
+            last = connection.scalar(oldest_first.offset(PRUNED_AT_ONCE).limit(1))
+            connection.execute(table.delete().where(is_old if last is None else table.c.logged <= last))
+        is_done &= last is None
+    return is_done
+
+
+def seen_by(store: Store, user: str, start: float) -> tuple[set[Showing], dict[str, float]]:
+    """Return what a user was shown since a time, and when they last had an event with each item."""
+    shown = sa.select(ANSWERS.c.slot, ANSWERS.c.logged, ANSWERS.c["items"])
+    acted = sa.select(OUTCOMES.c.item_id, sa.func.max(OUTCOMES.c.logged)).group_by(OUTCOMES.c.item_id)
+    with store.transaction(writes=False) as connection:
+        showings = connection.execute(shown.where(ANSWERS.c.user_id == user, ANSWERS.c.logged > start))
+        return {Showing(*row) for row in showings}, _as_dict(connection, acted.where(OUTCOMES.c.user_id == user))
+
+
+def exposure(store: Store) -> Exposure | None:
+    """Count each explored item's showings, and those of them that led to an event with it."""
+    same_item = OUTCOMES.c.item_id == EXPLORED.c.item_id
+    same_user_later = (OUTCOMES.c.user_id == EXPLORED.c.user_id) & (OUTCOMES.c.logged >= EXPLORED.c.logged)
+    showings = sa.select(EXPLORED.c.answer_id, EXPLORED.c.item_id)
+    taken = sa.union(
+        showings.join(OUTCOMES, same_item & (OUTCOMES.c.answer_id == EXPLORED.c.answer_id)),
+        showings.join(OUTCOMES, same_item & same_user_later),
+    ).subquery()
+    with store.transaction(writes=False) as connection:
+        shown = _as_dict(connection, sa.select(EXPLORED.c.item_id, sa.func.count()).group_by(EXPLORED.c.item_id))
+        if not shown:
+            return None
+        return Exposure(
+            shown, _as_dict(connection, sa.select(taken.c.item_id, sa.func.count()).group_by(taken.c.item_id))
+        )
+
+
+def read_logs(journal: Journal) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Return the logged answers, and the events that came while answers were logged."""
+    with journal.store.transaction(writes=False) as connection:
+        return _frame_of(connection, ANSWERS), _frame_of(connection, OUTCOMES)
+
+
+def read_explored(journal: Journal) -> pl.DataFrame:
+    """Return each showing of an explored item, with its propensity."""
+    with journal.store.transaction(writes=False) as connection:
+        return _frame_of(connection, EXPLORED)
+
+
+def read_controls(journal: Journal) -> dict[str, str]:
+    """Return the control arms that placements files have named."""
+    with journal.store.transaction(writes=False) as connection:
+        return _as_dict(connection, CONTROLS.select())
+
+
+def _frame_of(connection: sa.Connection, table: sa.Table) -> pl.DataFrame:
+    schema = {column.name: pl.Float64 if isinstance(column.type, sa.Double) else pl.String for column in table.columns}
+    rows = connection.execute(table.select().order_by(table.c.logged))
+    return pl.DataFrame(list(map(tuple, rows)), schema, orient="row")
+
+
+def _as_dict(connection: sa.Connection, pairs: sa.Select) -> dict[str, Any]:
+    return {key: value for key, value in connection.execute(pairs)}

@@ -1,0 +1,212 @@
+"""A saved folder and its journal, as one worker follows them. All methods belong to the event loop's thread."""
+
+import asyncio
+import contextlib
+import logging
+import math
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from recpfn.batch.fit import load_snapshot
+from recpfn.engine.snapshot import Snapshot
+from recpfn.errors import DataError
+from recpfn.persistence.storage import MANIFEST, is_saved
+from recpfn.serving.http.answer_cache import AnswerCache
+from recpfn.serving.journal.applying import check_belonging, check_operations, with_stock_of
+from recpfn.serving.journal.entries import News, Operation, Posted
+from recpfn.serving.journal.journal import Journal
+from recpfn.serving.journal.pending import NOBODY, Pending, Person
+from recpfn.serving.journal.stores import StoreError
+from recpfn.serving.needs import Needs
+from recpfn.serving.options import ServiceOptions
+
+CATCHING_UP = 2  # seconds that a question waits for another worker's entries
+
+Result = TypeVar("Result")
+
+
+class LiveFolder:
+    """The folder's latest snapshot, and the journal's entries that it does not hold yet."""
+
+    def __init__(self, options: ServiceOptions) -> None:
+        self.options = options
+        self.folder = options.folder
+        self.board = options.board
+        self.needs = Needs()
+        self.problems: dict[str, str] = {}  # what is wrong, by its kind
+        self.on_removal: Callable[[str], None] = lambda _: None
+        self.dropped = 0  # the last entry that the journal has deleted
+        self.answers = AnswerCache()
+        self._loader = ThreadPoolExecutor(1)  # always one thread, since the allocator keeps each one's freed memory
+        self._writer = ThreadPoolExecutor(1)
+        self._following = asyncio.Lock()
+        self._loading = asyncio.Lock()
+        self._refused_manifest = b""
+        self._manifest, snapshot = self._loader.submit(self._load, True).result()
+        self._identity = self.folder.stat()
+        self.journal = Journal(self.folder, options.store)
+        news = self.journal.after(self._position_of(snapshot))
+        self._snapshot, self.pending = self._with_news(snapshot, news)
+
+    @property
+    def snapshot(self) -> Snapshot:
+        return self._snapshot
+
+    @snapshot.setter
+    def snapshot(self, snapshot: Snapshot) -> None:
+        if snapshot is not self._snapshot:
+            self._snapshot = snapshot
+            self.answers = AnswerCache()
+
+    @property
+    def saved_until(self) -> int:
+        """The last entry that the snapshot's tables hold."""
+        return self._position_of(self.snapshot)
+
+    def person(self, user: object) -> Person:
+        return self.pending.person(str(user))
+
+    def is_last_user(self, user: str) -> bool:
+        """Tell whether no events would be left without this user."""
+        known = self.snapshot.data.users
+        people = self.pending.people | {user: NOBODY}
+        staying = {source for person in people.values() for source in person.sources}
+        n_leaving = sum(other in known for other in people if other not in staying)
+        return n_leaving == len(known) and not any(person.events for person in people.values())
+
+    async def add_events(self, events: Sequence[Posted]) -> int:
+        """Check and acknowledge events, and return how many were new."""
+        await self._check([event.change for event in events if event.change.values])
+        n_new, head = await self.in_journal(self.journal.add_events, events, writes=True)
+        await self._acknowledge(head)
+        return n_new
+
+    async def add(self, *changes: Operation) -> int:
+        """Check and acknowledge changes, and return the last one's number."""
+        await self._check(changes)
+        head = await self.in_journal(self.journal.add, changes, writes=True)
+        await self._acknowledge(head)
+        return head
+
+    async def be_current(self) -> None:
+        """Catch up with all that any worker has acknowledged. If that cannot be had, answers go on without it."""
+        if (head := self.board.head) > self.pending.position and "store" not in self.problems:
+            await asyncio.wait([asyncio.ensure_future(self.follow(head))], timeout=CATCHING_UP)
+
+    async def follow(self, until: float = math.inf) -> None:
+        """Take in the journal's new entries, unless those up to `until` are in already."""
+        with contextlib.suppress(StoreError):
+            async with self._following:
+                if self.pending.position >= until:
+                    return
+                news = await self.in_journal(self.journal.after, self.pending.position)
+                has_missed_entries = news.dropped > self.pending.position
+                if not has_missed_entries:
+                    if any(entry.change.is_about_an_item for entry in news.entries):
+                        self.snapshot = await asyncio.to_thread(
+                            with_stock_of, self.snapshot, news.entries, self._set_aside
+                        )
+                    self._take(self.snapshot, self.pending, news)
+                    self.dropped = news.dropped
+            if has_missed_entries:  # they went into the folder before this worker saw them
+                await self.reload()
+
+    async def reload(self) -> None:
+        """Move to the folder's latest save, if there is one. The old snapshot answers until the new one is ready."""
+        async with self._loading:
+            manifest = b""
+            try:
+                self.check_folder()
+                manifest = (self.folder / MANIFEST).read_bytes()
+                if manifest == self._manifest:
+                    self.problems.pop("folder", None)
+                if manifest in (self._manifest, self._refused_manifest):
+                    return
+                manifest, snapshot = await self._in_loader(self._load, False)
+                async with self._following:
+                    news = await self.in_journal(self.journal.after, self._position_of(snapshot))
+                    self.snapshot, self.pending = await self._in_loader(self._with_news, snapshot, news)
+                self._manifest = manifest
+                self.problems.pop("folder", None)
+            except StoreError:
+                return
+            except (DataError, OSError) as error:
+                self._refused_manifest = manifest if isinstance(error, DataError) else b""
+                self.report("folder", error)
+
+    def check_folder(self) -> None:
+        """Refuse to go on if the folder has been moved away, since entries in its journal would be lost."""
+        if not self.folder.is_dir() or not os.path.samestat(self.folder.stat(), self._identity):
+            error = OSError("The served folder was moved or replaced. Put it back, or stop the service.")
+            self.report("folder", error)
+            raise error
+
+    def report(self, kind: str, error: BaseException | str) -> None:
+        """Note a problem for /health, and log it if it is new."""
+        if kind not in self.problems:
+            logging.getLogger(__name__).error("%s: %s", kind, error)
+        self.problems[kind] = str(error)
+
+    async def in_journal(self, call: Callable[..., Result], *arguments: Any, writes: bool = False) -> Result:
+        """Run a call on the journal's thread, and keep track of whether the store works."""
+        try:
+            result = await asyncio.get_running_loop().run_in_executor(self._writer, call, *arguments)
+        except StoreError as error:
+            self.report("journal" if writes else "store", error)
+            raise
+        # A full disk still reads, so only a write or the end of an outage shows that writing works again.
+        if self.problems.pop("store", None) or writes:
+            self.problems.pop("journal", None)
+        return result
+
+    def close(self) -> None:
+        self._loader.shutdown(wait=False, cancel_futures=True)
+        self._writer.submit(self.journal.close)
+        self._writer.shutdown()
+
+    async def _check(self, changes: Sequence[Operation]) -> None:
+        self.check_folder()
+        await asyncio.to_thread(check_operations, self.snapshot, changes, self.options.text_ids)
+
+    async def _acknowledge(self, head: int) -> None:
+        self.board.note("head", max(head, self.board.own("head")))
+        await self.be_current()
+
+    async def _in_loader(self, call: Callable[..., Result], *arguments: Any) -> Result:
+        return await asyncio.get_running_loop().run_in_executor(self._loader, call, *arguments)
+
+    def _position_of(self, snapshot: Snapshot) -> int:
+        return snapshot.origin.journal.get(self.journal.name, 0)
+
+    def _load(self, verify: bool) -> tuple[bytes, Snapshot]:
+        """Return the manifest and the prepared snapshot. A save between the two only costs another load."""
+        manifest = (self.folder / MANIFEST).read_bytes() if is_saved(self.folder) else b""
+        snapshot = load_snapshot(self.folder, self.options.device, verify, shared=True)
+        self.needs.prepare(snapshot)
+        return manifest, snapshot
+
+    def _with_news(self, snapshot: Snapshot, news: News) -> tuple[Snapshot, Pending]:
+        """Return a newly loaded snapshot with the entries that it lacks."""
+        position = self._position_of(snapshot)
+        check_belonging(self.folder, position, news)
+        pending = Pending(position, snapshot.origin.forgotten)
+        self._take(snapshot, pending, news)
+        return with_stock_of(snapshot, news.entries, self._set_aside), pending
+
+    def _take(self, snapshot: Snapshot, pending: Pending, news: News) -> None:
+        pending.take(news.entries)
+        pending.position = news.head
+        for _, received, (kind, key, _) in news.entries:
+            if kind == "item" and key not in snapshot.data.items:
+                pending.first_new_item = min(pending.first_new_item, received)
+            elif kind == "remove user":
+                self.on_removal(key)
+        if news.n_set_aside:
+            self.report("set_aside", f"{news.n_set_aside:,} changes could not be applied. GET /set_aside lists them.")
+        else:
+            self.problems.pop("set_aside", None)
+
+    def _set_aside(self, number: int, error: Exception) -> None:
+        self._writer.submit(self.journal.set_aside, number, error).result()

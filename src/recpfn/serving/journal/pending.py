@@ -1,0 +1,142 @@
+"""What the journal holds beyond the folder, by user and by item, and the `Change` that this amounts to."""
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple, Self
+
+import polars as pl
+
+from recpfn.dataset.changes import Change
+from recpfn.dataset.dataset import Dataset
+from recpfn.engine.origin import digest_of
+from recpfn.ingest.schema import ITEM_ID, TAG_SEPARATOR, TAGS_PREFIX, USER_ID
+from recpfn.io.names import literal_name, plain
+from recpfn.serving.journal.entries import Entry
+
+NUMBERS = dict.fromkeys(("timestamp", "quantity", "price", "rating"), pl.Float64)
+EVENT_TYPES = {"disliked": pl.Boolean, "weight": pl.Float32, **NUMBERS}  # of an event's values. Others are text
+
+
+class Person(NamedTuple):
+    """A user as the service sees them."""
+
+    sources: tuple[str, ...]  # the users of the saved folder whose histories are now this one's
+    events: tuple[tuple[int, dict[str, Any]], ...] = ()  # since then, each with its entry's number
+    columns: Mapping[str, str | None] = {}
+
+    def with_event(self, number: int, row: dict[str, Any]) -> Self:
+        return self._replace(events=(*self.events, (number, row)))
+
+    def joined(self, guest: Self) -> Self:
+        """Return this account with a guest's history. The account's columns win."""
+        events = tuple(sorted(self.events + guest.events, key=lambda event: event[0]))
+        return type(self)(self.sources + guest.sources, events, _updated(guest.columns, self.columns))
+
+
+NOBODY = Person(())
+
+
+class Pending:
+    """The sum of some journal entries.
+
+    Args:
+        position: The number after which the entries start.
+        forgotten: When users were removed outside the service. Their earlier entries do not count.
+    """
+
+    def __init__(self, position: int = 0, forgotten: Mapping[str, float] | None = None) -> None:
+        self.position = position
+        self.count = 0
+        self.people: dict[str, Person] = {}
+        self.items: dict[str, dict[str, Any]] = {}
+        self.removed_items: set[str] = set()
+        self.removals: dict[str, float] = {}  # for each removed user, when
+        self.first_received = math.inf
+        self.first_new_item = math.inf
+        self._forgotten = forgotten or {}
+
+    def person(self, user: str) -> Person:
+        return self.people.get(user) or Person((user,))
+
+    def take(self, entries: Iterable[Entry]) -> Self:
+        """Add entries, which must come in their order."""
+        for entry in entries:
+            self.position = entry.number
+            self.count += 1
+            self.first_received = min(self.first_received, entry.received)
+            kind, key, values = entry.change
+            if kind == "item":
+                self.items[key] = _updated(self.items.get(key, {}), values)
+            elif kind == "remove item":
+                self.removed_items.add(key)
+            else:
+                self._take_for_user(entry)
+        return self
+
+    @property
+    def leaving(self) -> set[str]:
+        """The users whose history in the folder is no longer theirs."""
+        return {user for user, person in self.people.items() if user not in person.sources}
+
+    def change(self, data: Dataset) -> Change:
+        """Return the one change to a dataset that has the effect of all the entries."""
+        owners = {source: user for user, person in self.people.items() for source in person.sources}
+        user_columns = {user: person.columns for user, person in self.people.items() if person.columns}
+        return Change(
+            removed_users=[user for user in self.people if user not in owners],
+            merged_users={source: user for source, user in owners.items() if source != user},
+            user_columns=_frames_of(user_columns, USER_ID),
+            item_columns=_frames_of({item: _with_tags(columns) for item, columns in self.items.items()}, ITEM_ID),
+            events=self._events(data.events.has_clock),
+            removed_items=sorted(self.removed_items),
+        )
+
+    def _take_for_user(self, entry: Entry) -> None:
+        number, received, (kind, user, values) = entry
+        person = self.person(user)
+        if kind == "remove user":
+            self.people[user] = NOBODY
+            self.removals[user] = received
+        elif self._forgotten and received <= self._forgotten.get(digest_of(user), -1):
+            self.removals.setdefault(user, received)
+        elif kind == "merge":
+            self.people[user] = person.joined(self.person(values["guest"]))
+        elif kind == "user":
+            self.people[user] = person._replace(columns=_updated(person.columns, values))
+        else:
+            self.people[user] = person.with_event(number, values)
+        if kind == "merge":
+            self.people[values["guest"]] = NOBODY
+
+    def _events(self, has_clock: bool) -> pl.DataFrame | None:
+        by_number = {n: row | {USER_ID: user} for user, person in self.people.items() for n, row in person.events}
+        if not by_number:
+            return None
+        rows = [by_number[number] for number in sorted(by_number)]
+        frame = pl.DataFrame(rows, {name: EVENT_TYPES.get(name, pl.String) for row in rows for name in row})
+        return frame if has_clock else frame.drop("timestamp", strict=False)
+
+
+def _updated(columns: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the columns with new values. Names that differ only in case and punctuation are one column."""
+    by_plain_name = {plain(name): (name, value) for name, value in (*columns.items(), *new.items())}
+    return dict(by_plain_name.values())
+
+
+def _with_tags(columns: Mapping[str, Any]) -> dict[str, Any]:
+    """Return an item's columns with each list held as a catalogue holds it."""
+    cells = dict(columns)
+    for name, value in columns.items():
+        if isinstance(value, list):
+            cells[name] = " ".join(value)
+            cells[TAGS_PREFIX + literal_name(name)] = TAG_SEPARATOR.join(value)
+    return cells
+
+
+def _frames_of(rows: Mapping[str, Mapping[str, Any]], key: str) -> list[pl.DataFrame]:
+    """Return a frame for each set of columns, since a column that a row does not name must stay as it is."""
+    groups: dict[tuple[str, ...], list[dict[str, Any]]] = {}
+    for row_id, row in rows.items():
+        cells = {literal_name(name): value for name, value in row.items()}
+        groups.setdefault(tuple(sorted(cells)), []).append({**cells, key: row_id})
+    return [pl.DataFrame(group, dict.fromkeys([key, *names], pl.String)) for names, group in groups.items()]

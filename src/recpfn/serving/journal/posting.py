@@ -1,0 +1,94 @@
+"""From posted events to the journal's. They go through the same cleaning as the events of `update`."""
+
+import math
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import polars as pl
+
+from recpfn.engine.snapshot import Snapshot
+from recpfn.ingest.events import events_of
+from recpfn.ingest.future import latest_plausible
+from recpfn.ingest.later import options_for
+from recpfn.ingest.options import EventOptions
+from recpfn.ingest.schema import ITEM_ID, OTHER_PREFIX, USER_ID
+from recpfn.io.names import literal_name
+from recpfn.io.tables import LoadedTable
+from recpfn.serving.http.messages import Event, as_cell, seconds_of
+from recpfn.serving.journal.entries import Operation, Outcome, Posted
+
+VALUES = ("event_type", "order_id", "quantity", "price", "rating")
+# The options that look at one row. Those that look at the whole log apply when the events enter the folder.
+ROW_OPTIONS = (
+    *("keep_events", "event_weights", "dislikes", "liked_from", "returns"),
+    *("minimum", "drop_items", "missing", "no_user", "chosen"),
+)
+CLEANED = (USER_ID, ITEM_ID, "event_type", "order_id", "weight", "disliked")
+PLACE = "recpfn place"
+
+
+def posted(snapshot: Snapshot, events: Sequence[Event], logs_outcomes: bool) -> list[Posted]:
+    """Clean events with the options of the fit. An option whose column an event lacks does not apply to it."""
+    options = snapshot.event_options
+    times = snapshot.data.events.settled.times
+    latest = math.inf if times is None else latest_plausible(times)
+    rows = [_row_of(event, latest, options.counters) for event in events]
+    found = []
+    for event, row, kept in zip(events, rows, _cleaned(rows, options), strict=True):
+        user = kept.pop(USER_ID, row[USER_ID])
+        outcome = _outcome(event, row, kept) if logs_outcomes else None
+        found.append(Posted(str(event.id), Operation("event", user, kept), outcome))
+    return found
+
+
+def _row_of(event: Event, latest: float, counters: bool) -> dict[str, Any]:
+    row = {OTHER_PREFIX + name: as_cell(value) for name, value in (event.columns or {}).items()}
+    row |= {name: value for name in VALUES if (value := getattr(event, name)) is not None}
+    moment = math.inf if event.timestamp is None else seconds_of(event.timestamp, counters)
+    if moment >= latest:
+        moment = time.time()
+    return row | {USER_ID: event.user_id, ITEM_ID: event.item_id, "timestamp": moment}
+
+
+def _cleaned(rows: list[dict[str, Any]], fitted: EventOptions) -> list[dict[str, Any]]:
+    """Return each row as cleaning leaves it, or an empty one if it is dropped."""
+    found = {name: fitted.fitted[name] for name in ("no user", "shown types") if name in fitted.fitted}
+    options = EventOptions.model_construct(
+        **{name: getattr(fitted, name) for name in ROW_OPTIONS},
+        user=USER_ID,
+        item=ITEM_ID,
+        event="event_type",
+        order="order_id",
+        quantity="quantity",
+        rating="rating",
+        time=(),
+        text=(),
+        guests="order_id" if fitted.fitted.get("guests") else False,
+        fitted={"item": (ITEM_ID,), **found},
+    )
+    with_same_columns: dict[tuple[str, ...], list[dict[str, Any]]] = {}
+    for place, row in enumerate(rows):
+        cells = {literal_name(name.removeprefix(OTHER_PREFIX)): row[name] for name in row if name != "timestamp"}
+        with_same_columns.setdefault(tuple(cells), []).append(cells | {PLACE: place})
+    kept: list[dict[str, Any]] = [{} for _ in rows]
+    for group in with_same_columns.values():
+        table = LoadedTable(pl.DataFrame(group), "The events")
+        for clean in events_of(table, options_for(table, options)).frame.iter_rows(named=True):
+            place = int(clean[OTHER_PREFIX + PLACE])
+            row = rows[place] | {name: clean[name] for name in CLEANED if name in clean}
+            kept[place] = {name: value for name, value in row.items() if value is not None}
+    return kept
+
+
+def _outcome(event: Event, row: dict[str, Any], kept: dict[str, Any]) -> Outcome:
+    """Return what experiments count. An event with a negative quantity is a return, whatever its type says."""
+    quantity = 1 if event.quantity is None else event.quantity
+    event_type = None if event.event_type is None else event.event_type.strip().lower()
+    return Outcome(
+        item_id=kept.get(ITEM_ID, row[ITEM_ID]),
+        event_type="return" if quantity < 0 else event_type,
+        order_id=row.get("order_id"),
+        revenue=None if event.price is None else event.price * quantity,
+        answer_id=event.answer_id,
+    )
