@@ -5,10 +5,13 @@ os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 
 import shutil
 
+import polars as pl
 import pytest
 from hypothesis import Phase, settings
+from samples import HOSTILE_TITLE, catalogue, ring, vectors
 
 from benchmarks import servers
+from recpfn import RecPFN
 from recpfn.io.files import cache_path
 
 settings.register_profile(
@@ -64,3 +67,11 @@ def postgres():
         pytest.skip("PostgreSQL is not installed")
     with servers.postgres() as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def original(tmp_path_factory):
+    folder, titles = tmp_path_factory.mktemp("shop"), [f"Thing {n}" for n in range(40)]
+    titles[3], titles[4] = f"Kettle {HOSTILE_TITLE}", f"Teapot {HOSTILE_TITLE}"
+    RecPFN().fit(ring(), catalogue().with_columns(title=pl.Series(titles)), vectors(width=8)).save(folder)
+    return folder

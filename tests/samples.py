@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from recpfn.data.sequences import Sequences
+from recpfn.dataset.sequences import Sequences
 
 MODELS = ["evidence", "transformer", "embknn", "itemknn", "markov", "popular", "repeat"]
 MODELS += ["bestsellers", "together", "viewed"]

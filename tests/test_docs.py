@@ -18,7 +18,7 @@ DOCS = ROOT / "docs"
 
 
 @pytest.mark.filterwarnings("ignore::recpfn.DataWarning")
-@pytest.mark.parametrize("page", ["guide", "input", "reference", "questions", "evaluation", "pretraining"])
+@pytest.mark.parametrize("page", ["guide", "fashion", "input", "reference", "questions", "rules", "evaluation", "large-logs", "pretraining"])
 def test_the_examples_run(page, command, tmp_path):
     shutil.copytree(DOCS / "examples", tmp_path, dirs_exist_ok=True)
     blocks = re.findall(r"^```(sh|python)\n(.*?)^```", (DOCS / f"{page}.md").read_text("utf-8"), re.M | re.S)
@@ -50,7 +50,7 @@ def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
         path = page.parent / target if target else page
         assert path.exists(), target
-        if anchor:
+        if anchor and path.name != "api.md":  # whose headings MkDocs makes, and checks
             headings = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 

@@ -12,12 +12,12 @@ from polars.testing import assert_frame_equal
 from samples import lists, log_of, ring
 
 from recpfn import DataError, RecPFN
-from recpfn.data import neural_encoder
-from recpfn.persistence import saved, storage
-from recpfn.persistence.checkpoint import SHIPPED, Checkpoint
+from recpfn.models.checkpoint import SHIPPED, Checkpoint
+from recpfn.persistence import reading, storage, writing
 from recpfn.pretrain.recipe import Recipe
 from recpfn.pretrain.run import pretrain
 from recpfn.tables import sketches
+from recpfn.text import neural_encoder
 
 FIXTURES = Path(__file__).parent / "fixtures"
 KILLED_SAVE = """
@@ -47,7 +47,7 @@ def test_a_full_disk_leaves_the_earlier_version(shop, monkeypatch):
     def full(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(saved, "save", full)
+    monkeypatch.setattr(writing, "save", full)
     with pytest.raises(OSError, match="No space"):
         RecPFN.load(shop).remove_users(["ann"]).save(shop)
     assert RecPFN.load(shop).history("ann") == list("abc") and len(list(shop.glob("data-*"))) == 1
@@ -103,7 +103,7 @@ def test_a_checkpoint_and_a_run_of_each_format_open_and_continue(tmp_path, versi
 
 
 def test_large_files_are_mapped_and_verify_finds_their_damage(tmp_path, monkeypatch):
-    monkeypatch.setattr(saved, "LARGE", 500)
+    monkeypatch.setattr(reading, "LARGE", 500)
     monkeypatch.setattr(storage, "LARGE", 500)
     recommender = RecPFN().fit(ring())
     recommender.save(tmp_path)

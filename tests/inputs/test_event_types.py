@@ -6,7 +6,7 @@ import pytest
 from samples import MODELS, START, lists, log_of, ring, vectors
 
 from recpfn import DataError, DataWarning, RecPFN, read_events
-from recpfn.data.summary import summarise
+from recpfn.dataset.summary import summarise
 
 COLUMNS = ["user_id", "item_id", "timestamp", "event_type"]
 

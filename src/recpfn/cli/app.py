@@ -13,8 +13,8 @@ from recpfn.cli.terminal import note
 from recpfn.errors import DataError, DataWarning
 
 COMMANDS = (
-    *("demo", "inspect", "recommend", "trending", "audience", "place", "explain", "fit", "update", "evaluate", "serve"),
-    *("experiment", "pretrain", "simulate", "bank", "kit"),
+    *("demo", "inspect", "recommend", "groups", "rerank", "trending", "audience", "place", "explain"),
+    *("fit", "update", "evaluate", "serve", "experiment", "pretrain", "simulate", "bank", "kit"),
 )
 
 app = typer.Typer(
@@ -44,7 +44,7 @@ def _options(
 
 
 def main(arguments: list[str] | None = None) -> None:
-    """Exit status 2 means that the input is at fault, and 1 that the system is."""
+    """Run the command. Exit status 2 means that the input is at fault, and 1 that the system is."""
     with warnings.catch_warnings():
         warnings.simplefilter("always", DataWarning)
         warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}")

@@ -15,14 +15,15 @@ def command(
     """
     import polars as pl
 
-    from recpfn.data.groceries import load_groceries
+    from recpfn.ingest.groceries import load_groceries
     from recpfn.recommender import RecPFN
 
     events, items = load_groceries(households)
     note(f"Reading {events.height:,} purchases of {items.height:,} products (84.51°, The Complete Journey).")
     names = dict(items.select("item_id", pl.concat_str("title", "size", separator=", ", ignore_nulls=True)).iter_rows())
     last_visit = pl.col("timestamp") == pl.col("timestamp").max().over("user_id")
-    earlier, visits = events.filter(~last_visit), events.filter(last_visit)
+    earlier = events.filter(~last_visit)
+    visits = events.filter(last_visit)
     regulars = earlier.group_by("user_id").len().filter(pl.col("len") >= 50)["user_id"].to_list()
     sizes = visits.group_by("user_id", "timestamp").len()
     shown = sizes.sort(~pl.col("user_id").is_in(regulars), pl.col("len") < 8, "user_id")  # full trolleys first
@@ -32,7 +33,8 @@ def command(
     recommender = RecPFN(model).fit(earlier, items)
     found = recommender.recommend(list(times), k=5, exclude_seen=False, at=times)
     for user, moment in times.items():
-        history, bought = recommender.history(user), visits.filter(user_id=user)["item_id"]
+        history = recommender.history(user)
+        bought = visits.filter(user_id=user)["item_id"]
         say(f"\nHousehold {user} has made {len(history):,} purchases. The latest:")
         say("\n".join(f"    {names[item]}" for item in history[-5:]))
         say(f"  Suggested for its visit on {moment:%d %B}, which was kept out of the log:")

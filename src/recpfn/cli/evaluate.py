@@ -2,11 +2,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
-from recpfn.cli.flags import flag, json_or_text, pairs, with_groups
+from recpfn.cli.flags import Text, Texts, flag, json_or_text, with_groups
 from recpfn.cli.lists import SeenFlags, Target
 from recpfn.cli.opening import Log, ModelFlags
-from recpfn.cli.reading import ItemFlags, LogFlags, Text, Texts
+from recpfn.cli.reading import ItemFlags, LogFlags, reported
 from recpfn.cli.terminal import note, say
+from recpfn.engine.rules.rule import pairs
 from recpfn.errors import DataError
 
 
@@ -48,48 +49,71 @@ def command(
 
     for path in filter(None, (json, html)):
         check_place(path, inputs=[*events, items.items, items.users, division.test])
-    if division.folds and write_split:
-        raise DataError("--write-split writes one split, so it takes no --folds.")
     if division.test and division.split:
         raise DataError("Give either --test or --split.")
-    read, catalogue = log.read(events), items.read()
-    split = division.split or ("time" if "timestamp" in read.frame.columns else "last")
-    options: dict[str, Any] = vars(division) | {"cut": json_or_text(division.cut), "seed": model.seed or 0}
-    options |= {"test": log.read([division.test]) if division.test else None}
-    del options["split"], options["folds"]
     if html:
         import recpfn.evaluation.charts  # noqa: F401 (so that a missing extra is named before the work)
+    from recpfn.evaluation.large_logs import read_sampled
+
+    reader = items.reader(log.item_options())
+    sampled = read_sampled(events, log.options(), reader.first, model.memory_limit)
+    read = reported(sampled.sample)
+    catalogue = reader.final(read.frame["item_id"])
+    split = division.split or ("time" if "timestamp" in read.frame.columns else "last")
+    splitting: dict[str, Any] = {
+        "folds": division.folds,
+        "test": log.read([division.test], catalogue) if division.test else None,
+        "cut": json_or_text(division.cut),
+        "baskets": division.baskets,
+        "queries": division.queries,
+        "seed": model.seed or 0,
+    }
     if write_split:
-        from recpfn.evaluation.splits import make_split
+        from recpfn.evaluation.folds import splits_of
 
-        make_split(read, split, target=[kind.lower() for kind in target or ()], **options).write(write_split)
-        note(f"{write_split}: fit on context.parquet, and answer each query_id of histories.parquet.")
-        return
+        splits = splits_of(read, split, target=[name.lower() for name in target or ()], **splitting)
+        return _write_splits(list(map(sampled.completed, splits)), write_split)
 
-    from recpfn.evaluation.run import evaluate, usable_baselines
+    from recpfn.evaluation.contenders import default_models
+    from recpfn.evaluation.run import evaluate
     from recpfn.recommender import RecPFN
 
-    first, shared = RecPFN(**model.options()), ModelFlags(encoder=model.encoder, seed=model.seed, device=model.device)
-    others = against or usable_baselines(read, catalogue, items.embeddings)
+    first = RecPFN(**model.options())
+    shared = ModelFlags(encoder=model.encoder, seed=model.seed, device=model.device).options()
+    if against:
+        others = [RecPFN(name, **shared) for name in against]
+    else:
+        others = default_models(read, catalogue, items.embeddings, **shared)
     report = evaluate(
-        read,
+        sampled,
         catalogue,
         split=split,
-        models=[first, *(RecPFN(name, **shared.options()) for name in others if name != first.model)],
+        models=[first, *(other for other in others if other.model != first.model)],
         extra=dict(pairs(recommendations, "--recommendations")) or None,
         exclude_seen=None if seen == SeenFlags() else seen.value(),
-        folds=division.folds,
         target=target or None,
         placements=placements,
-        questions=question == ["all"] or question or False,
+        questions=True if question == ["all"] else question or False,
         embeddings=items.embeddings,
         users=items.users,
         k=k or (5, 10, 20),
         context_curve=html is not None,
-        **options,
+        memory_limit=model.memory_limit,
+        **splitting,
     )
     say(report)
     if json:
         report.to_json(json)
     if html:
         report.to_html(html)
+
+
+def _write_splits(splits: list[Any], folder: Path) -> None:
+    task = "fit on context.parquet, and answer each query_id of histories.parquet"
+    if len(splits) == 1:
+        splits[0].write(folder)
+        note(f"{folder}: {task}.")
+        return
+    for fold, split in enumerate(splits, 1):
+        split.write(folder / f"fold-{fold}")
+    note(f"{folder}: in each fold's folder, {task}. Write all lists to one file, with a column named fold.")

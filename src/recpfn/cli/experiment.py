@@ -4,8 +4,7 @@ from typing import Annotated
 
 import typer
 
-from recpfn.cli.flags import flag
-from recpfn.cli.reading import Text, Texts
+from recpfn.cli.flags import Text, Texts, flag
 from recpfn.cli.serve import Store
 from recpfn.cli.terminal import note, say
 from recpfn.errors import DataError
@@ -15,21 +14,25 @@ def command(
     folder: Annotated[Path, typer.Argument(help="A folder that is or was served with --log-answers.")],
     store: Store = None,
     metric: Annotated[str, flag(text="What decides: purchases (the default), clicks or revenue.")] = "purchases",
-    control: Annotated[Text, flag(text="The arm to compare with, if not the one named control.", metavar="ARM")] = None,
+    control: Annotated[
+        Text, flag(text="The arm to compare with, in each experiment that has it.", metavar="ARM")
+    ] = None,
     purchase: Annotated[Texts, flag(text="An event type that is a purchase.", metavar="TYPE")] = None,
     gain: Annotated[float, flag(text="The least gain worth finding; 0.05 by default.")] = 0.05,
     json: Annotated[Path | None, flag(text="Write the results as JSON.", metavar="FILE")] = None,
     html: Annotated[Path | None, flag(text="Write the results as one HTML page.", metavar="FILE")] = None,
     export: Annotated[Path | None, flag(text="Write the logs of answers and events there.", metavar="FOLDER")] = None,
 ) -> None:
-    """Report each arm's clicks, purchases and revenue per user.
+    """Report each arm's clicks, purchases and revenue per user, and each slot's figures.
 
     Example: recpfn experiment shop --html experiment.html
     """
+    from recpfn.batch.fit import load_snapshot
     from recpfn.evaluation.experiment import analyse
     from recpfn.io.output import check_place, write_table
-    from recpfn.serving.answer_log import read_logs
+    from recpfn.persistence.storage import is_saved
     from recpfn.serving.journal import NAME, Journal
+    from recpfn.serving.journal.answer_tables import read_controls, read_explored, read_logs
 
     for path in filter(None, (json, html)):
         check_place(path, inputs=[])
@@ -37,7 +40,12 @@ def command(
         raise DataError(f"{folder} has no journal. Serve it with --log-answers, or name its --store.")
     with closing(Journal(folder, store)) as journal:
         answers, events = read_logs(journal)
-    found = analyse(answers, events, metric=metric, control=control, purchases=purchase or (), gain=gain)
+        controls = read_controls(journal)
+        explored = read_explored(journal)
+    log = load_snapshot(folder, "cpu").data if is_saved(folder) else None
+    found = analyse(
+        answers, events, metric=metric, control=control, purchases=purchase or (), gain=gain, controls=controls, log=log
+    )
     say(found)
     if json:
         found.to_json(json)
@@ -45,6 +53,6 @@ def command(
         found.to_html(html)
     if export:
         export.mkdir(parents=True, exist_ok=True)
-        for name, frame in (("answers", answers), ("events", events)):
+        for name, frame in (("answers", answers), ("events", events), ("explored", explored)):
             write_table(frame, export / f"{name}.parquet")
         note(f"{export}: {answers.height:,} answers and {events.height:,} events.")

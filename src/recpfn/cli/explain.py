@@ -1,9 +1,9 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from recpfn.cli.flags import flag, with_groups
+from recpfn.cli.flags import Text, Texts, flag, with_groups
 from recpfn.cli.opening import ModelFlags, Source, open_recommender
-from recpfn.cli.reading import ItemFlags, LogFlags, Text, Texts
+from recpfn.cli.reading import ItemFlags, LogFlags
 from recpfn.cli.terminal import say
 from recpfn.errors import DataError
 
@@ -29,7 +29,7 @@ def command(
     if bool(for_user) == bool(after):
         raise DataError("Give the history with either --for-user ID or --after ID.")
     if plot:
-        from recpfn.ranking.plotting import check_plot
+        from recpfn.engine.explaining.plotting import check_plot
 
         check_plot(plot)
     recommender = open_recommender(source, log, items, model)

@@ -15,17 +15,17 @@ def command(
     log: LogFlags,
     model: ModelFlags,
     discard_live: Annotated[bool, flag("--discard-live", text="Also over what a service has saved there.")] = False,
+    engine: Annotated[str, flag(text="local (the default), or ray to run a large fit's parts on Ray.")] = "local",
 ) -> None:
     """Read a log once and save the recommender.
 
     Example: recpfn fit events.csv --items items.csv -o shop
     """
-    from recpfn.data.options import EventOptions, TableOptions
-    from recpfn.models.fitted import Origin
+    from recpfn.engine.origin import Origin
     from recpfn.persistence.served import origin_over
     from recpfn.persistence.storage import check_folder
 
     check_folder(output)
-    origin_over(output, Origin(EventOptions(), TableOptions(), False), discard_live)  # refused before the work
-    open_recommender(events, log, items, model).save(output, discard_live=discard_live)
+    origin_over(output, Origin(), discard_live)  # refused before the work
+    open_recommender(events, log, items, model, engine).save(output, discard_live=discard_live)
     note(f"Saved to {output}.")

@@ -9,7 +9,8 @@ from typing import Any
 
 import typer
 
-from recpfn.errors import DataError
+Text = str | None
+Texts = list[str] | None
 
 
 def flag(*names: str, text: str, metavar: str | None = None) -> Any:
@@ -18,26 +19,24 @@ def flag(*names: str, text: str, metavar: str | None = None) -> Any:
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Show Typer each field of a dataclass argument as a flag of its own."""
-    own = inspect.signature(command).parameters
-    groups = {name: p.annotation for name, p in own.items() if dataclasses.is_dataclass(p.annotation)}
-    fields = {name: inspect.signature(group).parameters for name, group in groups.items()}  # type: ignore[arg-type]
-    listed = [p for name, p in own.items() if name not in groups] + [p for f in fields.values() for p in f.values()]
+    parameters = inspect.signature(command).parameters
+    groups: dict[str, Any] = {
+        name: parameter.annotation
+        for name, parameter in parameters.items()
+        if dataclasses.is_dataclass(parameter.annotation)
+    }
+    fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
+    flags = [parameter for name, parameter in parameters.items() if name not in groups]
+    flags += [parameter for of_group in fields.values() for parameter in of_group.values()]
 
     @functools.wraps(command)
     def run(**values: Any) -> None:
-        built = {name: groups[name](**{key: values.pop(key) for key in fields[name]}) for name in groups}  # type: ignore[operator]
+        built = {name: group(**{key: values.pop(key) for key in fields[name]}) for name, group in groups.items()}
         command(**values, **built)
 
-    run.__signature__ = inspect.Signature([p.replace(kind=p.KEYWORD_ONLY) for p in listed])  # type: ignore[attr-defined]
-    run.__annotations__ = {p.name: p.annotation for p in listed}
+    vars(run)["__signature__"] = inspect.Signature([each.replace(kind=each.KEYWORD_ONLY) for each in flags])
+    run.__annotations__ = {each.name: each.annotation for each in flags}
     return run
-
-
-def pairs(values: list[str] | None, name: str) -> list[tuple[str, str]]:
-    """From flags written NAME=VALUE."""
-    if faulty := [value for value in values or () if "=" not in value]:
-        raise DataError(f"{name} takes NAME=VALUE, not {faulty[0]!r}.")
-    return [(key, value) for key, _, value in (pair.partition("=") for pair in values or ())]
 
 
 def json_or_text(value: str) -> Any:
@@ -48,4 +47,5 @@ def json_or_text(value: str) -> Any:
 
 
 def given(values: dict[str, Any]) -> dict[str, Any]:
+    """Return the values of the flags that were given."""
     return {name: value for name, value in values.items() if value is not None}

@@ -1,66 +1,59 @@
 """The flags that say what a list holds, and the writing of lists."""
 
-import re
 import sys
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, make_dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
-from recpfn.cli.flags import flag, given, json_or_text, pairs
-from recpfn.cli.reading import Text, Texts
+from recpfn.cli.flags import Text, Texts, flag, given
 from recpfn.cli.terminal import note, show_table
+from recpfn.engine.rules import RULES
+from recpfn.engine.rules.rule import Rule, pairs
 from recpfn.errors import DataError
 from recpfn.io.urls import shown
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from recpfn.recommender import RecPFN
 
 TERMINAL_ROWS = 100
-CONDITION = re.compile(r"([^<>=!]+?)\s*([<>=!]{1,2})(.*)", re.DOTALL)
 
 Length = Annotated[int, flag("-k", "--k", text="The length of each list; 10 by default.")]
 Target = Annotated[Texts, flag(text="The event type to predict; repeat for several.", metavar="TYPE")]
 Context = Annotated[Texts, flag(text="What is known of the user, as device=phone.", metavar="COLUMN=VALUE")]
 Among = Annotated[Texts, flag(text="A filter on users, as country=DE.", metavar="CONDITION")]
 At = Annotated[Text, flag(text="The time of asking, or now.", metavar="TIME")]
+Within = Annotated[Text, flag(text="Score the chance of an event within this time, as 14d.", metavar="TIME")]
 
 
-def filter_of(conditions: list[str] | None, name: str) -> dict[str, dict[str, Any]] | None:
-    """Several values with = are alternatives, and all other conditions must hold."""
-    found: dict[str, dict[str, Any]] = {}
-    for condition in conditions or ():
-        if not (parts := CONDITION.fullmatch(condition)):
-            raise DataError(f"{name} takes a column, one of = != < <= > >=, and a value, not {condition!r}.")
-        own, (operator, value) = found.setdefault(parts[1], {}), parts.group(2, 3)
-        if operator in ("=", "==", "!="):
-            own.setdefault("!=" if operator == "!=" else "=", []).append(value)
-        else:
-            own[operator] = value
-    return found or None
+def context_of(texts: Texts) -> dict[str, str] | None:
+    return dict(pairs(texts, "--context")) or None
 
 
 @dataclass
-class RuleFlags:
-    allow: Annotated[Text, flag(text="Only these items; per user with a user column.", metavar="FILE")] = None
-    deny: Annotated[Text, flag(text="Never these items; per user with a user column.", metavar="FILE")] = None
-    where: Annotated[Texts, flag(text="A filter, as in_stock=1 or 'price<20'.", metavar="CONDITION")] = None
-    exclude_same: Annotated[Text, flag(text="Nothing that shares its value with the history.", metavar="COLUMN")] = None
-    boost: Annotated[Texts, flag(text="A factor on the score, as brand=Acme:1.5.", metavar="CONDITION:N")] = None
-    diversity: Annotated[float | None, flag(text="From 0, the default, to 1.")] = None
-    cap: Annotated[Text, flag(text="The most of one kind in a list, as category=2.", metavar="COLUMN=N")] = None
-    pin: Annotated[Texts, flag(text="Put an item at a rank, as SKU9=1.", metavar="ID=RANK")] = None
+class _RuleFlags:
     on_unknown: Annotated[Text, flag(text="warn (the default), ignore or raise.")] = None
 
     def options(self) -> dict[str, Any]:
-        from recpfn.data.histories import read_item_list
+        """Return the flags as the library's keywords."""
+        texts = given(vars(self))
+        return {name: RULES[name].flag.read(text) if name in RULES else text for name, text in texts.items()}
 
-        options = vars(self) | {"where": filter_of(self.where, "--where")}
-        options |= {name: read_item_list(path, name) for name in ("allow", "deny") if (path := getattr(self, name))}
-        for name, values in (("cap", self.cap and [self.cap]), ("pin", self.pin)):
-            options[name] = {key: json_or_text(n) for key, n in pairs(values or None, f"--{name}")} or None
-        if faulty := [boost for boost in self.boost or () if not re.search(r":[\d.]+$", boost)]:
-            raise DataError(f"--boost takes a condition and a factor, as brand=Acme:1.5, not {faulty[0]!r}.")
-        boosts = [boost.rpartition(":") for boost in self.boost or ()]
-        return given(options | {"boost": [(filter_of([where], "--boost"), n) for where, _, n in boosts] or None})
+    @property
+    def files(self) -> list[str]:
+        return [text for name, rule in RULES.items() if rule.flag.metavar == "FILE" and (text := getattr(self, name))]
+
+
+def _field_of(rule: Rule) -> tuple[str, Any, Any]:
+    option = flag(text=rule.flag.help, metavar=rule.flag.metavar)
+    return rule.name, Annotated[Texts if rule.flag.repeats else Text, option], field(default=None)
+
+
+if TYPE_CHECKING:
+    RuleFlags = _RuleFlags
+else:
+    RuleFlags = make_dataclass("RuleFlags", map(_field_of, RULES.values()), bases=(_RuleFlags,))
 
 
 @dataclass
@@ -69,6 +62,7 @@ class SeenFlags:
     exclude_seen: Annotated[Texts, flag(text="Leave out only the items of such events.", metavar="TYPE")] = None
 
     def value(self) -> bool | list[str]:
+        """Return the library's `exclude_seen`."""
         if self.include_seen and self.exclude_seen:
             raise DataError("Give either --include-seen or --exclude-seen.")
         return self.exclude_seen or not self.include_seen
@@ -82,28 +76,43 @@ class OutputFlags:
     titles: Annotated[bool, flag("--titles", text="Add a column of titles.")] = False
 
     def check(self, *inputs: str | None) -> None:
+        """Refuse, before any work, an output that cannot be written or that is one of the inputs."""
         from recpfn.io.output import check_destination
 
         if self.output:
             check_destination(self.output, inputs)
 
     def write(self, result: Any, recommender: "RecPFN") -> None:
+        self.write_parts([result], recommender)
+
+    def write_parts(self, results: Iterable[Any], recommender: "RecPFN") -> None:
+        """Write frames as one table: to the output, to the screen, or as CSV into a pipe."""
         import polars as pl
 
         from recpfn.io.frames import from_pandas
-        from recpfn.io.output import with_titles, write_stream, write_table
+        from recpfn.io.output import with_titles, write_parts, write_text_parts
 
-        frame = result if isinstance(result, pl.DataFrame) else from_pandas(result)
         on_screen = self.output is None and sys.stdout.isatty()
-        if self.titles or (on_screen and recommender.titles):
-            frame = with_titles(frame, recommender.titles)
+        titles = recommender.titles if self.titles or on_screen else {}
+        heights = []
+
+        def frames() -> Iterator[pl.DataFrame]:
+            for result in results:
+                frame = result if isinstance(result, pl.DataFrame) else from_pandas(result)
+                heights.append(frame.height)
+                yield with_titles(frame, titles) if self.titles or titles else frame
+
         if self.output:
-            write_table(frame, self.output)
-            note(f"{shown(self.output)}: {frame.height:,} rows.")
+            write_parts(frames(), self.output)
+            note(f"{shown(self.output)}: {sum(heights):,} rows.")
         elif on_screen:
-            show_table(frame.columns, frame.head(TERMINAL_ROWS).iter_rows())
-            if frame.height > TERMINAL_ROWS:
-                note(f"These are the first {TERMINAL_ROWS} of {frame.height:,} rows. Write them all with -o FILE.")
+            _show_first_rows(next(frames()))
         else:
-            write_stream(frame, sys.stdout.buffer)
+            write_text_parts(frames(), sys.stdout.buffer)
             sys.stdout.flush()
+
+
+def _show_first_rows(frame: "pl.DataFrame") -> None:
+    show_table(frame.columns, frame.head(TERMINAL_ROWS).iter_rows())
+    if frame.height > TERMINAL_ROWS:
+        note(f"These are the first {TERMINAL_ROWS} rows. Write them all with -o FILE.")

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from recpfn.cli.flags import flag, given, json_or_text, pairs
-from recpfn.cli.reading import ItemFlags, LogFlags, Text, Texts
+from recpfn.cli.flags import Text, Texts, flag, given, json_or_text
+from recpfn.cli.reading import ItemFlags, LogFlags
+from recpfn.engine.rules.rule import pairs
 from recpfn.errors import DataError
 
 if TYPE_CHECKING:
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 
 Log = Annotated[list[str], typer.Argument(help="The event log: files, folders, globs or URLs.", metavar="EVENTS...")]
 Source = Annotated[list[str], typer.Argument(help="The event log, or a saved folder.", metavar="EVENTS...|FOLDER")]
+MemoryLimit = Annotated[Text, flag(text="The most memory to use, as 4GiB.", metavar="SIZE")]
 
 
 @dataclass
@@ -26,33 +28,54 @@ class ModelFlags:
     model_option: Annotated[Texts, flag(text="The model's own, as supports=16.", metavar="NAME=VALUE")] = None
     seed: Annotated[int | None, flag(text="Of every random choice; 0 by default.")] = None
     device: Annotated[Text, flag(text="auto (the default), cpu, cuda ...")] = None
+    memory_limit: MemoryLimit = None
 
     def options(self) -> dict[str, Any]:
-        own = {name: json_or_text(value) for name, value in pairs(self.model_option, "--model-option")}
-        return given(vars(self) | {"model_option": None, "model_options": own or None})
+        """Return the keywords of `RecPFN`."""
+        of_model = {name: json_or_text(value) for name, value in pairs(self.model_option, "--model-option")}
+        return given(vars(self) | {"model_option": None, "memory_limit": None, "model_options": of_model or None})
+
+
+def open_recommender(
+    source: list[str], log: LogFlags, items: ItemFlags, model: ModelFlags, engine: Any = "local"
+) -> "RecPFN":
+    """Fit to a log, or load a saved folder. A catalogue given with a saved folder counts for this call alone."""
+    if len(source) > 1 or not _is_saved(Path(source[0])):
+        return _fitted(source, log, items, model, engine)
+    if settled := sorted((log.flags() | model.options()).keys() - {"device"}):
+        raise DataError(f"{source[0]} was saved with its own {', '.join(settled)}. To change that, run recpfn fit.")
+    if items.users:
+        raise DataError(f"To change the users of {source[0]}, run recpfn update --users FILE --refresh.")
+    from recpfn.recommender import RecPFN
+
+    recommender = RecPFN.load(source[0], device=model.device or "auto", memory_limit=model.memory_limit)
+    if items.items or items.embeddings:
+        catalogue = items.read(recommender.reading_options["items"] | log.item_options())
+        recommender.update(items=catalogue, embeddings=items.embeddings)
+    return recommender
+
+
+def _fitted(source: list[str], log: LogFlags, items: ItemFlags, model: ModelFlags, engine: Any) -> "RecPFN":
+    from recpfn.batch.sizing import is_read_whole
+
+    reader = items.reader(log.item_options())
+    reading: dict[str, Any] = {"events": source, "read_options": log.options()}
+    if engine == "local" and is_read_whole(source, model.memory_limit):
+        reading = {"events": log.read(source, reader.first)}  # before the slow import, so that a fault shows at once
+    from recpfn.recommender import RecPFN
+
+    return RecPFN(**model.options()).fit(
+        **reading,
+        items=reader,
+        embeddings=items.embeddings,
+        users=items.users,
+        memory_limit=model.memory_limit,
+        engine=engine,
+    )
 
 
 def _is_saved(folder: Path) -> bool:
-    """Whole or damaged. Any other folder holds the parts of a log."""
+    """Tell whether a folder holds a saved recommender, whole or damaged. Any other holds the parts of a log."""
     from recpfn.persistence.storage import GENERATION, is_saved
 
     return os.path.isdir(folder) and (is_saved(folder) or any(map(GENERATION.fullmatch, os.listdir(folder))))
-
-
-def open_recommender(source: list[str], log: LogFlags, items: ItemFlags, model: ModelFlags) -> "RecPFN":
-    """A catalogue given with a saved folder counts for this call alone."""
-    if len(source) > 1 or not _is_saved(Path(source[0])):
-        events, catalogue = log.read(source), items.read()  # first, so that a faulty file is refused at once
-        from recpfn.recommender import RecPFN
-
-        return RecPFN(**model.options()).fit(events, catalogue, items.embeddings, users=items.users)
-    if settled := sorted((log.options() | model.options()).keys() - {"device"}):
-        raise DataError(f"{source[0]} was saved with its own {', '.join(settled)}. To change that, run recpfn fit.")
-    from recpfn.recommender import RecPFN
-
-    recommender = RecPFN.load(source[0], device=model.device or "auto")
-    if items.users:
-        raise DataError(f"To change the users of {source[0]}, run recpfn update --users FILE --refresh.")
-    if items.items or items.embeddings:
-        recommender.update(items=items.read(**recommender.reading_options["items"]), embeddings=items.embeddings)
-    return recommender

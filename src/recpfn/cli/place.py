@@ -1,11 +1,11 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from recpfn.cli.flags import flag, pairs, with_groups
-from recpfn.cli.lists import At, Context, OutputFlags
-from recpfn.cli.reading import Text, Texts
+from recpfn.cli.flags import Text, Texts, flag, given, with_groups
+from recpfn.cli.lists import At, Context, OutputFlags, context_of
+from recpfn.engine.rules.rule import filter_of
 
 
 @with_groups
@@ -20,6 +20,8 @@ def command(
     found: Annotated[Texts, flag(text="A result of the search; repeat for more.", metavar="ID")] = None,
     context: Context = None,
     at: At = None,
+    where: Annotated[Texts, flag(text="A filter beside each slot's own, as category=tea.", metavar="CONDITION")] = None,
+    offset: Annotated[int | None, flag(text="The places to skip, for a later page.", metavar="N")] = None,
 ) -> None:
     """Fill a slot or a page of a site, under its own rules.
 
@@ -28,10 +30,15 @@ def command(
     from recpfn import Placements, RecPFN
 
     out.check(str(placements))
-    read, known, recommender = (
-        Placements.read(placements),
-        dict(pairs(context, "--context")) or None,
-        RecPFN.load(folder),
-    )
-    lists = recommender.place(read, name, user=for_user, item=for_item, cart=cart, found=found, context=known, at=at)
-    out.write(lists, recommender)
+    site = Placements.read(placements)
+    visit: dict[str, Any] = {
+        "user": for_user,
+        "item": for_item,
+        "cart": cart,
+        "found": found,
+        "at": at,
+        "offset": offset,
+    }
+    visit |= {"context": context_of(context), "where": filter_of(where, "--where")}
+    recommender = RecPFN.load(folder)
+    out.write(recommender.place(site, name, **given(visit)), recommender)

@@ -1,17 +1,17 @@
 """The flags that say how to read a log and a catalogue."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from recpfn.cli.flags import flag, given, pairs
+from recpfn.cli.flags import Text, Texts, flag, given
 from recpfn.cli.terminal import note
+from recpfn.engine.rules.rule import pairs
 
 if TYPE_CHECKING:
-    from recpfn.data.catalogue import Catalogue
-    from recpfn.data.events import EventLog
-
-Text = str | None
-Texts = list[str] | None
+    from recpfn.ingest.catalogue import Catalogue
+    from recpfn.ingest.events import EventLog
+    from recpfn.ingest.together import CatalogueReader
 
 
 @dataclass
@@ -51,21 +51,46 @@ class LogFlags:
     encoding: Annotated[Text, flag(text="Of the log, if not UTF-8: cp1252, utf-16 ...")] = None
     separator: Annotated[Text, flag(text="Of the log, if it is an unusual one.")] = None
     sheet: Annotated[Text, flag(text="The log's sheet in a workbook.")] = None
+    chosen: Annotated[Text, flag(text="A column that says whether a shown item was chosen.", metavar="COLUMN")] = None
+    no_user: Annotated[Texts, flag(text="A user that stands for all guests; '' for none.", metavar="VALUE")] = None
+    item_separator: Annotated[Text, flag(text="Between several items in a cell; '' for none.")] = None
+    options_file: Annotated[
+        Path | None, flag("--options", text="Reading options, as recpfn inspect writes them.", metavar="FILE")
+    ] = None
 
-    def options(self) -> dict[str, Any]:
-        options = given(vars(self) | {"guests": self.guest_column or self.guests, "guest_column": None})
-        options |= {name: list(filter(None, options[name])) for name in ("time", "text") if name in options}
+    def flags(self) -> dict[str, Any]:
+        """Return the flags that were given, as keywords of `read_events`."""
+        options = given(
+            vars(self) | {"guests": self.guest_column or self.guests, "guest_column": None, "options_file": None}
+        )
+        for name in options.keys() & {"time", "text", "no_user"}:
+            options[name] = list(filter(None, options[name]))
         if self.event_weights:
             options["event_weights"] = dict(pairs(self.event_weights, "--event-weight"))
         if self.minimum:
-            bare = len(self.minimum) == 1 and "=" not in self.minimum[0]
-            options["minimum"] = self.minimum[0] if bare else dict(pairs(self.minimum, "--minimum"))
+            is_bare = len(self.minimum) == 1 and "=" not in self.minimum[0]
+            options["minimum"] = self.minimum[0] if is_bare else dict(pairs(self.minimum, "--minimum"))
         return options
 
-    def read(self, files: list[str]) -> "EventLog":
-        from recpfn.data.events import read_events
+    def options(self) -> dict[str, Any]:
+        """Return the keywords of `read_events`. A flag wins over the options file."""
+        return self._in_file("events") | self.flags()
 
-        return reported(read_events(files, **self.options()))
+    def item_options(self) -> dict[str, Any]:
+        """Return what the options file says of the catalogue."""
+        return self._in_file("items")
+
+    def read(self, files: list[str], catalogue: "Catalogue | None" = None) -> "EventLog":
+        from recpfn.ingest.events import read_events
+
+        return reported(read_events(files, catalogue=catalogue, **self.options()))
+
+    def _in_file(self, table: str) -> dict[str, Any]:
+        if self.options_file is None:
+            return {}
+        from recpfn.ingest.options_file import read_options_file
+
+        return read_options_file(self.options_file)[table]
 
 
 @dataclass
@@ -73,6 +98,7 @@ class ItemFlags:
     items: Annotated[Text, flag(text="The catalogue: ids, titles and any other columns.", metavar="FILE")] = None
     items_id: Annotated[Text, flag(text="Its id column.", metavar="COLUMN")] = None
     items_text: Annotated[Texts, flag(text="Its text column; repeat for several.", metavar="COLUMN")] = None
+    items_product: Annotated[Text, flag(text="Its column that variants share; '' for none.", metavar="COLUMN")] = None
     items_encoding: Annotated[Text, flag(text="Its encoding, if not UTF-8.")] = None
     items_separator: Annotated[Text, flag(text="Its separator, if it is an unusual one.")] = None
     items_sheet: Annotated[Text, flag(text="Its sheet in a workbook.")] = None
@@ -86,17 +112,28 @@ class ItemFlags:
     def files(self) -> tuple[Text, Text, Text]:
         return self.items, self.embeddings, self.users
 
-    def read(self, **earlier: Any) -> "Catalogue | None":
-        from recpfn.data.catalogue import read_items
+    def read(self, defaults: dict[str, Any]) -> "Catalogue | None":
+        from recpfn.ingest.catalogue import read_items
 
-        text = self.items_text and list(filter(None, self.items_text))
-        options = {"item": self.items_id, "text": text, "encoding": self.items_encoding}
-        options |= {"separator": self.items_separator, "sheet": self.items_sheet, "table": self.items_table}
-        options |= {"query": self.items_query, "columns": self.items_columns}
-        return None if self.items is None else read_items(self.items, **earlier | given(options))
+        return None if self.items is None else read_items(self.items, **defaults | self._flags())
+
+    def reader(self, defaults: dict[str, Any]) -> "CatalogueReader":
+        """Start to read the catalogue together with a log."""
+        from recpfn.ingest.together import CatalogueReader
+
+        return CatalogueReader(self.items, defaults | self._flags())
+
+    def _flags(self) -> dict[str, Any]:
+        options = {name.removeprefix("items_"): value for name, value in given(vars(self)).items() if "items_" in name}
+        if "id" in options:
+            options["item"] = options.pop("id")
+        if "text" in options:
+            options["text"] = list(filter(None, options["text"]))
+        return options
 
 
 def reported(log: "EventLog") -> "EventLog":
-    if not log.report.lost_rows:  # those have been warned of
+    """Print what became of a log's rows, unless a warning has done so."""
+    if not log.report.lost_rows:
         note(log.report)
     return log

@@ -1,5 +1,6 @@
 import contextlib
 import os
+import socket
 import sys
 import tempfile
 from pathlib import Path
@@ -7,8 +8,7 @@ from typing import Annotated
 
 import typer
 
-from recpfn.cli.flags import flag
-from recpfn.cli.reading import Text
+from recpfn.cli.flags import Text, flag
 from recpfn.cli.terminal import note
 from recpfn.errors import DataError, needing_extra
 
@@ -35,6 +35,7 @@ def command(
     log_answers: Annotated[Text, flag(text="Log answers, and keep them so long, as 30d.", metavar="AGE")] = None,
     pictures: Annotated[Text, flag(text="The catalogue's picture URLs, for the console.", metavar="COLUMN")] = None,
     trust_proxy: Annotated[bool, flag("--trust-proxy", text="With no token: the proxy authenticates.")] = False,
+    text_ids: Annotated[bool, flag("--text-ids", text="Let a posted text id turn integer ids into text.")] = False,
     device: Annotated[str, flag(text="auto (the default), cpu, cuda ...")] = "auto",
 ) -> None:
     """Answer over HTTP, take events and changes, and show a console. Needs the extra `serve`.
@@ -49,11 +50,11 @@ def command(
             os.environ["PROMETHEUS_MULTIPROC_DIR"] = stack.enter_context(tempfile.TemporaryDirectory(prefix="recpfn-"))
         with needing_extra("serve"):
             from recpfn._native.cache import load_compiler
-            from recpfn.data.options import seconds_in
+            from recpfn.ingest.options import seconds_in
             from recpfn.serving import server
-            from recpfn.serving.app import worker_app
             from recpfn.serving.board import Board
-            from recpfn.serving.guard import is_loopback
+            from recpfn.serving.http.app import worker_app
+            from recpfn.serving.http.guard import is_loopback
             from recpfn.serving.options import ServiceOptions
             from recpfn.serving.service import claim
 
@@ -63,11 +64,13 @@ def command(
         if short := [TOKENS[right] for right, token in tokens.items() if len(token) < SHORTEST_TOKEN]:
             raise DataError(f"{short[0]} must have at least {SHORTEST_TOKEN} characters.")
         keep = None if log_answers is None else seconds_in(log_answers, "--log-answers")
-        options = ServiceOptions(folder, refresh_every, device, placements, store, keep, pictures, Board(workers))
+        options = ServiceOptions(
+            folder, refresh_every, device, placements, store, keep, pictures, Board(workers), text_ids
+        )
         stack.enter_context(claim(folder, store))
         listener = stack.enter_context(server.listen(host, port))
 
-        def work(parent: int | None) -> None:
+        def work(listener: socket.socket, parent: int | None) -> None:
             try:
                 app = worker_app(options, tokens, trust_proxy)
             except (DataError, OSError) as error:
@@ -78,6 +81,8 @@ def command(
             server.run(app, listener, parent)
 
         if workers == 1:
-            return work(None)
+            return work(listener, None)
         load_compiler()
-        server.supervise(work, options.board)
+        with needing_extra("serve"):
+            from recpfn.serving.workers import supervise
+        supervise(work, listener, options.board)

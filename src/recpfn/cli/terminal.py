@@ -16,7 +16,7 @@ def say(text: object) -> None:
 
 
 def note(text: object) -> None:
-    """On stderr, so that stdout holds data alone."""
+    """Print on stderr, so that stdout holds data alone."""
     print(harmless(text), file=sys.stderr)
 
 

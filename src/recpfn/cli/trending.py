@@ -1,7 +1,8 @@
 from recpfn.cli.flags import with_groups
-from recpfn.cli.lists import Among, Length, OutputFlags, RuleFlags, Target, filter_of
+from recpfn.cli.lists import Among, Length, OutputFlags, RuleFlags, Target
 from recpfn.cli.opening import ModelFlags, Source, open_recommender
 from recpfn.cli.reading import ItemFlags, LogFlags
+from recpfn.engine.rules.rule import filter_of
 
 
 @with_groups
@@ -16,14 +17,12 @@ def command(
     target: Target = None,
     among: Among = None,
 ) -> None:
-    """List the items with the most events of late.
+    """List the items that will have the most events in the coming period.
 
     Example: recpfn trending shop --among country=DE --where in_stock=yes
     """
-    out.check(*source, *items.files, rules.allow, rules.deny)
-    options, segment, recommender = (
-        rules.options(),
-        filter_of(among, "--among"),
-        open_recommender(source, log, items, model),
-    )
+    out.check(*source, *items.files, *rules.files)
+    options = rules.options()
+    segment = filter_of(among, "--among")
+    recommender = open_recommender(source, log, items, model)
     out.write(recommender.trending(k, target=target or None, among=segment, **options), recommender)

@@ -3,9 +3,11 @@ from typing import Annotated
 
 import typer
 
-from recpfn.cli.flags import flag, pairs, with_groups
-from recpfn.cli.reading import ItemFlags, LogFlags, Text, Texts, reported
+from recpfn.cli.flags import Text, Texts, flag, with_groups
+from recpfn.cli.opening import MemoryLimit
+from recpfn.cli.reading import ItemFlags, LogFlags, reported
 from recpfn.cli.terminal import note
+from recpfn.engine.rules.rule import pairs
 from recpfn.errors import DataError
 
 
@@ -20,9 +22,10 @@ def command(
     merge_user: Annotated[Texts, flag(text="Give a guest's history to an account.", metavar="GUEST=ID")] = None,
     only_new: Annotated[bool, flag("--only-new", text="Take only the events since those read last.")] = False,
     text_ids: Annotated[bool, flag("--text-ids", text="Let a text id turn integer ids into text.")] = False,
-    refresh: Annotated[bool, flag("--refresh", text="Also read the whole log's ways anew, as a fit does.")] = False,
+    refresh: Annotated[bool, flag("--refresh", text="Also adapt to the whole log anew, as a fit does.")] = False,
     model: Annotated[Text, flag(text="Move to this model, as evidence for this release's, and refresh.")] = None,
     device: Annotated[str, flag(text="auto (the default), cpu, cuda ...")] = "auto",
+    memory_limit: MemoryLimit = None,
 ) -> None:
     """Add events and items to a saved recommender, or remove some.
 
@@ -30,18 +33,19 @@ def command(
 
     Example: recpfn update shop new.csv --items items.csv --refresh
     """
-    from recpfn.data.options import EventOptions
+    from recpfn.engine.inputs import read_later_events
+    from recpfn.ingest.options import EventOptions
     from recpfn.persistence.storage import locked
     from recpfn.recommender import RecPFN
 
     if not (events or any(items.files) or remove_item or remove_user or merge_user or refresh or model):
         raise DataError("There is nothing to do. Give new events, or one of the flags that recpfn update --help lists.")
     with locked(folder):  # two updates at once would each save without the other's events
-        recommender = RecPFN.load(folder, device=device, verify=True)
+        recommender = RecPFN.load(folder, device=device, memory_limit=memory_limit)
         earlier = recommender.reading_options
         options = EventOptions.parse(earlier["events"] | log.options(), "read_events")
-        new = reported(recommender.snapshot.read_later(events, options, only_new)) if events else None
-        catalogue = items.read(**earlier["items"])
+        new = reported(read_later_events(recommender.snapshot, events, options, only_new)) if events else None
+        catalogue = items.read(earlier["items"] | log.item_options())
         recommender.update(new, catalogue, items.embeddings, users=items.users, only_new=only_new, text_ids=text_ids)
         if merge_user:
             recommender.merge_users(dict(pairs(merge_user, "--merge-user")))
@@ -49,7 +53,7 @@ def command(
             recommender.remove_items(remove_item)
         if remove_user:
             recommender.remove_users(remove_user)
-        if model or (refresh and not remove_user):
+        if model or (refresh and (recommender.snapshot.origin.unread or not remove_user)):
             recommender.refresh(model=model)
         recommender.save(folder)
     note(f"Saved to {folder}.")
