@@ -65,6 +65,18 @@ class Postgres:
         self.process.send_signal(signal.SIGQUIT)
         self.process.wait()
 
+    def copy(self) -> None:
+        """Take a copy of the running server, which stands for a standby that gets no later rows."""
+        flags = ["-d", self.url, "-D", str(self.data.with_name("copy")), "--checkpoint=fast", "--no-sync"]
+        subprocess.run([str(program("pg_basebackup")), *flags], check=True, **self._run)
+
+    def fail_over(self) -> None:
+        """Crash, and start the copy at the same address."""
+        self.crash()
+        shutil.rmtree(self.data)
+        self.data.with_name("copy").rename(self.data)
+        self.start()
+
 
 @contextlib.contextmanager
 def postgres() -> Iterator[Postgres]:

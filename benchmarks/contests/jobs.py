@@ -17,8 +17,8 @@ from benchmarks.contests.splits import (
     with_orders,
 )
 from recpfn import RecPFN
-from recpfn.data.neural_encoder import MINILM
 from recpfn.evaluation.metrics import per_query
+from recpfn.text.neural_encoder import MINILM
 
 Fit = Callable[..., RecPFN]
 HOUR, NEWS_CUTS = 3600, (0.6, 0.8, 0.95)

@@ -11,7 +11,7 @@ from benchmarks.paper.lab import OTHER_ENCODER, SMALLEST, Lab, Outcome, mean_rat
 from benchmarks.paper.rivals import rival_run
 from benchmarks.tables import Row
 from recpfn import RecPFN
-from recpfn.data.sequences import Sequences
+from recpfn.dataset.sequences import Sequences
 
 CHANGES: dict[str, dict[str, Any]] = {
     **{f"{n} queries share their supports": {"shared": n} for n in (2, 4, 8)},

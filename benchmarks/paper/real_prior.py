@@ -9,10 +9,10 @@ import scipy.sparse as sp
 
 from benchmarks.logs import load_log
 from recpfn import read_events, read_items
-from recpfn.data.dataset import Dataset
-from recpfn.data.encoder import encode
-from recpfn.data.vectors import whiten
+from recpfn.dataset.dataset import Dataset
 from recpfn.prior import Bank, Sequences, World
+from recpfn.text.encoder import encode
+from recpfn.text.vectors import whiten
 
 LOGS_SETTING = "RECPFN_REAL_LOGS"  # their folders, separated as in PATH
 USERS = 1000

@@ -9,13 +9,15 @@ import numpy as np
 from benchmarks.paper.lab import Lab
 from benchmarks.plots import new_figure, save_figure
 from benchmarks.tables import Row
-from recpfn.data.source import PlainSide, Source
+from recpfn.dataset.source import PlainSide, Source
+from recpfn.engine.ranking.ranker import Ranker
+from recpfn.engine.request import Request
 from recpfn.models.model import Model, ModelSettings
 from recpfn.pretrain.recipe import recipe_from
 from recpfn.pretrain.run import pretrain
 from recpfn.prior import Bank
-from recpfn.prior.paper import LONGEST, SHORTEST, sample_environment
-from recpfn.ranking.top import Ranker, Request
+from recpfn.prior.paper import sample_environment
+from recpfn.prior.paper_ranges import LONGEST, SHORTEST
 
 WORLDS, ITEMS, USERS, QUERIES = 5, 500, 300, 80
 WIDTH = 96  # of the short run

@@ -1,4 +1,4 @@
-"""Race recpfn against RecTools' SASRec and EASE: python -m benchmarks.race DATA.
+"""Race recpfn against tuned rivals: python -m benchmarks.race DATA.
 
 Each contender runs in a process of its own on one thread. One that has finished is not run again, so the same command
 resumes; delete its .json file to repeat it.
@@ -8,8 +8,11 @@ import argparse
 import sys
 from pathlib import Path
 
+from benchmarks.logs import ORDERS
 from benchmarks.peers.environments import ROOT, peers_python, run
-from benchmarks.race.course import BASELINES, OURS, PEERS, RACES, lay_out
+from benchmarks.race.course import BASELINES, RACES, RIVALS, TRANSFORMERS, lay_out
+
+CONTENDERS = ("evidence", *BASELINES, *RIVALS)
 
 
 def main() -> None:
@@ -17,28 +20,33 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="the folder of the logs")
     parser.add_argument("--work", type=Path, default=ROOT / "runs" / "race", help="where the results are kept")
     parser.add_argument("--races", nargs="+", choices=RACES, default=list(RACES))
-    parser.add_argument("--only", nargs="+", choices=[*OURS, *BASELINES, *PEERS], help="run these, and do not report")
-    parser.add_argument("--network", default="evidence", help="the one that races; give each a --work of its own")
+    parser.add_argument("--only", nargs="+", choices=CONTENDERS, help="run these, and do not report")
+    parser.add_argument("--report", action="store_true", help="run nothing, and report those that have finished")
+    parser.add_argument("--boosted", type=Path, help="a Python file with a class Boosted, for the logs of orders")
     options = parser.parse_args()
     work = options.work.resolve()
     python = peers_python(work, "rectools")
-    for race in options.races:
-        folder = work / race
-        if not (folder / "course.json").exists():
-            lay_out(options.data, race, folder)
-        for name in options.only or (*OURS, *BASELINES, *PEERS):
-            if (folder / f"{name}.json").exists() or (name == "embknn" and not (folder / "items.parquet").exists()):
-                continue
-            print(f"{race}: {name}", file=sys.stderr, flush=True)
-            if name in PEERS:
-                run(python, "-m", f"benchmarks.peers.{name}", folder)
-            else:
-                run(sys.executable, "-m", "benchmarks.race.ours", folder, name, options.network)
+    for race in () if options.report else options.races:
+        if not (work / race / "course.json").exists():
+            lay_out(options.data, race, work / race)
+        for name in options.only or CONTENDERS:
+            is_possible = name != "boosted" or (options.boosted and race in ORDERS)
+            if is_possible and not (work / race / f"{name}.json").exists():
+                print(f"{race}: {name}", file=sys.stderr, flush=True)
+                run(*command_of(name, work / race, python, options.boosted))
     if not options.only:
         from benchmarks.race.results import report
 
         run(python, "-m", "benchmarks.peers.metrics", *(work / race for race in options.races))
         report(work, options.races)
+
+
+def command_of(name: str, folder: Path, peers: Path, boosted: Path | None) -> list[object]:
+    if name in TRANSFORMERS:
+        return [peers, "-m", "benchmarks.peers.transformers", folder, name]
+    if name == "ease":
+        return [peers, "-m", "benchmarks.peers.ease", folder]
+    return [sys.executable, "-m", "benchmarks.race.ours", folder, name, *([boosted] if name == "boosted" else [])]
 
 
 if __name__ == "__main__":

@@ -7,8 +7,8 @@ import polars as pl
 
 from benchmarks.logs import ORDERS, load_log, masks_seen, with_order_ids
 from recpfn import read_events
-from recpfn.data.events import EventLog, in_time_order
 from recpfn.evaluation.splits import Split, make_split
+from recpfn.ingest.events import EventLog, in_time_order
 
 RACES = {  # each log's split
     "amazon18_scientific": "last",

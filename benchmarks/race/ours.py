@@ -1,46 +1,43 @@
-"""One of recpfn's models on one race, in a process of its own: python -m benchmarks.race.ours FOLDER NAME NETWORK."""
+"""One contender that needs no RecTools, in a process of its own: python -m benchmarks.race.ours FOLDER NAME [FILE]."""
 
 import json
-import os
+import runpy
 import sys
-import tempfile
 from pathlib import Path
 from time import process_time
 
 import polars as pl
 
 from benchmarks.peers.record import write_result
-from benchmarks.race.course import OURS
-from recpfn import RecPFN, read_items
-from recpfn.data.encoder import encode
-from recpfn.io.files import cache_path
+from benchmarks.speed.stopwatch import warm_up
+from recpfn import RecPFN
 
 
-def run(folder: Path, name: str, network: str) -> None:
+def our_lists(folder: Path, name: str) -> pl.DataFrame:
     course = json.loads((folder / "course.json").read_bytes())
-    model = RecPFN(network, calibrate=name == "evidence") if name in OURS else RecPFN(name)
-    items = read_items(folder / "items.parquet") if (folder / "items.parquet").exists() else None
-    details = {}
-    if items is not None and name == "evidence" and network != "evidence":  # the lexical encoder is timed with the fit
-        started = process_time()
-        encode(list(items.titles.values()))
-        details["encoding_seconds"] = process_time() - started
+    items = folder / "items.parquet" if (folder / "items.parquet").exists() else None
+    model = RecPFN(name).fit(folder / "context.parquet", items)
     histories = pl.read_parquet(folder / "histories.parquet")
-    options = {"exclude_seen": course["exclude_seen"], "at": course["asked_at"], "on_unknown": "ignore"}
+    return model.recommend_next(
+        histories, exclude_seen=course["exclude_seen"], at=course["asked_at"], on_unknown="ignore"
+    )
 
-    started = process_time()
-    model.fit(folder / "context.parquet", items)
-    model.recommend_next(histories.filter(query_id=histories["query_id"][0]), **options)
-    first = process_time()
-    lists = model.recommend_next(histories, **options)
-    speed = histories["query_id"].n_unique() / (process_time() - first)
-    lists.write_parquet(folder / f"{name}.parquet")
-    write_result(folder, name, first - started, speed, details)
+
+def boosted_lists(folder: Path, file: str) -> pl.DataFrame:
+    """Train the file's trees, and return their lists for the users whom they know."""
+    context = pl.read_parquet(folder / "context.parquet")
+    model = runpy.run_path(file)["Boosted"]().fit(context)
+    asking = pl.read_parquet(folder / "targets.parquet")["query_id"].unique()
+    known = asking.filter(asking.is_in(context["user_id"].implode())).to_list()
+    return model.recommend(known, k=10, exclude_seen=False).rename({"user_id": "query_id"})
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as empty_cache:
-        os.environ.setdefault("NUMBA_CACHE_DIR", str(cache_path()))
-        if sys.argv[2] == "evidence":  # so that the encoding is timed in full
-            os.environ["RECPFN_CACHE"] = empty_cache
-        run(Path(sys.argv[1]), *sys.argv[2:])
+    folder = Path(sys.argv[1])
+    name = sys.argv[2]
+    warm_up()
+    started = process_time()
+    lists = boosted_lists(folder, sys.argv[3]) if name == "boosted" else our_lists(folder, name)
+    seconds = process_time() - started
+    lists.write_parquet(folder / f"{name}.parquet")
+    write_result(folder, name, seconds, {})

@@ -1,4 +1,4 @@
-"""The plots of the races."""
+"""The plot of the races."""
 
 from pathlib import Path
 
@@ -7,33 +7,23 @@ from benchmarks.race.course import BASELINES
 from benchmarks.tables import Row
 
 Results = dict[str, dict[str, Row]]  # race: contender: figures
-STYLES = {
+STYLES = {  # label, colour and marker
     "evidence": ("recpfn", "#1f5fbf", "o"),
     "sasrec": ("SASRec", "#d1571c", "s"),
+    "esasrec": ("eSASRec", "#a0247a", "D"),
     "ease": ("EASE", "#2d8a4e", "^"),
-    "baseline": ("best baseline", "#777777", "x"),
+    "boosted": ("boosted trees", "#8a6d1d", "v"),
+    "baseline": ("best simple rule", "#777777", "x"),
 }
 
 
 def plot_accuracy(results: Results, path: Path) -> None:
-    figure, panels = new_figure(
-        results, across="Processor seconds to the first recommendation, encoding titles included", up="NDCG@10"
-    )
-    for panel, result in zip(panels, results.values(), strict=False):
-        best = max((result[name] for name in BASELINES if name in result), key=lambda row: row["ndcg@10"])
+    figure, panels = new_figure(results, across="Seconds on one core, from the file to the lists", up="NDCG@10")
+    for panel, result in zip(panels, results.values(), strict=True):
+        best_rule = max((result[name] for name in BASELINES if name in result), key=lambda row: row["ndcg@10"])
         for name, (label, colour, marker) in STYLES.items():
-            row = result.get(name, best)
-            panel.scatter(row["whole_seconds"], row["ndcg@10"], 50, colour, marker=marker, label=label)
-        panel.set(xscale="log", xlim=(0.2, 3000), ylim=(0, 1.15 * max(row["ndcg@10"] for row in result.values())))
+            rows = [best_rule] if name == "baseline" else [result[name]] if name in result else []
+            seconds = [row["seconds"] for row in rows]
+            panel.scatter(seconds, [row["ndcg@10"] for row in rows], 50, colour, marker=marker, label=label)
+        panel.set(xscale="log", xlim=(0.1, 5000), ylim=(0, 1.15 * max(row["ndcg@10"] for row in result.values())))
     save_figure(figure, path, legend=True)
-
-
-def plot_validation(results: Results, path: Path) -> None:
-    figure, panels = new_figure(
-        results, across="SASRec's epochs; the dot is the one that raced", up="Validation NDCG@10"
-    )
-    for panel, result in zip(panels, results.values(), strict=False):
-        curve, best = [score for _, score in result["sasrec"]["curve"]], result["sasrec"]["best_epoch"]
-        panel.plot(range(1, len(curve) + 1), curve, marker="o", markevery=[best - 1], color=STYLES["sasrec"][1])
-        panel.set_ylim(0, 1.1 * max(curve))
-    save_figure(figure, path)

@@ -5,67 +5,60 @@ from pathlib import Path
 
 import polars as pl
 
-from benchmarks.logs import geometric_mean
-from benchmarks.race.course import BASELINES, OURS, PEERS, RACES
-from benchmarks.race.plots import Results, plot_accuracy, plot_validation
+from benchmarks.race.course import BASELINES, RACES, RIVALS, TRANSFORMERS
+from benchmarks.race.plots import Results, plot_accuracy
 from benchmarks.tables import Row, print_table
-from recpfn.evaluation.comparison import compare
+from recpfn.evaluation.leads import Lead
 from recpfn.evaluation.metrics import per_query
 
-METRIC, TIMED = "ndcg@10", ("evidence", "sasrec", "ease")
+METRIC = "ndcg@10"
 
 
 def report(work: Path, races: list[str]) -> None:
+    """Print the tables, and draw the plot."""
     results: Results = {}
-    accuracy, largest_gap = [], 0.0
+    accuracy = []
+    gaps = []
     for race in races:
-        folder, targets = work / race, pl.read_parquet(work / race / "targets.parquet")
-        names = ["evidence", *(name for name in (OURS[0], *PEERS, *BASELINES) if (folder / f"{name}.json").exists())]
-        scores = {n: per_query(targets, pl.read_parquet(folder / f"{n}.parquet"), [10]).drop("query_id") for n in names}
-        results[race] = {n: _timings(folder / f"{n}.json") | scores[n].mean().row(0, named=True) for n in names}
+        folder = work / race
+        targets = pl.read_parquet(folder / "targets.parquet")
+        names = [name for name in ("evidence", *RIVALS, *BASELINES) if (folder / f"{name}.json").exists()]
+        scores = {name: per_query(targets, pl.read_parquet(folder / f"{name}.parquet"), [10]) for name in names}
+        results[race] = {
+            name: _read(folder / f"{name}.json") | scores[name].drop("query_id").mean().row(0, named=True)
+            for name in names
+        }
         accuracy.append(_accuracy(race, results[race], scores))
-        for metric, value in _read(folder / "metrics-by-rectools.json").items():
-            largest_gap = max(largest_gap, abs(value - results[race]["evidence"][metric]))
-    print_table("NDCG@10, and the paired difference to the best rival with its 95% interval", accuracy)
-    print_table(f"Costs on one core: {' / '.join(TIMED)}", [_costs(race, results[race]) for race in races])
-    apart, whole = _speed_up(results, "first_seconds"), _speed_up(results, "whole_seconds")
-    print(f"\nSASRec takes {apart:.0f} times as long to its first list, or {whole:.0f} if we count encoding titles.")
-    print(f"The largest difference between our metrics and RecTools' on the same lists is {largest_gap:.1e}.")
+        theirs = _read(folder / "metrics-by-rectools.json")
+        gaps += [abs(value - results[race]["evidence"][metric]) for metric, value in theirs.items()]
+    print_table("NDCG@10, and the paired lead over the best other contender with its 95% interval", accuracy)
+    print_table("Seconds on one core from the file to the lists, without tuning", list(map(_costs, results.items())))
+    print(f"\nThe largest difference between our metrics and RecTools' on the same lists is {max(gaps):.1e}.")
     plot_accuracy(results, work / "race.svg")
-    plot_validation(results, work / "validation.svg")
 
 
 def _accuracy(race: str, result: dict[str, Row], scores: dict[str, pl.DataFrame]) -> Row:
-    baseline = max((name for name in BASELINES if name in result), key=lambda name: result[name][METRIC])
-    differences = compare(scores, [*PEERS, baseline], METRIC, seed=0)
-    gap, low, high = differences.filter(model="evidence", metric=METRIC).select("value", "low", "high").row(0)
+    rule = max((name for name in BASELINES if name in result), key=lambda name: result[name][METRIC])
+    best_other = max(result.keys() - {"evidence"}, key=lambda name: result[name][METRIC])
+    lead = Lead.of(scores["evidence"], scores[best_other], METRIC, seed=0)
     return {
         "log": race,
         "split": RACES[race],
-        **{name: result[name][METRIC] for name in ("evidence", "uncalibrated", "sasrec", "ease")},
-        "best baseline": f"{result[baseline][METRIC]:.4f} {baseline}",
-        "lead": f"{gap:+.4f} ({low:+.4f} to {high:+.4f})",
+        **{name: result.get(name, {}).get(METRIC) for name in ("evidence", *RIVALS)},
+        "best simple rule": f"{result[rule][METRIC]:.4f} {rule}",
+        "lead": f"{lead.value:+.0%} ({lead.low:+.0%} to {lead.high:+.0%})",
     }
 
 
-def _costs(race: str, result: dict[str, Row]) -> Row:
-    return {
-        "log": race,
-        "first list, s": [f"{result[name]['first_seconds']:,.1f}" for name in TIMED],
-        "encoding titles, s": result["evidence"].get("encoding_seconds"),
-        "queries a second": [result[name]["queries_per_second"] for name in TIMED],
-        "peak MiB": [result[name]["peak_mib"] for name in TIMED],
-    }
-
-
-def _speed_up(results: Results, seconds: str) -> float:
-    return geometric_mean([result["sasrec"][seconds] / result["evidence"][seconds] for result in results.values()])
-
-
-def _timings(path: Path) -> Row:
-    """A contender's record, plus its time to the first list with the encoding of titles counted."""
-    row = _read(path)
-    return row | {"whole_seconds": row["first_seconds"] + row.get("encoding_seconds", 0)}
+def _costs(race_and_result: tuple[str, dict[str, Row]]) -> Row:
+    race, result = race_and_result
+    row = {"log": race} | {name: result.get(name, {}).get("seconds") for name in ("evidence", *RIVALS)}
+    if transformers := [result[name] for name in TRANSFORMERS if name in result]:
+        better = max(transformers, key=lambda transformer: transformer[METRIC])
+        row["better transformer / recpfn"] = f"{better['seconds'] / result['evidence']['seconds']:.0f}"
+        row["its tuning"] = better["tuning_seconds"]
+        row["it spent its budget"] = "yes" if better["spent_its_budget"] else "no"
+    return row
 
 
 def _read(path: Path) -> Row:

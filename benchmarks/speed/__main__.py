@@ -3,10 +3,9 @@
 Leave the machine idle. A part that has finished is not run again; delete its .json file to repeat it.
 """
 
-from pathlib import Path
-
 from benchmarks.parts import parser_for, run_parts
 from benchmarks.speed.bench import Bench
+from benchmarks.speed.bounded import agreement, bounded
 from benchmarks.speed.growth import scale, shapes
 from benchmarks.speed.reading import backtest, exports
 from benchmarks.speed.release import first_run, release, rules, titles
@@ -16,11 +15,9 @@ from benchmarks.speed.text import encoder, neighbours, transformer
 
 PARTS = (
     *(release, first_run, titles, rules, exports, backtest, service, soak),
-    *(jobs, scale, queries, shapes, neighbours, encoder, transformer),
+    *(scale, bounded, agreement, shapes, neighbours, encoder, transformer),
 )
 
 if __name__ == "__main__":
-    parser = parser_for(__doc__, PARTS, "speed")
-    parser.add_argument("--races", type=Path, default=Path("runs/race"), help="the folder of benchmarks.race")
-    options = parser.parse_args()
-    run_parts(PARTS, options, Bench(options.data, options.work.resolve(), options.races.resolve()))
+    options = parser_for(__doc__, PARTS, "speed").parse_args()
+    run_parts(PARTS, options, Bench(options.data, options.work.resolve()))

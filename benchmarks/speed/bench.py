@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.logs import load_log
-from benchmarks.peers.environments import peers_python, run
+from benchmarks.peers.environments import run
 from recpfn import RecPFN
 
 THREADS = 2
@@ -17,14 +17,9 @@ THREADS = 2
 class Bench:
     data: Path
     work: Path
-    races: Path
 
     def ours(self, *arguments: object) -> Any:
         return json.loads(run(sys.executable, "-m", "benchmarks.speed.stopwatch", *arguments, threads=THREADS))
-
-    def sasrec(self, *arguments: object) -> Any:
-        python = peers_python(self.races, "rectools")
-        return json.loads(run(python, "-m", "benchmarks.peers.stopwatch", *arguments, threads=THREADS))
 
     def beauty(self) -> Path:
         """A saved recommender for a real log of 12,000 items, with titles."""

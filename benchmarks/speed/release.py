@@ -14,13 +14,14 @@ from benchmarks.peers.environments import ROOT, run
 from benchmarks.speed.bench import THREADS, Bench
 from benchmarks.tables import Row
 
-RELEASE, TURNS = "f165ce4", 2
+RELEASE = "71e4671"
+TURNS = 2
 EVENTS = 5_000_000  # of the large fit
 
 
 def release(bench: Bench) -> Iterator[Row]:
     """The better of two turns: this tree / the release / this tree with that release's network."""
-    sides = [(ROOT / "src", "evidence"), (released_source(bench), "evidence"), (ROOT / "src", "evidence-1")]
+    sides = [(ROOT / "src", "evidence"), (released_source(bench), "evidence"), (ROOT / "src", "evidence-2")]
     shop, beauty = bench.work / "release.parquet", bench.data / "amazon14_beauty"
     bench.ours("write_shop", shop, EVENTS, EVENTS // 50)
     turns = [[measure(source, "beside", model, beauty, shop) for source, model in sides] for _ in range(TURNS)]
@@ -31,7 +32,7 @@ def release(bench: Bench) -> Iterator[Row]:
             "default": ours,
             RELEASE: theirs,
             "ratio": f"{ours / theirs:.2f}",
-            "evidence-1": f"{first / theirs:.2f}",
+            "evidence-2": f"{first / theirs:.2f}",
         }
 
 

@@ -21,7 +21,11 @@ def shop(events: int, items: int, seed: int = 0) -> pl.DataFrame:
     ranks[follows] = ranks[follows - 1] + rng.integers(1, 20, len(follows))
     since = np.cumsum(rng.integers(1, 4000, events))
     times = START + rng.integers(YEAR, size=len(lengths))[users] + since - since[np.searchsorted(users, users)]
-    columns = {"user_id": users, "item_id": rng.permutation(items).astype(np.int32)[ranks % items], "timestamp": times}
+    columns = {
+        "user_id": users,
+        "item_id": np.random.default_rng(0).permutation(items).astype(np.int32)[ranks % items],
+        "timestamp": times,
+    }
     return pl.DataFrame(columns).sort("timestamp")
 
 

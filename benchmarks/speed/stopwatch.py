@@ -1,6 +1,5 @@
 """recpfn's side, each in a process of its own: python -m benchmarks.speed.stopwatch FUNCTION ARGUMENT ..."""
 
-import json
 from pathlib import Path
 from statistics import median
 from time import perf_counter
@@ -13,30 +12,23 @@ from benchmarks.speed.shops import START, YEAR, shaped, shop
 from recpfn import RecPFN, evaluate, read_events
 
 
-def _warm_up(model: str = "evidence") -> None:
-    """Loads the compiled kernels, which stands to recpfn as importing PyTorch does to SASRec. Neither is timed."""
+def warm_up(model: str = "evidence") -> None:
+    """Load the compiled kernels, which stands to recpfn as importing PyTorch does to SASRec. Neither is timed."""
     log = shop(2000, 100)
     RecPFN(model).fit(log, {n: f"Thing {n % 7}" for n in range(100)}, dict(enumerate(np.eye(100)))).update(
         log.head(1)
     ).recommend()
 
 
-def whole_job(race: str) -> dict[str, float]:
-    """From the files to a list for every user, for the kind of question that the race asks."""
-    folder, course = Path(race), json.loads(Path(race, "course.json").read_bytes())
-    items = folder / "items.parquet" if (folder / "items.parquet").exists() else None
-    options = {"exclude_seen": course["exclude_seen"], "at": course["asked_at"] and max(course["asked_at"].values())}
-    _warm_up()
-    return {"seconds": seconds_of(lambda: RecPFN().fit(folder / "context.parquet", items).recommend(**options))}
-
-
-def write_shop(path: str, events: str, items: str) -> None:
-    shop(int(events), int(items)).write_parquet(path)
+def write_shop(path: str, events: str, items: str, number: str = "0") -> None:
+    """Write a synthetic log. Those with other numbers have other users."""
+    log = shop(int(events), int(items), int(number))
+    log.with_columns(pl.col("user_id") + int(number) * int(events)).write_parquet(path)
 
 
 def fit(log: str, folder: str) -> dict[str, float]:
     """Fit and first answer; then updates of 1,000 events, some by new users on new items."""
-    _warm_up()
+    warm_up()
     recommender = RecPFN()
     seconds, peak = seconds_of(lambda: recommender.fit(log).recommend_next([1, 2, 3])), peak_mib()
     recommender.save(folder)
@@ -48,21 +40,9 @@ def fit(log: str, folder: str) -> dict[str, float]:
     return {"fit": seconds, "peak": peak, "update": median(updates)}
 
 
-def queries(folder: str, histories: str) -> dict[str, float]:
-    """The batch comes first, and brings mapped tables into memory. The single queries are other histories."""
-    recommender = RecPFN.load(folder)
-    users = recommender.users.sample(10_500, seed=0)
-    lists = [recommender.history(user) for user in users]
-    asked = pl.DataFrame({"query_id": users[500:], "item_id": lists[500:]}).explode("item_id")
-    asked.write_parquet(histories)
-    recommender.recommend(recommender.users.sample(10_000, seed=1))
-    rate = 10_000 / seconds_of(recommender.recommend_next, asked)
-    return {"rate": rate, "one": median(seconds_of(recommender.recommend_next, history) for history in lists[:500])}
-
-
 def beside(model: str, real: str, large: str) -> dict[str, float]:
     """It uses only what every release has."""
-    _warm_up(model)
+    warm_up(model)
     recommender = RecPFN(model).fit(Path(real, "events.parquet"))
     users = recommender.users.sample(10_000, seed=0)
     lists = [recommender.history(user) for user in users]
@@ -81,7 +61,7 @@ def first_run(model: str) -> float:
 
 
 def with_and_without_titles(folder: str) -> list[float]:
-    _warm_up()
+    warm_up()
     events = Path(folder, "events.parquet")
     return [
         seconds_of(lambda own: RecPFN().fit(events, own).recommend(), x) for x in (Path(folder, "items.parquet"), None)
@@ -118,13 +98,13 @@ def duckdb_alone(path: str, sample: str) -> list[float]:
 
 
 def folds(log: str) -> list[float]:
-    _warm_up()
+    warm_up()
     return [seconds_of(lambda count: evaluate(log, folds=count), count) for count in (1, 1, 4)][1:]
 
 
 def shape(name: str, events: str) -> dict[str, float]:
     log, embeddings = shaped(name, int(events))
-    _warm_up()
+    warm_up()
     started, recommender = perf_counter(), RecPFN().fit(log, embeddings=embeddings)
     recommender.recommend(recommender.users.head(1000))
     return {"seconds": perf_counter() - started}

@@ -15,16 +15,16 @@ from benchmarks.speed.bench import Bench
 from benchmarks.studies.trial import Trial
 from benchmarks.tables import Row
 from recpfn._native.threads import blocks_of
-from recpfn.data.encoder import DEFAULT_ENCODER, MINILM_REVISION, encode
-from recpfn.data.histories import read_keyed
-from recpfn.data.neural_encoder import load_encoder
-from recpfn.data.sequences import Sequences
-from recpfn.data.source import PlainSide, Source
+from recpfn.dataset.sequences import Sequences
+from recpfn.dataset.source import PlainSide, Source
+from recpfn.engine.subjects import of_histories
+from recpfn.models.transformer.config import WINDOW
 from recpfn.models.transformer.scorer import TransformerScorer
-from recpfn.models.transformer.selector import WINDOW
 from recpfn.tables.profiles import SCALE
 from recpfn.tables.table import Tables
 from recpfn.tables.text import TEXT
+from recpfn.text.encoder import DEFAULT_ENCODER, MINILM_REVISION, encode
+from recpfn.text.neural_encoder import load_encoder
 
 
 def encoder(bench: Bench) -> Iterator[Row]:
@@ -64,9 +64,9 @@ def transformer(bench: Bench) -> Iterator[Row]:
     for name in ("amazon18_scientific", "wikispeedia"):
         trial = Trial.of(bench.data, name, "users")
         fitted, count = trial.fit("transformer", device="cpu"), trial.targets.height
-        batch, scorer = seconds_of(trial.lists, fitted) / count, fitted.snapshot.fitted.scorer
+        batch, scorer = seconds_of(trial.lists, fitted) / count, fitted.snapshot.scorer
         assert isinstance(scorer, TransformerScorer)
-        asked = read_keyed(trial.histories, fitted.snapshot.data.items, "histories").sequences.tails(WINDOW)
+        asked = of_histories(fitted.snapshot, trial.histories).sequences.tails(WINDOW)
         asked = asked.take(np.flatnonzero(asked.lengths)[:256])
         started = perf_counter()
         for part in map(asked.take, blocks_of(len(asked), 16)):

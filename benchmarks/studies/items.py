@@ -9,7 +9,7 @@ import polars as pl
 from benchmarks.logs import MULTILINGUAL
 from benchmarks.studies.trial import Trial
 from benchmarks.tables import Row
-from recpfn.data.neural_encoder import MINILM
+from recpfn.text.neural_encoder import MINILM
 
 TITLED = ("amazon14_beauty", "amazon14_toys", "amazon18_scientific", "steam", "wikispeedia")
 

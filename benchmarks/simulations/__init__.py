@@ -1,0 +1,1 @@
+"""Simulated visitors, for what no log can show: experiments and exploration."""
