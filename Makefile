@@ -5,13 +5,21 @@ INSTALL = $(BIN)/pip install --quiet --constraint requirements.lock
 # Libraries are compiled as they are first imported. Were that not kept, each process of a test would take seconds more.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint lock
+.PHONY: demo test bounds lint docs lock
 
 demo: .venv-demo/installed
 	.venv-demo/bin/recpfn demo
 
 test: .venv/installed
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+# Kernels are compiled again for it, into a cache of their own.
+bounds: .venv/installed
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest --numprocesses 2 --dist loadfile tests/test_kernels.py tests/tables tests/features \
+		tests/questions tests/batch
+
+docs: .venv/installed
+	$(BIN)/mkdocs build --strict --quiet
 
 lint: .venv/installed
 	$(BIN)/ruff check .
@@ -29,5 +37,5 @@ lock:
 .venv/installed: pyproject.toml requirements.lock
 	$(PYTHON) -m venv .venv
 	$(INSTALL) --no-compile torch $(if $(TORCH_INDEX),--index-url $(TORCH_INDEX))
-	$(INSTALL) --no-compile --editable '.[demo,dev,plot,ray,s3,serve,sql]'
+	$(INSTALL) --no-compile --editable '.[delta,demo,dev,docs,iceberg,plot,ray,s3,serve,sql]'
 	touch $@
