@@ -22,7 +22,7 @@ from recpfn.pretrain.recipe import RECIPES, recipe_from
 from recpfn.pretrain.run import pretrain
 
 SEEDS, COPIES = (0, 1, 2), 0.75  # the MRR@10 in a ring of eight from which a network is said to copy
-LEARNED = tomllib.loads((RECIPES / "transformer-learned.toml").read_text())
+LEARNED = tomllib.loads((RECIPES / "transformer-learned-1.toml").read_text())
 EPOCHS = 14, 2, 2, 2  # the most of each lesson
 NETWORK = {"embedding_width": 64, "spare_width": 0}
 PRIOR = {"shares": {"graph": 1, "latent": 1}, "items": [200, 600], "events": 15_000}

@@ -10,14 +10,14 @@ from benchmarks.paper.lab import Lab
 from benchmarks.plots import new_figure, save_figure
 from benchmarks.tables import Row
 from recpfn.dataset.source import PlainSide, Source
-from recpfn.engine.ranking.ranker import Ranker
-from recpfn.engine.request import Request
+from recpfn.engine.ranking.pools import Order
 from recpfn.models.model import Model, ModelSettings
 from recpfn.pretrain.recipe import recipe_from
 from recpfn.pretrain.run import pretrain
 from recpfn.prior import Bank
 from recpfn.prior.paper import sample_environment
 from recpfn.prior.paper_ranges import LONGEST, SHORTEST
+from recpfn.retrieval.queries import Eligible, Queries
 
 WORLDS, ITEMS, USERS, QUERIES = 5, 500, 300, 80
 WIDTH = 96  # of the short run
@@ -87,13 +87,21 @@ def _world(lab: Lab, kind: str, fixed: dict[str, float], seed: int) -> list[floa
     log, asked = (dynamics.sample(rng.integers(SHORTEST, LONGEST + 1, n), True, rng) for n in (users, queries))
     histories, answers = asked.spans(asked.offsets[:-1], asked.offsets[1:] - 1), asked.tails(1).items
     chances = np.stack([dynamics.next_probabilities(histories[n]) for n in range(queries)])
-    ranks = [1 + np.nonzero(np.argsort(-chances, 1, kind="stable")[:, :10] == answers[:, None])[1]]
+    ranks = [_ranks_of(answers, chances)]
     for model in ("evidence-1", "transformer", lab.work / "runs" / "short"):
         scorer = _model(model, lab.device).new_scorer()
         scorer.fit(Source(log, n_items, PlainSide(vectors if isinstance(model, str) else vectors[:, :WIDTH])))
-        ranked = Ranker(scorer, log.popularity(n_items)).rank(Request(histories, 10, False, histories.tails(0)))
-        ranks.append(ranked.ranks[ranked.items == answers[ranked.queries]])
+        eligible = Eligible(np.ones(n_items, bool), Order.by(log.popularity(n_items)).best_sellers, histories.tails(0))
+        scored = scorer.score(Queries(histories, eligible, depth=10))
+        scores = np.full((queries, n_items), -np.inf)
+        scores[scored.owners, scored.items] = scored.scores
+        ranks.append(_ranks_of(answers, scores))
     return [float((1 / found).sum() / queries) for found in ranks]
+
+
+def _ranks_of(answers: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """Return the ranks of the answers that are in their query's top ten."""
+    return 1 + np.nonzero(np.argsort(-scores, 1, kind="stable")[:, :10] == answers[:, None])[1]
 
 
 @cache

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import date, timedelta
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict
 
 import numpy as np
 import polars as pl
@@ -35,3 +35,36 @@ Engine: TypeAlias = Literal["local", "ray"]
 Relation: TypeAlias = Literal["next", "similar", "together"]
 ExplainedQuestion: TypeAlias = Literal[Relation, "cart", "again", "trending", "audience", "search"]
 Lists: TypeAlias = "pl.DataFrame | pd.DataFrame"  # pandas if pandas went in
+
+
+class RuleKeywords(TypedDict, total=False):
+    """The rules, as type checkers see them. `recpfn.engine.rules` decides at run time which there are."""
+
+    allow: ItemLists | None
+    deny: ItemLists | None
+    where: Where | None
+    exclude_same: str | None
+    like_item: Mapping[str, str] | None
+    min_score: float | None
+    boost: Sequence[tuple[Where, float]] | None
+    maximise: str | tuple[str, float] | None
+    diversity: float
+    pin: Mapping[Any, int] | None
+    promote: Sequence[tuple[Where, float]] | None
+    explore: float
+    cap: Mapping[str, int] | None
+    offset: int
+
+
+class UserKeywords(RuleKeywords, total=False):
+    """The rules, with the options of a question about a user."""
+
+    exclude_seen: bool | EventTypes
+    only_seen: bool
+    on_unknown: OnUnknown
+    at: Moments | None
+    horizon: Horizon
+    after: ItemLists | None
+    target: EventTypes | None
+    context: Context | None
+    within: Period | None

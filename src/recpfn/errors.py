@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-PACKAGE = os.path.dirname(__file__) + os.sep  # noqa: PTH120 (it is compared with file names as text)
+PACKAGE = os.path.dirname(__file__) + os.sep
 
 
 class DataError(ValueError):

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 import polars as pl
 
@@ -28,8 +28,10 @@ from recpfn.arguments import (
     Period,
     Relation,
     Results,
+    RuleKeywords,
     Size,
     TableLike,
+    UserKeywords,
     Where,
 )
 from recpfn.batch.fit import FitInputs, fit_snapshot, load_snapshot
@@ -163,7 +165,7 @@ class RecPFN:
         context: Context | None = None,
         only_seen: bool = False,
         within: Period | None = None,
-        **rules: Any,
+        **rules: Unpack[RuleKeywords],
     ) -> Lists:
         """Return a list of items for each of the log's users.
 
@@ -219,7 +221,7 @@ class RecPFN:
         context: Context | None = None,
         only_seen: bool = False,
         within: Period | None = None,
-        **rules: Any,
+        **rules: Unpack[RuleKeywords],
     ) -> Lists:
         """Return the likeliest next items after any histories. The other options are those of `recommend`.
 
@@ -260,7 +262,7 @@ class RecPFN:
         at: Moments | None = None,
         relation: Relation = "next",
         user: Id | None = None,
-        **rules: Any,
+        **rules: Unpack[RuleKeywords],
     ) -> Lists:
         """Return a list for each item's page, without that item. The other options are those of `recommend`.
 
@@ -293,7 +295,7 @@ class RecPFN:
         *,
         k: int = 3,
         per_group: int = 5,
-        **options: Any,
+        **options: Unpack[UserKeywords],
     ) -> Lists:
         """Return each user's best categories or brands, each with its best items, and no item twice.
 
@@ -321,7 +323,13 @@ class RecPFN:
         return frames.as_given(snapshot, frames.groups_frame(snapshot, subjects, grouped))
 
     def rerank(
-        self, user: Id | None, results: Results, *, personal: float = 0.5, k: int | None = None, **options: Any
+        self,
+        user: Id | None,
+        results: Results,
+        *,
+        personal: float = 0.5,
+        k: int | None = None,
+        **options: Unpack[UserKeywords],
     ) -> Lists:
         """Return a search's results in an order between the search engine's and this user's.
 
@@ -342,8 +350,8 @@ class RecPFN:
             ['TE1', 'new', 'CO1']
         """
         after = options.pop("after", None)
-        options = {"horizon": "auto", "exclude_seen": False, "on_unknown": "ignore", **options}
-        request = request_of("rerank", options, k=limits.K if k is None else k, found=results, personal=personal)
+        keywords = {"horizon": "auto", "exclude_seen": False, "on_unknown": "ignore", **options}
+        request = request_of("rerank", keywords, k=limits.K if k is None else k, found=results, personal=personal)
         snapshot = self.snapshot
         subjects = of_stranger(snapshot) if user is None else of_users(snapshot, [user])
         report_unknown(subjects.unknown, "users", "They get the search's own order.", request.on_unknown)
@@ -404,7 +412,7 @@ class RecPFN:
         target: EventTypes | None = None,
         among: Where | None = None,
         on_unknown: OnUnknown = "warn",
-        **rules: Any,
+        **rules: Unpack[RuleKeywords],
     ) -> Lists:
         """Return the items that will have the most events in the coming period, whose length the log decides.
 

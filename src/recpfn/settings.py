@@ -10,7 +10,10 @@ from recpfn.errors import DataError
 
 
 class Settings(BaseModel):
-    """Options that cannot be changed once they are read. An unknown key is an error that names the nearest known one."""
+    """Options that cannot be changed once they are read.
+
+    An unknown key is an error that names the nearest known one.
+    """
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 

@@ -7,6 +7,7 @@ import tempfile
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -39,7 +40,9 @@ class OnRay(OnDisk):
         _FilesByName(packed, pickle.HIGHEST_PROTOCOL).dump((work, jobs, shared))
         numbers = ray.data.range(len(jobs), override_num_blocks=len(jobs))
         numbers.context.execution_options.preserve_order = True  # sums are then the same as in a loop
-        for row in numbers.map(_run_part, fn_args=(ray.put(packed.getvalue()), self.scratch.unfinished)).iter_rows():
+        for row in numbers.map(
+            partial(_run_part, packed=ray.put(packed.getvalue()), folder=self.scratch.unfinished)
+        ).iter_rows():
             path = Path(row["result"])
             result = pickle.loads(path.read_bytes())
             path.unlink()

@@ -17,6 +17,7 @@ from recpfn.io.tables import is_path
 from recpfn.io.urls import is_database, scheme_of
 
 SMALLEST_LIMIT = 512 << 20  # the interpreter and its libraries take most of this
+LARGEST_DEFAULT_LIMIT = 8 << 30
 MEMORY_PER_EVENT = 400  # bytes, at the peak of a fit in memory
 LIMIT_PER_PART_EVENT = 2000  # bytes. A part takes a fifth of the limit, and the tables of users and items need the rest
 LARGEST_PART = 4_000_000  # events. Larger parts are no faster
@@ -40,7 +41,7 @@ def limit_in_bytes(memory_limit: Any) -> int | None:
 
 def default_limit() -> int:
     """Return the limit for a log that does not fit in memory, if none was given."""
-    return int(np.clip(usable_memory() / 2, SMALLEST_LIMIT, LARGEST_PART * LIMIT_PER_PART_EVENT))
+    return int(np.clip(usable_memory() / 2, SMALLEST_LIMIT, LARGEST_DEFAULT_LIMIT))
 
 
 def fits_in_memory(n_events: int) -> bool:

@@ -63,7 +63,7 @@ def command(
     """
     from recpfn.ingest.loading import load_table
 
-    options = asked.options(seen) | rules.options() | {"k": k}
+    options: dict[str, Any] = asked.options(seen) | rules.options() | {"k": k}
     if engine != EngineFlags():
         has_other_flags = bool(asked.for_user or asked.after or asked.for_item or any(items.files) or log.flags())
         return score_on_ray(source, options, engine, out, model, asked.histories or [], has_other_flags)

@@ -15,7 +15,7 @@ from recpfn.errors import DataError
 from recpfn.ingest.catalogue import join_text, merge_catalogues, text_columns_of
 from recpfn.ingest.embeddings import Embeddings, merge_embeddings
 from recpfn.ingest.ids import in_type
-from recpfn.ingest.options import ReadingOptions, TableOptions
+from recpfn.ingest.options import ItemOptions, ReadingOptions
 from recpfn.ingest.schema import GUEST_PREFIX, ITEM_ID, ITEM_TEXT, USER_ID
 from recpfn.io.names import option, plain
 
@@ -68,7 +68,7 @@ def apply_change(
     return data
 
 
-def _with_item_columns(data: Dataset, frame: pl.DataFrame, options: TableOptions) -> Dataset:
+def _with_item_columns(data: Dataset, frame: pl.DataFrame, options: ItemOptions) -> Dataset:
     """Replace some items' columns. If that changes a part of their text and the frame brings none, it is made anew."""
     catalogue = merge_catalogues(data.descriptions.catalogue, frame)
     text_columns = text_columns_of(catalogue, options)

@@ -60,7 +60,7 @@ class Events:
         """The time of the latest event."""
         last_times = np.zeros(1) if self.settled.times is None else self.settled.times[self.settled.last_positions]
         recent_times = np.empty(0) if self.recent is None else self.recent.columns.get("times", np.empty(0))
-        return float(np.concatenate([last_times, recent_times]).max())
+        return float(np.concatenate([last_times, recent_times]).max(initial=-np.inf))
 
     @cached_property
     def histories(self) -> Sequences:

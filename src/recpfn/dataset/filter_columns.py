@@ -8,20 +8,16 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from recpfn.dataset.conditions import RANGES, Condition, comparable_values
+from recpfn.dataset.conditions import MATCHES, RANGES, Condition, comparable_values
 from recpfn.dataset.sequences import Sequences, offsets_of
 from recpfn.errors import DataError, warn
 from recpfn.ingest.numbers import parse_numbers
 from recpfn.ingest.times import parse_times
 from recpfn.io.names import listing
-from recpfn.retrieval.matches import MATCHES
 
 TAG_NAMES = re.compile(r"tags?|genres?|labels|keywords|categories", re.IGNORECASE)
 FLAG_LETTERS = {"y": "1", "t": "1", "n": "0", "f": "0"}  # they are yes and no only in a column that has nothing else
 FEW_VALUES = 5  # in a column with no more, a value that no row has was probably misspelt
-
-
-from recpfn.dataset.conditions import MATCHES
 
 
 class ValueIndex(NamedTuple):

@@ -110,7 +110,10 @@ def _describe_products(data: Dataset, product_ids: pl.Series, products: IdMap, o
     """Describe each product by the row of its lowest variant id, and by the mean of its variants' vectors."""
     rows = data.item_info.frame.with_columns(data.item_info.titles.alias(ITEM_TEXT), product_ids.alias("product id"))
     rows = rows.sort(ITEM_ID).unique("product id", keep="first", maintain_order=True)
-    rows = rows.with_columns(pl.col("product id").alias(ITEM_ID)).drop("product id", data.descriptions.product_column)
+    rows = rows.with_columns(pl.col("product id").alias(ITEM_ID))
+    rows = pl.DataFrame(
+        [column for column in rows if column.name not in ("product id", data.descriptions.product_column)]
+    )
     catalogue = rows if rows[ITEM_TEXT].count() else rows.drop(ITEM_TEXT)
     vectors = data.item_info.vectors
     if vectors is None:

@@ -81,7 +81,7 @@ def with_stock(snapshot: Snapshot, change: Change) -> Snapshot:
 
 
 def refreshed(snapshot: Snapshot, model: Model | None = None, data: Dataset | None = None) -> Snapshot:
-    """Return what a fresh fit on all the data would give, perhaps with another model, or with data that came from ours."""
+    """Return what a fresh fit on all the data would give, perhaps with another model or with later data."""
     data = _retained(snapshot, data or snapshot.data)
     origin = replace(snapshot.origin, unread=0)
     if model is None or (model.encoder == snapshot.model.encoder and snapshot.scorer.uses_vectors):

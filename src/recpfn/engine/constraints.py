@@ -47,7 +47,7 @@ class Promoted(NamedTuple):
 
 
 class Constraints:
-    """An array over the items is never changed, and a repeated rule gives the very same one, so it can be a cache key."""
+    """What the rules ask of a call. A repeated rule gives the very same arrays, so they can be cache keys."""
 
     allowed: np.ndarray | None = None  # (items,) bool, for all queries
     is_listed = False  # whether the caller named those one by one

@@ -19,6 +19,18 @@ def at_most(collection: Any, length: int) -> Any:
     return Annotated[collection, Field(max_length=length)]
 
 
+def by_name(value: Any) -> Any:
+    return dict[Text, value]
+
+
+def pair_of(first: Any, second: Any) -> Any:
+    return tuple[first, second]
+
+
+def pairs_of(first: Any, second: Any) -> Any:
+    return list[tuple[first, second]]
+
+
 def _clean(value: str | int) -> str:
     """Clean an id as a file's ids are cleaned, so that both mean the same item."""
     text = str(value)

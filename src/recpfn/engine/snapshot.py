@@ -93,7 +93,10 @@ class Snapshot:
 
     @property
     def vectors_of(self) -> Vectors:
-        """What gives items' vectors. It is no method, since rankers keep it, and a cycle would keep old tables alive."""
+        """What gives items' vectors.
+
+        It is no method, since rankers keep it, and a cycle would keep old tables alive.
+        """
         return self.scorer.vectors_of if isinstance(self.scorer, Indexed) else partial(_vectors_in, self.model_data)
 
     def _new_ranker(self, target: tuple[int, ...]) -> Ranker:

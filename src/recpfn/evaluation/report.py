@@ -91,7 +91,8 @@ class Report:
         document = read_manifest(Path(path), FORMAT, VERSION)
         parts = {each.name: document[each.name] for each in fields(cls) if each.name in document}
         tables = [name for name, rows in parts.items() if name not in PLAIN_FIELDS and rows is not None]
-        return cls(**parts | {name: pl.DataFrame(parts[name], infer_schema_length=None) for name in tables})
+        parts.update({name: pl.DataFrame(parts[name], infer_schema_length=None) for name in tables})
+        return cls(**parts)
 
     def to_json(self, path: str | os.PathLike | None = None) -> str:
         """Return the report as JSON, and write it to `path` if there is one."""

@@ -54,8 +54,8 @@ def verdict_on(
     lead = Lead.of(scores[best], scores[others[0]], metric, seed)
     if not lead.has_enough_users:
         return (
-            f"There are too few cases to tell the models apart: {scores[best].height:,}, and {FEWEST_USERS} different "
-            f"users' are the least. That {winner} scored highest ({means[best]:.1%}) may be chance."
+            f"There are too few cases to tell the models apart: {scores[best].height:,}, where it takes "
+            f"{FEWEST_USERS} users. That {winner} scored highest ({means[best]:.1%}) may be chance."
         )
     sentences = [_lead_sentence(winner, model_name(others[0]), lead)]
     best_rule = next((name for name in [best, *others] if name in baselines), None)

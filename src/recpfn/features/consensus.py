@@ -1,4 +1,4 @@
-"""How well the candidate agrees with its rivals, the best-retrieved items: in its sketches, its text, and as a partner."""
+"""How well the candidate agrees with the best-retrieved items: in its sketches, its text, and as a partner."""
 
 import numpy as np
 

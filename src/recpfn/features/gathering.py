@@ -98,7 +98,10 @@ class Gatherer:
 
     @property
     def needed_tables(self) -> list[Table]:
-        """The tables that the plan reads. The groups' come first, since they take longest and can be built side by side."""
+        """The tables that the plan reads.
+
+        The groups' come first, since they take longest and can be built side by side.
+        """
         listed = [table for group in self.groups for table in group.tables]
         listed += [table for retriever in self.retrievers for table in retriever.tables]
         return list(dict.fromkeys([*listed, POPULARITY]))

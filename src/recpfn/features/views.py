@@ -1,4 +1,7 @@
-"""A history's views as vectors, for the groups that compare profiles. A probe is a vector that candidates are compared with."""
+"""A history's views as vectors, for the groups that compare profiles.
+
+A probe is a vector that candidates are compared with.
+"""
 
 import numpy as np
 

@@ -25,7 +25,7 @@ class Embeddings(NamedTuple):
 
 
 def read_embeddings(data: Any, catalogue: Catalogue | None) -> Embeddings:
-    """Read {item id: vector}; a table of ids and vectors; or an array (or .npy file) with a row for each row of items."""
+    """Read {item id: vector}; a table of ids and vectors; or an array or .npy file with a row for each item."""
     if isinstance(data, str | Path) and Path(data).suffix == ".npy":
         try:
             data = np.load(data, allow_pickle=False)

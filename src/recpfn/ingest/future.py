@@ -12,7 +12,10 @@ GRACE = 2 * 86_400  # seconds that a clock or a time zone may be ahead
 
 
 def latest_plausible(times: np.ndarray) -> float:
-    """Return the latest time that an event of this log may have. If they are counters, or mostly lie ahead, any will do."""
+    """Return the latest time that an event of this log may have.
+
+    If they are counters, or mostly lie ahead, any will do.
+    """
     sample = times[:: len(times) // 1000 + 1]
     return time.time() + GRACE if 1e8 < np.median(sample) < time.time() else np.inf
 

@@ -34,7 +34,10 @@ class Times(NamedTuple):
 
 
 def parse_times(values: pl.Series, source: str, day_first: bool | None = None, counters: bool = False) -> Times:
-    """Return a column of times as seconds. One with no offset is taken as UTC. With `counters`, numbers stay as they are."""
+    """Return a column of times as seconds.
+
+    One with no offset is taken as UTC. With `counters`, numbers stay as they are.
+    """
     where = f"{source}: the time column {values.name!r}"
     if values.dtype in (pl.Date, pl.Datetime):
         return Times(values.dt.epoch("us") / 1e6)
@@ -64,7 +67,10 @@ def parse_times(values: pl.Series, source: str, day_first: bool | None = None, c
 
 
 def parse_moment(moment: object, counters: bool = False) -> float:
-    """Return one time of asking as seconds. It is a date, a datetime, an epoch, any spelling that a log may have, or "now"."""
+    """Return one time of asking as seconds.
+
+    It is a date, a datetime, an epoch, any spelling that a log may have, or "now".
+    """
     if isinstance(moment, str) and moment.strip().lower() == "now":
         return time.time()
     if isinstance(moment, float) and 1e8 < moment < 1e10:  # seconds already

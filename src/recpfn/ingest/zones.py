@@ -23,7 +23,10 @@ def split_zones(text: pl.Series) -> tuple[pl.Series, pl.Series]:
 
 
 def in_utc(seconds: pl.Series, zones: pl.Series, where: str) -> pl.Series:
-    """Turn local seconds into UTC. An hour that a clock change repeats is its first, and one that it skips stays as it is."""
+    """Turn local seconds into UTC.
+
+    An hour that a clock change repeats is its first, and one that it skips stays as it is.
+    """
     for zone in zones.drop_nulls().unique():
         if zone in ABBREVIATIONS:
             moved = seconds - 3600 * ABBREVIATIONS[zone]

@@ -1,4 +1,7 @@
-"""SQLite and DuckDB files, which are opened for reading only. A view is read only if it is named, since it may never end."""
+"""SQLite and DuckDB files, which are opened for reading only.
+
+A view is read only if it is named, since it may never end.
+"""
 
 import sqlite3
 from collections.abc import Iterator

@@ -33,7 +33,10 @@ def split_address(address: str, table: str | None) -> tuple[str, str | None]:
 
 
 def read_database(address: str, options: FileOptions) -> Iterator[pl.DataFrame]:
-    """Yield the rows as the server sends them. The transaction is never committed, and in PostgreSQL it may not write."""
+    """Yield the rows as the server sends them.
+
+    The transaction is never committed, and in PostgreSQL it may not write.
+    """
     url, table = split_address(address, options.table)
     with _connected(url, address, "read") as connection:
         connection.execution_options(postgresql_readonly=True)
@@ -118,7 +121,7 @@ def columns_for(schema: pl.Schema) -> list[Any]:
 
     BigQuery has no DOUBLE, and SQL Server's TEXT can be neither compared nor hold every character.
     """
-    number = sa.Double().with_variant(sa.Float(), "bigquery")
+    number: Any = sa.Double().with_variant(sa.Float(), "bigquery")
     text = sa.Text().with_variant(sa.String(), "bigquery").with_variant(sa.Unicode(), "mssql")
     text = text.with_variant(sa.Unicode(2000), "oracle")
     return [
@@ -164,7 +167,7 @@ def _schema_and_name(table: str) -> tuple[str | None, str]:
 
 
 def _since(connection: Any, source: Any, name: str, seconds: float) -> Any:
-    """Return a condition that holds for every row from then on, and if the column's spelling allows it for few others."""
+    """Return a condition that holds for every row from then on, and if possible for few others."""
     if name not in connection.execute(sa.select(sa.text("*")).select_from(source).where(sa.false())).keys():  # noqa: SIM118
         return sa.true()
     column: Any = sa.column(name)

@@ -81,7 +81,10 @@ def _with_single_spaces(text: str) -> str:
 
 
 def _has_spaces_alone(lines: list[str], options: FileOptions) -> bool:
-    """Tell whether spaces separate the columns. One column with a name of two words, or with titles, is no such table."""
+    """Tell whether spaces separate the columns.
+
+    One column with a name of two words, or with titles, is no such table.
+    """
     lines = [line for line in lines if line.strip()]
     if not lines or any(separator in line for line in lines for separator in SEPARATORS):
         return False

@@ -43,7 +43,10 @@ def has_optional_keys(name: str) -> bool:
 
 
 def _read_plain(path: Path, name: str, suffix: str, options: FileOptions) -> Iterable[pl.DataFrame]:
-    """Read a file that is not packed. Binary formats are known by their first bytes too, since parts often lack a suffix."""
+    """Read a file that is not packed.
+
+    Binary formats are known by their first bytes too, since parts often lack a suffix.
+    """
     suffix = suffix.lower()
     if suffix in (".zip", ".tar", ".tgz", ".7z", ".rar", *STREAMS):
         raise DataError(f"{name} is a tar, 7z or rar archive, or is packed twice. Unpack it first.")

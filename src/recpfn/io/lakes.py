@@ -1,4 +1,7 @@
-"""Delta and Iceberg tables, which their own libraries read. Their folders also hold files that are no longer part of them."""
+"""Delta and Iceberg tables, which their own libraries read.
+
+Their folders also hold files that are no longer part of them.
+"""
 
 import re
 from collections.abc import Iterable, Iterator

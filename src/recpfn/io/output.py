@@ -21,7 +21,10 @@ FORMULA_ID = r"^(\s*=|\s*[+\-@].*[(|!])"
 
 
 def check_destination(path: Path | str, inputs: Sequence[str | None] = ()) -> str:
-    """Return the format that a name asks for, or refuse it. It is called before the work, so that a slip costs nothing."""
+    """Return the format that a name asks for, or refuse it.
+
+    It is called before the work, so that a slip costs nothing.
+    """
     if is_database(path):
         from recpfn.io.databases import check_database
 

@@ -110,7 +110,8 @@ class _Episode:
     ) -> dict[str, np.ndarray]:
         """Label some of the examples under a filter, which allows the new items or else random ones.
 
-        Each has the unfiltered head, which is attended to but `barred`, the answer, and a sample of other allowed items.
+        Each has the unfiltered head, which is attended to but `barred`, the answer, and a sample of other allowed
+        items.
         """
         rng = self.rng
         allowed = self.new if self.new.sum() > 2 * TAIL else rng.random(len(self.new)) < rng.uniform(0.05, 0.3)

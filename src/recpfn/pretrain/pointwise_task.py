@@ -1,4 +1,4 @@
-"""The pointwise networks' batches: each question's read-out adapts to a world's supports, and is scored on its queries."""
+"""The pointwise networks' batches: each read-out adapts to a world's supports, and is scored on its queries."""
 
 import numpy as np
 import torch

@@ -16,6 +16,10 @@ from recpfn.text.encoder import encode
 
 RECIPES = Path(__file__).parent / "recipes"
 
+# These recipes go on from shipped weights, which fit no other network. One that changes the network extends their
+# start.
+FROM_RANDOM_WEIGHTS = {"evidence": "evidence-2", "transformer-learned": "transformer-learned-1"}
+
 
 class BankSettings(Settings):
     """Where the vectors of a transformer's synthetic items come from."""
@@ -136,8 +140,9 @@ def recipe_from(values: dict[str, Any], source: str) -> Recipe:
     """
     values = dict(values)
     if "extends" in values:
-        base = _read(str(values.pop("extends")))
-        values = _merged(base, values)
+        base = str(values.pop("extends"))
+        has_own_network = "network" in values and "weights" not in values
+        values = _merged(_read(FROM_RANDOM_WEIGHTS.get(base, base) if has_own_network else base), values)
     if isinstance(values.get("defaults"), dict) and isinstance(values.get("stages"), list):
         defaults = values.pop("defaults")
         values["stages"] = [_merged(defaults, stage) for stage in values["stages"]]

@@ -139,7 +139,7 @@ class _Run:
         record = {"stage": position.stage + 1, "epoch": position.epoch, "steps": position.steps, "loss": loss}
         record |= trainer.validate()
         position.log.append(record)
-        score = record.get("mrr_ratio", 1 / record["validation_loss"])
+        score = record["mrr_ratio"] if "mrr_ratio" in record else 1 / record["validation_loss"]
         if stage.patience is None or score > position.best_score:
             position.best_score = score
             position.best_epoch = position.epoch

@@ -1,4 +1,7 @@
-"""What sells now and what has lately followed what. These hold the log's very end, so they serve only questions there."""
+"""What sells now and what has lately followed what.
+
+These hold the log's very end, so they serve only questions there.
+"""
 
 from dataclasses import replace
 

@@ -102,7 +102,7 @@ def _find_largest(products: np.ndarray, scratch: np.ndarray, values: np.ndarray,
 
 @inline
 def _threshold(row: np.ndarray, maxima: np.ndarray) -> float:
-    """Return a value that at least len(maxima) of the row reach, and few others: the least of so many strides' maxima."""
+    """Return a value that at least len(maxima) of the row reach, and few others: the least stride's maximum."""
     count = len(maxima)
     for at in range(count):
         maxima[at] = LOWEST

@@ -27,7 +27,10 @@ class Orders(NamedTuple):
 
 
 class OrderPairs(Struct):
-    """Item i's partners are others[offsets[i]:offsets[i + 1]], strongest first. An order weighs less the larger it is."""
+    """Item i's partners are others[offsets[i]:offsets[i + 1]], strongest first.
+
+    An order weighs less the larger it is.
+    """
 
     offsets: np.ndarray
     others: np.ndarray
@@ -124,7 +127,10 @@ def _build(tables: Tables) -> OrderPairs:
 
 
 def _forget(table: OrderPairs, tables: Tables, leaving: Sequences) -> OrderPairs:
-    """Subtract some sequences' orders. A pair's recent count falls in proportion, and a pair that is left with none goes."""
+    """Subtract some sequences' orders.
+
+    A pair's recent count falls in proportion, and a pair that is left with none goes.
+    """
     sizes, items, _ = _orders_in(leaving, tables.n_items)
     orders = as_sparse(Sequences(offsets_of(sizes), items), tables.n_items)
     weights = 1 / np.sqrt(1 + sizes / 4)

@@ -153,11 +153,11 @@ def arrays_of(tables: Tables, needed: Iterable[Table] = ()) -> dict[str, np.ndar
 def arrays_without(tables: Tables, leaving: Sequences) -> dict[str, np.ndarray]:
     """Return the arrays of the tables that need not be built again once these sequences have left the log."""
     unpatched = replace(tables, change=None, added_items=0)
-    arrays = {}
+    arrays: dict[str, np.ndarray] = {}
     for (table, target), record in tables.keyed():
         if table.forget is not None:
             record = table.forget(record, unpatched.aimed_at(target), leaving)
-        if table.forget is not None or table.scope == "catalogue" and table.patch is None:
+        if table.forget is not None or (table.scope == "catalogue" and table.patch is None):
             arrays |= {f"{_stored_name(table, target)}.{name}": np.asarray(x) for name, x in record.as_dict().items()}
     return arrays
 

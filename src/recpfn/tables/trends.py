@@ -28,7 +28,8 @@ def period_of(tables: Tables, latest: LatestEvents) -> int:
     """Return the number of events in the calendar's last unit, or in demand's half-life if that is shorter."""
     calendar = tables.built(CALENDAR)
     in_last_unit = len(latest.times) - np.searchsorted(latest.times, calendar.end - calendar.unit, side="right")
-    return int(max(min(in_last_unit, tables.built(DEMAND).half_life, len(latest.times) // 16), SHORTEST_PERIOD))
+    longest = min(int(in_last_unit), len(latest.times) // 16)
+    return int(max(min(longest, tables.built(DEMAND).half_life), SHORTEST_PERIOD))
 
 
 def faded_counts(latest: LatestEvents, n_items: int, period: int, cuts: Sequence[int]) -> Iterator[np.ndarray]:

@@ -1,4 +1,4 @@
-"""What the questions of an item's page share: the nearest thing for a model without relations, and a visitor's taste."""
+"""What the questions of an item's page share: a stand-in for a model without relations, and a visitor's taste."""
 
 from itertools import pairwise
 from typing import TYPE_CHECKING

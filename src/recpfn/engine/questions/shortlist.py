@@ -62,8 +62,8 @@ def shortlist(
 ) -> np.ndarray:
     """Return the users with the highest product of their activity and their share of events with the item's partners.
 
-    Without `may_repeat`, none of them has had the item. With `has_windows`, those who are looking at a partner right now
-    are added.
+    Without `may_repeat`, none of them has had the item. With `has_windows`, those who are looking at a partner right
+    now are added.
     """
     timeline = tables[TIMELINE]
     offsets = tables.log.offsets

@@ -22,7 +22,10 @@ def depth_for(k: int) -> int:
 
 
 def diversified(best: Scored, k: int, diversity: float, popularity: np.ndarray, vectors_of: Vectors) -> np.ndarray:
-    """Return a key for each of the best items, which are in order of score. Those past `depth_for(k)` keep that order."""
+    """Return a key for each of the best items, which are in order of score.
+
+    Those past `depth_for(k)` keep that order.
+    """
     keys = np.empty(len(best.items))
     discounts = diversity * np.log(popularity[best.items] + RARE * popularity.mean() + 1e-9)
     for start, end in pairwise(best.offsets.tolist()):

@@ -1,7 +1,8 @@
 """Exploration: which items have had little chance, how much each deserves one, and the draw for a page.
 
-Each new item has a Beta posterior on the rate at which it is taken when shown. Its weight is the chance that its rate is
-the best, so drawing by weight is Thompson sampling. The draw is systematic, so each item's chance of being shown is known.
+Each new item has a Beta posterior on the rate at which it is taken when shown. Its weight is the chance that its rate
+is the best, so drawing by weight is Thompson sampling. The draw is systematic, so each item's chance of being shown is
+known.
 """
 
 import hashlib
@@ -172,11 +173,11 @@ def _draw(
     for query, lot in enumerate(lots):
         _weigh(query, pins, unproven, candidates, bounds, chances)
         n_drawn = int(np.ceil(_as_chances(chances, n_wanted) - lot - 1e-9))
-        pin = n_placed = 0
+        pin = 0
+        n_placed = 0
         passed = 0.0
-        for n, item in enumerate(
-            unproven.items
-        ):  # an item is drawn if its stretch of the line holds lot + a whole number
+        # The chances are laid end to end. An item is drawn if its stretch holds the lot plus a whole number.
+        for n, item in enumerate(unproven.items):
             passed += chances[n]
             if passed > lot + n_placed and n_placed < n_drawn:
                 rank = free_ranks[int((n_placed + PLACE_IN_STRIDE) * len(free_ranks) / n_drawn)]
@@ -199,9 +200,10 @@ def _weigh(
     for n in range(len(weights)):
         weights[n] = 0
     for entry in range(candidates.offsets[query], candidates.offsets[query + 1]):
-        if (n := _place_of(candidates.items[entry], unproven)) >= 0:
-            weights[n] = greater(candidates.scores[entry], 0.0)
-            best_score = greater(best_score, weights[n])
+        place = _place_of(candidates.items[entry], unproven)
+        if place >= 0:
+            weights[place] = greater(candidates.scores[entry], 0.0)
+            best_score = greater(best_score, weights[place])
     for n in range(len(weights)):
         weights[n] = unproven.weights[n] * greater(np.sqrt(weights[n] / best_score), LEAST_RELEVANCE)
         if bounds.has_lists:
@@ -209,17 +211,23 @@ def _weigh(
     for item in span(
         bounds.lists, bounds.list_offsets[query], bounds.list_offsets[query + 1 if bounds.has_lists else query]
     ):
-        if (n := _place_of(item, unproven)) >= 0:
-            weights[n] = abs(weights[n])
-    for items in (
-        pins.items,
-        span(bounds.excluded, bounds.excluded_offsets[query], bounds.excluded_offsets[query + 1]),
-    ):
-        for item in items:
-            if (n := _place_of(item, unproven)) >= 0:
-                weights[n] = 0
+        place = _place_of(item, unproven)
+        if place >= 0:
+            weights[place] = abs(weights[place])
+    _rule_out(pins.items, unproven, weights)
+    _rule_out(
+        span(bounds.excluded, bounds.excluded_offsets[query], bounds.excluded_offsets[query + 1]), unproven, weights
+    )
     for n in range(len(weights)):
         weights[n] = greater(weights[n], 0.0)
+
+
+@helper
+def _rule_out(items: np.ndarray, unproven: Unproven, weights: np.ndarray) -> None:
+    for item in items:
+        place = _place_of(item, unproven)
+        if place >= 0:
+            weights[place] = 0
 
 
 @inline

@@ -103,7 +103,8 @@ class VariantChooser:
     def choose(self, ranked: Ranked, constraints: Constraints, histories: Sequences) -> Ranked:
         """Replace each row's product by its likeliest variant among those that pass the filters.
 
-        A promoted product is shown as a variant that the promotion names, and a pinned one as the variant that is pinned.
+        A promoted product is shown as a variant that the promotion names, and a pinned one as the variant that is
+        pinned.
         """
         options = self.products.variants.take(ranked.items)
         rows = options.owners
@@ -117,8 +118,9 @@ class VariantChooser:
             )
         log_odds = self.log_shares[options.items]
         _add_preferences(
-            _Choosing(histories.offsets, histories.items, self.traits.offsets, self.traits.items, self.trait_shares, self.sketches),
-            queries, options.items, np.zeros(len(self.trait_shares)), np.zeros(SKETCH_WIDTH, np.float32), log_odds,
+            _Choosing(histories.offsets, histories.items, self.traits.offsets, self.traits.items, self.trait_shares,
+            self.sketches), queries, options.items, np.zeros(len(self.trait_shares)), np.zeros(SKETCH_WIDTH,
+            np.float32), log_odds,
         )  # fmt: skip
         if constraints.factors is not None:
             log_odds += np.log(constraints.factors[options.items])

@@ -47,5 +47,5 @@ RULE = Rule(
         partial(conditions_with_numbers, flag_name="--boost", advice="a condition and a factor, as brand=Acme:1.5"),
         repeats=True,
     ),
-    lambda types: types.at_most(list[tuple[types.Filter, types.Number]], 20),
+    lambda types: types.at_most(types.pairs_of(types.Filter, types.Number), 20),
 )

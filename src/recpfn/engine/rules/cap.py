@@ -31,5 +31,5 @@ RULE = Rule(
     parse,
     apply,
     Flag("COLUMN=N", "The most of one kind in a list, as category=2.", read),
-    lambda types: types.at_most(dict[types.Text, types.K], 1),
+    lambda types: types.at_most(types.by_name(types.K), 1),
 )

@@ -48,5 +48,5 @@ RULE = Rule(
     parse,
     apply,
     Flag("COMPARISON", "Compared with the page's item, as category= or 'price<'.", read, repeats=True),
-    lambda types: types.at_most(dict[types.Text, types.Text], 20),
+    lambda types: types.at_most(types.by_name(types.Text), 20),
 )

@@ -1,4 +1,7 @@
-"""maximise: rank by chance × a column's value ** strength. Scores stay chances, so they no longer fall with the rank."""
+"""maximise: rank by chance × a column's value ** strength.
+
+Scores stay chances, so they no longer fall with the rank.
+"""
 
 import re
 from collections.abc import Mapping
@@ -57,5 +60,5 @@ RULE = Rule(
     parse,
     apply,
     Flag("COLUMN[:N]", "Rank by chance times this column, as margin or margin:0.5.", read),
-    lambda types: types.Text | tuple[types.Text, types.Share],
+    lambda types: types.Text | types.pair_of(types.Text, types.Share),
 )

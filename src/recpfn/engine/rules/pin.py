@@ -32,5 +32,5 @@ RULE = Rule(
     parse,
     apply,
     Flag("ID=RANK", "Put an item at a rank, as SKU9=1.", read, repeats=True),
-    lambda types: types.at_most(dict[types.Text, types.K], types.MOST_K),
+    lambda types: types.at_most(types.by_name(types.K), types.MOST_K),
 )

@@ -44,5 +44,5 @@ RULE = Rule(
         partial(conditions_with_numbers, flag_name="--promote", advice="a condition and a share, as brand=Acme:0.2"),
         repeats=True,
     ),
-    lambda types: types.at_most(list[tuple[types.Filter, types.Share]], 10),
+    lambda types: types.at_most(types.pairs_of(types.Filter, types.Share), 10),
 )

@@ -50,7 +50,7 @@ def analyse(
     for (name,), its_answers in in_experiments.group_by("experiment"):
         shares = dict(its_answers.group_by("arm").agg(pl.last("share")).sort("arm").rows())
         choices = [control, (controls or {}).get(str(name)), "control", *shares]
-        its_control = next(arm for arm in choices if arm in shares)
+        its_control = next(arm for arm in choices if arm is not None and arm in shares)
         plan = Plan({its_control: shares[its_control]} | shares, metric, gain, obstacle)
         outcomes.append(outcome_of(str(name), user_figures(its_answers, events, log), plan))
     return Experiments(sorted(outcomes, key=lambda outcome: outcome.name), slot_figures(answers, events))

@@ -117,7 +117,7 @@ def _comparison(control: pl.DataFrame, other: pl.DataFrame, metric: str) -> Comp
     return Comparison.of(control[metric].to_numpy(), other[metric].to_numpy(), earlier)
 
 
-def _difference(comparison: Comparison, alpha: float) -> dict[str, float | None]:
+def _difference(comparison: Comparison, alpha: float) -> dict[str, Any]:
     least, most = comparison.ratio_interval(alpha)
     return {
         "value": comparison.difference_at(comparison.ratio),

@@ -25,7 +25,10 @@ class CatalogueRoles(NamedTuple):
 
 
 def infer_catalogue_roles(table: LoadedTable, options: ItemOptions, logged_ids: pl.Series | None) -> CatalogueRoles:
-    """Return the id column and the product column. With a log's item ids at hand, the column that has them is the id."""
+    """Return the id column and the product column.
+
+    With a log's item ids at hand, the column that has them is the id.
+    """
     item = _choose_id(table, options, logged_ids)
     names = [name for name in table.frame.columns if name != item.column]
     if options.product is not None:
@@ -100,7 +103,8 @@ def _choose_id(table: LoadedTable, options: ItemOptions, logged_ids: pl.Series |
 def _told(source: str, choice: RoleChoice) -> RoleChoice:
     if choice.is_guess:
         warn(
-            f"{source}: The id is {choice.column!r}: {choice.reason}. To confirm this: {flag('items-id', choice.column)}"
+            f"{source}: The id is {choice.column!r}: {choice.reason}. "
+            f"To confirm this: {flag('items-id', choice.column)}"
         )
     return choice
 
@@ -109,7 +113,7 @@ def _matching(frame: pl.DataFrame, usual: list[str], filled: list[str], logged_i
     """Return the column that has most of the log's items. One with a usual name need only have half of them."""
 
     def share_in(name: str) -> float:
-        return logged_ids.is_in(as_text(frame[name]).implode()).sum() / max(len(logged_ids), 1)
+        return int(logged_ids.is_in(as_text(frame[name]).implode()).sum()) / max(len(logged_ids), 1)
 
     others = [name for name in filled if not frame[name].dtype.is_nested() and not ROW_NUMBERS.fullmatch(name)]
     others = [name for name in others if not has_name(name, "product") and not MEASURE.search(name.lower())]

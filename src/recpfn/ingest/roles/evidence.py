@@ -112,9 +112,8 @@ def named_users(sample: Sample, names: list[str], order: str | None) -> list[Can
             found.append(Candidate(name, [Clue(points, "its name speaks of a person")]))
         elif sample.is_telling and speaks_of(name, "session") == "id":
             found.append(Candidate(name, [Clue(HOLDS_EMAILS + 1, "its name speaks of a session")]))
-        elif not has_person and sample[name].dtype == pl.String and sample[name].share_like(EMAIL) > 0.5:
-            if not sample[name].is_constant:
-                found.append(Candidate(name, [Clue(HOLDS_EMAILS, "it holds e-mail addresses")], has_usual_name=True))
+        elif not has_person and _holds_emails(sample[name]):
+            found.append(Candidate(name, [Clue(HOLDS_EMAILS, "it holds e-mail addresses")], has_usual_name=True))
 
     people = [sample[candidate.column] for candidate in found if not has_name(candidate.column, "session")]
     for candidate in found:
@@ -300,3 +299,7 @@ def _cohesion(profile: Profile, time: Profile | None) -> float:
 def _is_attribute_of(profile: Profile, other: Profile) -> bool:
     """Tell whether a column only groups another's values, as a category groups items."""
     return other.n_distinct > profile.n_distinct and other.determines(profile)
+
+
+def _holds_emails(profile: Profile) -> bool:
+    return profile.dtype == pl.String and profile.share_like(EMAIL) > 0.5 and not profile.is_constant

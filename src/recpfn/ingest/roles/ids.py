@@ -81,7 +81,7 @@ def choose_ids(
     if wants_user:
         _refuse_doubt_of_people(sample, source, free, orders)
         users += orders
-    if options.columns is not None and not options.is_for_later_events and not may_guess or options.columns:
+    if (options.columns is not None and not options.is_for_later_events and not may_guess) or options.columns:
         users = users or _by_place(names, "column_1")
         items = items or _by_place(names, "column_2")
     return _best_pairing(sample, source, users, items)

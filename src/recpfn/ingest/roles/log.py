@@ -163,11 +163,9 @@ def _filled_tiers(sample: Sample, names: list[str], role: str) -> list[list[str]
 def _choose_order(sample: Sample, user: str, item: str, options: EventOptions, source: str) -> str | None:
     names = [name for name in sample.names if name != item]
     usual = [name for tier in candidates(names, "order") for name in tier]
-    if len(usual) > 1 and sample.is_telling:  # one that many users share only numbers each user's orders
-        if any(sample[name].determines(sample[user]) for name in usual):
-            names = [
-                name for name in names if name not in usual or name == user or sample[name].determines(sample[user])
-            ]
+    # A column whose values many users share only numbers each user's orders.
+    if len(usual) > 1 and sample.is_telling and any(sample[name].determines(sample[user]) for name in usual):
+        names = [name for name in names if name not in usual or name == user or sample[name].determines(sample[user])]
     order = _optional(sample, names, "order", options, source, item)
     if order is None and options.order is None:
         if any(plain(name).startswith("lineitem") for name in sample.names):  # Shopify calls its order Name
@@ -182,9 +180,9 @@ def _order_by_values(sample: Sample, names: list[str], user: str, item: str, tim
     found = []
     for profile in (sample[name] for name in names if name not in time):
         is_finer = could_be_id(profile) and profile.n_distinct > sample[user].n_distinct
-        if is_finer and profile.determines(sample[user]) and profile.determines(sample[time[0]]):
-            if sample[item].agreement(*profile.pairs) < 0.5:
-                found.append(profile.name)
+        is_one_visit = is_finer and profile.determines(sample[user]) and profile.determines(sample[time[0]])
+        if is_one_visit and sample[item].agreement(*profile.pairs) < 0.5:
+            found.append(profile.name)
     return found[0] if len(found) == 1 else None
 
 
@@ -231,7 +229,10 @@ def _guest_column(sample: Sample, options: EventOptions, source: str, user: str,
 
 
 def _text_columns(sample: Sample, names: list[str], item: str, options: EventOptions, source: str) -> list[str]:
-    """Return the columns of the items' titles. `title` may be a review's, so the text must be seen to go with the item."""
+    """Return the columns of the items' titles.
+
+    `title` may be a review's, so the text must be seen to go with the item.
+    """
     if options.text is not None:
         return [named_column(sample.names, name, source) for name in options.text]
     usual = [name for tier in candidates(names, "text") for name in tier]

@@ -36,7 +36,8 @@ def only_one(matches: list[str], source: str, setting: str) -> str:
     if len(matches) > 1:
         flags = ", or ".join(flag(setting, name) for name in matches[:5])
         raise DataError(
-            f"{source}: the {setting} column could be {listing(matches, ' or ')}. Choose with {option(setting)}: {flags}"
+            f"{source}: the {setting} column could be {listing(matches, ' or ')}. "
+            f"Choose with {option(setting)}: {flags}"
         )
     return matches[0]
 

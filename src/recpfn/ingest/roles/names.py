@@ -145,7 +145,7 @@ def _place_of(column: str, role: str) -> tuple[int, int] | None:
 
 
 def _endings(name: str) -> set[str]:
-    """Return what the end of a name could stand for, as in customer.id, items.price, item:sku, ti_sku, Email (Billing)."""
+    """Return what the end of a name could stand for, as in customer.id, item:sku, ti_sku or Email (Billing)."""
     words = words_of(re.sub(r"\(.*\)", "", name))
     if ANOTHERS.search(" ".join(words[:-1]).replace("line item", "")) or plain(name).startswith("logcolumn"):
         return set()

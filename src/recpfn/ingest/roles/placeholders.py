@@ -34,9 +34,11 @@ def find_placeholders(sample: Sample, user: str) -> list[str]:
         elif NUMBERS.fullmatch(value) and count >= others.max():
             is_first_of_a_series = value.removesuffix("0") + "1" in values or value.lstrip("0") + "1" in values
             stands_out = count >= (5 if is_first_of_a_series else 1.5) * others.max() and count >= len(sample) / 10
-            if stands_out or (not is_first_of_a_series and _is_many_people(sample, profile, code)):
-                found.append(value)
-            elif count >= len(sample) / 5 and _is_many_people(sample, profile, code):
+            if (
+                stands_out
+                or (not is_first_of_a_series and _is_many_people(sample, profile, code))
+                or (count >= len(sample) / 5 and _is_many_people(sample, profile, code))
+            ):
                 found.append(value)
     return found
 

@@ -1,6 +1,7 @@
 """What a sample shows of each column: its kind of values, how they repeat, and what determines what.
 
-The sample has a fixed size, so profiling does not grow with the file. Each figure is worked out when it is first needed.
+The sample has a fixed size, so profiling does not grow with the file. Each figure is worked out when it is first
+needed.
 """
 
 from collections.abc import Sequence
@@ -90,7 +91,7 @@ class Profile:
         return (self.counts * (self.counts - 1)).sum() / max(len(self.values) * (len(self.values) - 1), 1)
 
     def share_like(self, pattern: str) -> float:
-        return self.examples.str.contains(pattern).sum() / max(len(self.examples), 1)
+        return int(self.examples.str.contains(pattern).sum()) / max(len(self.examples), 1)
 
     @cached_property
     def numbers(self) -> np.ndarray | None:
@@ -161,7 +162,7 @@ class Profile:
         )
 
     def agreement(self, first: np.ndarray, second: np.ndarray) -> float:
-        """Return how much more often than by chance some pairs of rows have the same value: 1 if always, and 0 if not."""
+        """Return how much more often than by chance these pairs of rows have the same value, from 0 to 1."""
         are_filled = (self.codes[first] >= 0) & (self.codes[second] >= 0)
         if are_filled.sum() < FEWEST_PAIRS or self.chance_of_equal == 1:
             return 0.0
@@ -181,13 +182,13 @@ class Profile:
         return other.agreement(*self.pairs) >= SURE
 
     def overlap(self, known: "KnownIds") -> float:
-        """Return from 0 to 1 how well the values match a set of ids: all are among them, and from all over their range."""
+        """Return from 0 to 1 how well the values match a set of ids: all are among them, from all over it."""
         if not len(self.values):
             return 0.0
         found = self.values.str.replace(r"^(\d+)\.0$", "${1}").is_in(known.ids.implode())
         share = found.sum() / len(found)
         if self.whole_numbers is None or known.band_ends is None or not share:
-            return share
+            return float(share)
         # Small numbers, such as quantities or other ids, lie among a catalogue's by chance, but only among its lowest.
         numbers = np.unique(self.values.filter(found).cast(pl.Float64).to_numpy())
         n_bands = len(known.band_ends) + 1
@@ -239,7 +240,10 @@ class Sample:
         return len(self) >= FEWEST_ROWS
 
     def is_blank(self, name: str) -> bool:
-        """Tell whether a column is empty throughout the table. Only one that is empty in the sample is looked at whole."""
+        """Tell whether a column is empty throughout the table.
+
+        Only one that is empty in the sample is looked at whole.
+        """
         if len(self[name].values):
             return False
         return self._rows is None or not len(Profile(self.whole[name].drop_nulls(), self._missing).values)

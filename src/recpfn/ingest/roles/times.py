@@ -45,7 +45,7 @@ class TimeChoice(NamedTuple):
 
 
 def columns_of_times(sample: Sample, names: list[str]) -> list[str]:
-    """Return the columns that hold times: written dates under any name, and numbers under a name that speaks of time."""
+    """Return the columns that hold times: written dates under any name, and numbers under a name of a time."""
     return [name for name in names if _holds_times(sample[name])]
 
 

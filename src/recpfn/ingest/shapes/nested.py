@@ -71,7 +71,7 @@ def _without_list(path: str) -> str | None:
 
 
 def _merged_with_siblings(frame: pl.DataFrame, outer: str, named: str | None) -> pl.DataFrame:
-    """Merge columns that say the same of one item and of several, as Segment's properties.price and its products' do."""
+    """Merge columns that say the same of one item and of several, as two prices in Segment's export do."""
     for inner in [name for name in frame.columns if name.startswith(f"{outer}.")]:
         sibling = "".join(outer.rpartition(".")[:2]) + inner.removeprefix(f"{outer}.")
         if frame.schema.get(sibling) != frame[inner].dtype:

@@ -25,7 +25,7 @@ def _column_shared_with_untitled(raw: pl.DataFrame, item: str) -> str | None:
     if title is None or not (is_untitled := is_blank(raw[title])).any() or is_untitled.all():
         return None
     for column in raw:
-        if column.name != item and not column.dtype.is_nested() and not is_blank(column).any():
-            if (column.is_first_distinct() != is_untitled).all() and is_untitled.sum() >= 2:
-                return column.name
+        is_filled = column.name != item and not column.dtype.is_nested() and not is_blank(column).any()
+        if is_filled and (column.is_first_distinct() != is_untitled).all() and is_untitled.sum() >= 2:
+            return column.name
     return None

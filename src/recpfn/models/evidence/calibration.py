@@ -1,4 +1,4 @@
-"""Calibration: Newton's method takes the read-out to its posterior mode, with a Gaussian prior around the adaptation."""
+"""Calibration: Newton's method takes the read-out to its posterior mode, under a prior around the adaptation."""
 
 from typing import NamedTuple
 

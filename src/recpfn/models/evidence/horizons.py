@@ -12,7 +12,8 @@ from recpfn.retrieval.queries import Queries
 from recpfn.tables.table import Table, Tables
 from recpfn.tables.timeline import TIMELINE, Timeline
 
-# A STEP is asked from within the log's span. The LATEST step is asked from its end, where the tables know nothing later.
+# A STEP is asked from within the log's span. The LATEST step is asked from its end, where the tables know nothing
+# later.
 STEP, LATEST, VISIT = range(3)
 HORIZON_NAMES = ("step", "latest", "visit")
 FEWEST_VISITS = 30  # later visits, without which a log cannot show what they bring

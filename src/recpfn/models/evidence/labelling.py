@@ -19,7 +19,7 @@ BARE = 12  # one in so many examples of the latest step loses its times, since a
 
 
 def items_to_hide(tables: Tables, rng: np.random.Generator) -> np.ndarray:
-    """Mark random items that are to stand for new ones: about as many as the catalogue has with a title and no events."""
+    """Mark random items to stand for new ones: about as many as the catalogue has with a title and no events."""
     has_title = tables[TEXT].vectors[:-1].any(1) if has_text(tables) else np.zeros(tables.n_items, bool)
     is_cold = popularity_of(tables) == 0
     new_share = (has_title & is_cold).mean()

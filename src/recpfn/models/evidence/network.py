@@ -32,7 +32,10 @@ def layer_shapes(name: str, n_inputs: int, n_outputs: int, has_bias: bool = True
 
 
 class Network:
-    """The network for a log that has only some `columns` of the features. The others would be zeros, and cost nothing."""
+    """The network for a log that has only some `columns` of the features.
+
+    The others would be zeros, and cost nothing.
+    """
 
     prior_strength = 25.0  # of the network's own adaptation against calibration, in examples' worth of evidence
 

@@ -1,4 +1,4 @@
-"""Holding out examples that match one kind of question: its horizon, its event types, and carts where there are orders."""
+"""Holding out examples that match one kind of question: its horizon, its event types, and carts if there are orders."""
 
 from typing import NamedTuple
 

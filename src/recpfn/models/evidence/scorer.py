@@ -22,6 +22,7 @@ from recpfn.tables.table import Tables
 from recpfn.tables.timeline import AFTER, TIMELINE
 from recpfn.tables.trends import TRENDS
 
+LATER_CHOICES = 0.2  # the weight, in a stranger's list, of what people choose after their first event
 BASKET = 3  # lines of one time or one order
 SAMPLE = 200_000  # events from which the share that stand in such baskets is taken
 
@@ -59,10 +60,12 @@ class EvidenceScorer(NextEventScorer):
 
     def score_strangers(self, queries: Queries) -> Scored | None:
         tables = self.tables.aimed_at(queries.target)
-        demand = self._newcomers_demand.made(
-            queries.target, lambda: self.trend_model.expected_events(tables, "newcomers")
-        )
-        return score_strangers(tables, queries, demand)
+
+        def demand() -> np.ndarray:
+            first_choices = self.trend_model.expected_events(tables, "newcomers")
+            return (1 - LATER_CHOICES) * first_choices + LATER_CHOICES * self.trends(tables)
+
+        return score_strangers(tables, queries, self._newcomers_demand.made(queries.target, demand))
 
     def trends(self, tables: Tables) -> np.ndarray:
         return self.trend_model.expected_events(tables, "trending")

@@ -166,7 +166,7 @@ def _choose_line(
 def _follow(catalogue: SyntheticCatalogue, shoppers: Shoppers, appeal: np.ndarray, anchor: int) -> int:
     if anchor < 0:
         return -1
-    move = min(np.searchsorted(shoppers.moves, np.random.random()), COMPLEMENT_OF)
+    move = min(int(np.searchsorted(shoppers.moves, np.random.random())), COMPLEMENT_OF)
     grouping = FOLLOWED[move]
     chosen_class = catalogue.segment[grouping, anchor]
     if move == COMPLEMENT_OF:

@@ -74,7 +74,10 @@ class FirstNetwork(Network):
 
 
 def hold_out_latest(log: Sequences, most: int, rng: np.random.Generator) -> HeldOut:
-    """Hold out all that follows one cut in time, up to an eighth of the log. An answer's basket is not in its history."""
+    """Hold out all that follows one cut in time, up to an eighth of the log.
+
+    An answer's basket is not in its history.
+    """
     assert log.times is not None
     times = log.times
     is_first = starts_history(log)

@@ -124,7 +124,7 @@ class _Outcomes(NamedTuple):
     in_visit: np.ndarray
 
     def of(self, cells: np.ndarray, n_items: int) -> tuple[np.ndarray, np.ndarray]:
-        """Return, for cells of a (users, items) matrix, the first event's delay and whether it is of the first visit."""
+        """Return, for cells of a (users, items) matrix, the first event's delay and if it is of the first visit."""
         known, firsts = np.unique(self.items.cells(n_items), return_index=True)
         places = np.searchsorted(known, cells)
         places[np.append(known, -1)[places] != cells] = len(known)

@@ -1,6 +1,7 @@
 """The customer network: the chance that a user takes an item at their next visit, or within a window of time."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from scipy.special import expit
@@ -14,12 +15,13 @@ from recpfn.models.evidence.conclusions import Conclusions, name_for
 from recpfn.models.evidence.options import Setup
 from recpfn.models.evidence.pointwise.customer_examples import CustomerExamples, customer_examples, window_offset
 from recpfn.models.evidence.pointwise.cuts import LEAST_PAST, STEP_UNITS, cut_times, cuts_of
-from recpfn.models.evidence.pointwise.fitting import adapted_readout, with_level_of
+from recpfn.models.evidence.pointwise.fitting import Rows, adapted_readout, with_level_of
 from recpfn.models.evidence.pointwise.network import PointwiseNetwork
 from recpfn.retrieval.queries import Eligible, Queries, Scored
 from recpfn.tables.calendar import CALENDAR, Calendar, on_calendar, visit_pause
 from recpfn.tables.table import Tables
 
+NEXT_VISIT: Sequence[float | None] = [None]  # in place of a window
 N_CUTS = 5
 SHORTEST_WINDOW = 1 / 8  # in the calendar's units. Windows are adapted to at powers of two from there
 CANDIDATE_FACTOR = 2  # times the option `candidates` are scored for a list
@@ -45,7 +47,7 @@ class CustomerModel:
         gatherer = self.gatherer(queries.target)
         network = self._networks.made(queries.target, lambda: self._network(gatherer))
         windows = None if queries.window is None else self._windows_around(queries.window / calendar.unit)
-        readouts = [self.readout(queries.target, units) for units in windows or [None]]
+        readouts = [self.readout(queries.target, units) for units in windows or NEXT_VISIT]
         narrowed = np.column_stack(readouts)[network.basis]
         asked_at = queries.asked_at if calendar.is_real else None
         queries = queries._replace(
@@ -69,7 +71,7 @@ class CustomerModel:
         """Adapt to a window, or to the next visit if that is None."""
         self.gatherer(target)
         windows = None if window is None else self._windows_around(window / self.tables[CALENDAR].unit)
-        for units in windows or [None]:
+        for units in windows or NEXT_VISIT:
             self.readout(target, units)
 
     def gatherer(self, target: tuple[int, ...]) -> Gatherer:
@@ -100,7 +102,7 @@ class CustomerModel:
         n_users = int(USERS_AN_EXAMPLE * self.setup.options.examples)
         times = cut_times(tables[CALENDAR], window, N_CUTS if n_users else 0)
         rng = np.random.default_rng(self.setup.seed)
-        parts = []
+        parts: list[Rows] = []
         columns = np.arange(self.config.n_features)
         for n, cut in enumerate(cuts_of(tables, times)):
             gatherer = self._gatherer_on(cut.tables)

@@ -51,7 +51,9 @@ def with_level_of(network: PointwiseNetwork, readout: np.ndarray, rows: Rows) ->
     """Return a whole read-out with its bias shifted, so that it expects about as many successes as these rows have."""
     logits = [
         network.logits(
-            *(part[block].astype(np.float32) for part in (rows.candidates, rows.queries)), readout[network.basis, None]
+            rows.candidates[block].astype(np.float32),
+            rows.queries[block].astype(np.float32),
+            readout[network.basis, None],
         )
         for block in blocks_of(len(rows.offsets), BLOCK)
     ]
@@ -65,7 +67,10 @@ def with_level_of(network: PointwiseNetwork, readout: np.ndarray, rows: Rows) ->
 
 
 def posterior_mode(bases: list[np.ndarray], rows: Rows, mean: np.ndarray, precision: np.ndarray) -> np.ndarray:
-    """Return the most probable read-out under a Gaussian prior. `bases` are those of the rows, in consecutive blocks."""
+    """Return the most probable read-out under a Gaussian prior.
+
+    `bases` are those of the rows, in consecutive blocks.
+    """
     ends = np.cumsum([len(block) for block in bases])[:-1]
     trials = rows.successes + rows.failures
 
