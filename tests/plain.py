@@ -11,9 +11,8 @@ from recpfn.dataset.visits import as_evidence
 from recpfn.features.gathering import Gatherer
 from recpfn.features.plan import Plan, names_in
 from recpfn.features.registry import GROUPS
-from recpfn.retrieval.queries import Eligible
+from recpfn.retrieval.queries import Eligible, Queries
 from recpfn.retrieval.registry import RETRIEVERS
-from recpfn.serving.http.messages import Questions
 from recpfn.tables.profiles import SCALE
 from recpfn.tables.table import Tables
 
@@ -109,7 +108,9 @@ def gather(query, count=200, barred=(), gatherer=None):
         np.array([0, len(query.items)]), query.items, query.times, None, query.types, query.orders, query.disliked
     )
     eligible = Eligible(np.ones(N, bool), gatherer.best_sellers, Sequences.from_lists([barred]))
-    asked = Questions(history, eligible, np.array([query.times[-1] + query.wait]), query.wait > 0, np.array([[2]]))
+    horizon = "visit" if query.wait > 0 else None
+    asked_at = np.array([query.times[-1] + query.wait])
+    asked = Queries(history, eligible, asked_at=asked_at, horizon=horizon, segments=np.array([[2]]))
     return gatherer.gather(asked, count)
 
 

@@ -60,8 +60,11 @@ def shop_with_everything():
         rating=pl.when((number + pl.col("timestamp")) % 11 == 0).then(1).otherwise(5),
         region=(number.first().over("user_id") // 20).cast(pl.String),
     )
+    # Without these, many titles would be exactly as near as each other, and rounding would choose among them.
+    rng = np.random.RandomState(0)
+    names = ["".join(rng.choice(list("aeiklmnrst"), rng.randint(4, 30))) for _ in range(N_ITEMS)]
     items = pl.select(item_id=pl.format("i{}", pl.int_range(N_ITEMS))).with_columns(
-        title=pl.format("range{} style{} model{}", number // 20, number % 2, number // 3),
+        title=pl.format("range{} style{} model{} {}", number // 20, number % 2, number // 3, pl.Series(names)),
         brand=pl.format("b{}", number // 10),
         price=1 + number % 17,
     )

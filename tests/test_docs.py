@@ -18,7 +18,9 @@ DOCS = ROOT / "docs"
 
 
 @pytest.mark.filterwarnings("ignore::recpfn.DataWarning")
-@pytest.mark.parametrize("page", ["guide", "fashion", "input", "reference", "questions", "rules", "evaluation", "large-logs", "pretraining"])
+@pytest.mark.parametrize(
+    "page", ["guide", "fashion", "input", "reference", "questions", "rules", "evaluation", "large-logs", "pretraining"]
+)
 def test_the_examples_run(page, command, tmp_path):
     shutil.copytree(DOCS / "examples", tmp_path, dirs_exist_ok=True)
     blocks = re.findall(r"^```(sh|python)\n(.*?)^```", (DOCS / f"{page}.md").read_text("utf-8"), re.M | re.S)

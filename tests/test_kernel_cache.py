@@ -10,8 +10,8 @@ import recpfn
 
 FILES = {
     "toy_constant.py": "STEP = 1\n",
-    "toy_helper.py": "from recpfn._native.kernels import step\nfrom recpfn.toy_constant import STEP\n"
-    "@step\ndef add(x): return x + STEP\n",
+    "toy_helper.py": "from recpfn._native.kernels import helper\nfrom recpfn.toy_constant import STEP\n"
+    "@helper\ndef add(x): return x + STEP\n",
     "toy.py": "from recpfn._native.kernels import kernel\nfrom recpfn.toy_helper import add\n"
     "@kernel\ndef run(x): return add(x)\n",
 }

@@ -41,7 +41,7 @@ def test_the_slim_package_is_the_full_one_less_four_dependencies():
         "sentence-transformers",
         "torch",
     ]
-    del full["optional-dependencies"]["dev"]
+    del full["optional-dependencies"]["dev"], full["optional-dependencies"]["docs"]
     assert slim == full | {"name": "recpfn-slim", "dependencies": full["dependencies"][:-4]}
     assert (ROOT / "slim" / "src").resolve() == (ROOT / "src").resolve()
 

@@ -92,7 +92,7 @@ def test_a_recommender_of_each_format_opens_whole_without_the_encoder(monkeypatc
 
 
 @pytest.mark.filterwarnings("ignore::recpfn.DataWarning")
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_a_checkpoint_and_a_run_of_each_format_open_and_continue(tmp_path, version):
     run = shutil.copytree(FIXTURES / f"run-{version}", tmp_path / "run")
     assert RecPFN(run).fit(log_of({"ann": "abc", "bob": "ab"})).recommend(["bob"]).rows()[0][1::3] == ("c", "model")
@@ -139,22 +139,37 @@ def test_a_folder_of_format_3_keeps_its_types_orders_users_and_removals():
     assert "i3" not in recommender.refresh().trending(12)["item_id"]
 
 
+def test_a_folder_of_format_4_keeps_its_products_and_its_patch():
+    recommender = RecPFN.load(FIXTURES / "recommender-4")
+    expected = pl.read_parquet(FIXTURES / "recommender-4.parquet")
+    assert recommender.history("u1")[-1] == "i3-S" and recommender.snapshot.data.events.n_recent == 1
+    assert_frame_equal(
+        recommender.recommend(expected["user_id"].unique(maintain_order=True), k=3), expected, rel_tol=0.01
+    )
+
+
+def test_an_options_file_of_format_1_reads_as_it_did(command):
+    examples = Path(__file__).parents[1] / "docs" / "examples"
+    status, said, _ = command("inspect", examples / "events.csv", "--options", FIXTURES / "options-1.toml")
+    assert status == 0 and "item left out" in said and "POSTAGE" not in said
+
+
 def test_an_old_folder_moves_to_this_releases_network_and_encoder(tmp_path, command):
     old = shutil.copytree(FIXTURES / "recommender-2", tmp_path / "old")
     assert RecPFN.load(old).refresh().snapshot.fitted.model.checkpoint.config.generation == 1
     assert command("update", old, "--model", "evidence")[0] == 0
     moved = RecPFN.load(old)
     model, titles = moved.snapshot.fitted.model, RecPFN.load(FIXTURES / "recommender-2").titles
-    assert (model.checkpoint.config.generation, model.encoder.name, moved.titles) == (2, "lexical", titles)
+    assert (model.checkpoint.config.generation, model.encoder.name, moved.titles) == (3, "lexical", titles)
     assert moved.snapshot.data.vectors.shape[1] == 768 and moved.recommend(k=1)["source"][0] == "model"
 
 
 def test_saved_tables_are_used_unless_they_are_stale(tmp_path, monkeypatch):
     (recommender := RecPFN().fit(ring())).save(tmp_path)
     built, factors = [], sketches.right_factors
-    monkeypatch.setattr(sketches, "right_factors", lambda matrix: built.append(1) or factors(matrix))
+    monkeypatch.setattr(sketches, "right_factors", lambda *given: built.append(1) or factors(*given))
     assert RecPFN.load(tmp_path).recommend().equals(recommender.recommend()) and not built
-    monkeypatch.setattr("recpfn.tables.table.source_digest", lambda _: "upgraded")
+    monkeypatch.setattr("recpfn.tables.table.source_digest", lambda *_: "upgraded")
     assert RecPFN.load(tmp_path).recommend().equals(recommender.recommend()) and built
 
 

@@ -24,7 +24,7 @@ def small_parts(monkeypatch, tmp_path):
     monkeypatch.setenv("RECPFN_SCRATCH", str(tmp_path / "scratch"))
 
 
-def orders():
+def orders(with_giants=True):
     """With event types, orders, a title, another column, a robot longer than a part, and one very large order."""
     log = ring(users=400)
     robot = ring(users=1, length=3 * PART, seed=1).with_columns(user_id=pl.lit("robot"))
@@ -32,7 +32,7 @@ def orders():
         user_id=pl.lit("depot"), timestamp=pl.lit(START, pl.Int64)
     )
     return (
-        pl.concat([log, robot, wholesale, log.head(50)])
+        pl.concat([log, log.head(50), *([robot, wholesale] if with_giants else [])])
         .sort("timestamp", maintain_order=True)
         .with_columns(
             event_type=pl.when(pl.col("item_id").hash() % 3 > 0).then(pl.lit("view")).otherwise(pl.lit("purchase")),
@@ -50,8 +50,14 @@ def file(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def in_memory(file):
-    return RecPFN().fit(file, catalogue())
+def ordinary(tmp_path_factory):
+    orders(with_giants=False).write_csv(path := tmp_path_factory.mktemp("log") / "events.csv")
+    return path
+
+
+@pytest.fixture(scope="module")
+def in_memory(ordinary):
+    return RecPFN().fit(ordinary, catalogue())
 
 
 def shared(ours, theirs):
@@ -59,18 +65,26 @@ def shared(ours, theirs):
 
 
 @pytest.mark.parametrize("engine", ["local", "ray"])
-def test_many_parts_give_the_lists_of_one(engine, file, in_memory, tmp_path):
-    recommender = RecPFN().fit(file, catalogue(), memory_limit=LIMIT, engine=engine)
+def test_many_parts_give_the_lists_of_one(engine, ordinary, in_memory, tmp_path):
+    recommender = RecPFN().fit(ordinary, catalogue(), memory_limit=LIMIT, engine=engine)
     data = recommender.snapshot.data
     assert on_disk.file_behind(data.events.settled.items) is not None
     assert_frame_equal(data.events.details, in_memory.snapshot.data.events.details)
-    assert recommender.history("robot") == in_memory.history("robot") and recommender.titles == in_memory.titles
+    assert recommender.titles == in_memory.titles
     assert not list((tmp_path / "scratch").iterdir())
     recommender.save(tmp_path / "shop")
     loaded = RecPFN.load(tmp_path / "shop")
     assert shared(loaded.recommend(), in_memory.recommend()) >= 0.98
     together = [each.recommend_to_items(["i1", "i2", "i3"], relation="together") for each in (loaded, in_memory)]
     assert shared(*together) >= 0.9
+
+
+def test_a_history_or_an_order_longer_than_a_part_is_kept_whole_and_counted_in_pieces(file):
+    recommender = RecPFN().fit(file, memory_limit=LIMIT)
+    assert recommender.history("robot") == orders().filter(user_id="robot")["item_id"].to_list()
+    assert len(recommender.history("depot")) == 2 * PART
+    following = recommender.recommend_next({n: [f"i{n - 1}", f"i{n}"] for n in range(1, 39)}, k=1)
+    assert (following["item_id"] == pl.Series(f"i{n + 1}" for n in range(1, 39))).mean() > 0.8
 
 
 @pytest.mark.parametrize("options", [{"drop_duplicates": True}, {"max_user_events": 1000}, {"keep_last": "40d"}])

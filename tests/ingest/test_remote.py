@@ -42,8 +42,12 @@ def test_a_table_a_query_and_postgresqls_own_types(postgres, database):
         assert read_events(postgres.url, query=f"select '{key}'::uuid as uid, {items}").sequences() == {
             key: ["10", "7"]
         }
-    with pytest.raises(DataError, match="read-only"):
+    with pytest.raises(DataError, match="delete"):
         read_events(postgres.url, query="delete from shop.events returning *")
+    with pytest.raises(DataError, match="read-only"):
+        read_events(postgres.url, query="select lo_create(0), * from shop.events for update")
+    endless = "select *, 'infinity'::timestamptz as valid_until, interval '1 mon' as term from shop.events"
+    assert len(read_events(postgres.url, query=endless)) == len(EVENTS)
 
 
 @pytest.mark.parametrize(
@@ -51,9 +55,11 @@ def test_a_table_a_query_and_postgresqls_own_types(postgres, database):
 )
 def test_an_update_takes_only_the_new_rows(source, postgres, database, monkeypatch, tmp_path):
     RecPFN("popular").fit(read_events(postgres.url, **source)).save(tmp_path)
-    end, fetched, frame_of = EVENTS["timestamp"].max(), [], databases.frame_of
+    end, fetched, frames_of = EVENTS["timestamp"].max(), [], databases.frames_of_cursor
     add(database, [("ann", "i1", end), ("ann", "i2", end + 9)])
-    monkeypatch.setattr(databases, "frame_of", lambda *cursor: fetched.append(frame_of(*cursor)) or fetched[-1])
+    monkeypatch.setattr(
+        databases, "frames_of_cursor", lambda *cursor: fetched.append(pl.concat(frames_of(*cursor))) or fetched[-1:]
+    )
     recommender = RecPFN.load(tmp_path).update(postgres.url, only_new=True).update(postgres.url, only_new=True)
     assert (
         recommender.history("ann") == ["i1", "i2"] and len(recommender.snapshot.data.histories.items) == len(EVENTS) + 2

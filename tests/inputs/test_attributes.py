@@ -40,7 +40,7 @@ def loyal():
 def test_a_column_that_matters_finds_new_items_with_no_floor_under_them(column):
     items = pl.concat([ITEMS, pl.DataFrame({column: COLUMNS[column]} | IDLE)], how="horizontal")
     recommender, asked = RecPFN().fit(loyal(), items), {n: [f"i{n}"] for n in range(1100, N)}
-    assert not recommender.snapshot.fitted.scorer.novelty.applies
+    assert not recommender.snapshot.scorer.next_event.cold_items.has_floor
     found = (
         recommender.recommend_next(asked, k=5).select("query_id", pl.col("item_id").str.slice(1).cast(int)).to_numpy()
     )

@@ -92,7 +92,7 @@ def test_where_items_live_for_hours_strangers_and_old_readers_get_the_latest():
     stranger = recommender.recommend(["stranger"], k=6, on_unknown="ignore")
     for found in (stranger, recommender.recommend(old["query_id"], k=6), recommender.recommend_next(old, k=6)):
         is_latest = found["item_id"].str.starts_with("w31-")
-        assert is_latest.mean() > 0.8 and is_latest.filter(found["rank"] == 1).all()
+        assert is_latest.mean() > 0.9 and is_latest.filter(found["rank"] == 1).all()
     assert RecPFN("evidence-1").fit(events).recommend(["stranger"], k=1, on_unknown="ignore")["item_id"][0][:3] in (
         "w0-",
         "w1-",

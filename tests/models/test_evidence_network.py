@@ -8,7 +8,7 @@ from recpfn.models.evidence.adaptation import ExampleSet, adapt
 from recpfn.models.evidence.calibration import calibrate
 from recpfn.models.evidence.config import EvidenceConfig
 from recpfn.models.evidence.examples import ABSENT, Examples
-from recpfn.models.evidence.network import Network
+from recpfn.models.evidence.generations import generation_of
 from recpfn.models.evidence.parameters import EvidenceNetwork
 
 COLUMNS = np.arange(60)
@@ -17,7 +17,7 @@ COLUMNS = np.arange(60)
 @pytest.fixture(scope="module", params=["evidence", "evidence-1"])
 def network(request):
     checkpoint = Checkpoint.read(SHIPPED[request.param])
-    return Network(checkpoint.config, checkpoint.weights, COLUMNS)
+    return generation_of(checkpoint.config).network(checkpoint.config, checkpoint.weights, COLUMNS)
 
 
 def examples(network, count, telling, seed=0):
@@ -46,7 +46,9 @@ def calibrated(network, supports):
 def test_numpy_and_pytorch_agree_and_absent_columns_count_as_zeros(generation):
     torch.manual_seed(0)
     module = EvidenceNetwork(EvidenceConfig(generation=generation, hidden=20, learned=7, context=3, heads=2))
-    ours = Network(module.config, {name: value.numpy() for name, value in module.state_dict().items()}, COLUMNS)
+    ours = generation_of(module.config).network(
+        module.config, {name: value.numpy() for name, value in module.state_dict().items()}, COLUMNS
+    )
     supports = examples(ours, 150, telling=2)
     supports.queries[:], supports.offsets[::2, 30:] = np.random.default_rng(0).random(supports.queries.shape), ABSENT
     supports = supports.take(supports.right < 30)
@@ -68,16 +70,16 @@ def test_calibration_from_a_sample_of_the_curvature_finds_the_same_mode(network,
 
 def test_reading_and_then_calibration_find_the_evidence_that_counts(network):
     supports, asked = examples(network, 600, telling=2), examples(network, 200, telling=2, seed=1)
-    own, foreign = adapt(lesson_of(network, supports)), adapt(lesson_of(network, examples(network, 600, telling=50)))
-    assert (
-        loss(network, asked, calibrated(network, supports)) < loss(network, asked, own) < loss(network, asked, foreign)
-    )
+    adapted = loss(network, asked, adapt(lesson_of(network, supports)))
+    assert loss(network, asked, calibrated(network, supports)) < adapted
+    for column in (12, 20, 31, 42, 50, 57):  # but not 7, which counts nearly the same thing as 2
+        assert adapted < loss(network, asked, adapt(lesson_of(network, examples(network, 600, telling=column))))
 
 
 def test_fewer_examples_stay_nearer_to_the_prior(network):
     def distance(count):
         few = examples(network, 600, telling=2).take(slice(count))
-        return np.linalg.norm(calibrated(network, few).readout - network.blank().readout)
+        return np.linalg.norm(calibrated(network, few).readout - network.prior().readout)
 
     assert 0 == distance(0) < distance(1) < distance(30) < distance(600)
 

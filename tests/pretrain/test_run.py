@@ -86,11 +86,11 @@ def test_a_resumed_run_ends_exactly_where_an_unbroken_one_does(tmp_path, recipe,
 def test_the_loss_falls_on_worlds_that_were_not_trained_on(tmp_path, seed):
     """The first stage learns nothing, and so measures the random start. Reading alone already does much there."""
     values = load_recipe("tiny-evidence").model_dump() | {"seed": seed}
-    stage = values["stages"][0] | {"worlds": 60, "examples": 128, "validation_steps": 20, "epochs": 1}
+    stage = values["stages"][0] | {"worlds": 120, "examples": 128, "validation_steps": 40, "epochs": 1}
     stage["prior"] |= {"items": (100, 200), "events": 6000}
-    values["stages"] = [stage | {"steps": 1, "learning_rate": 1e-12}, stage | {"steps": 200}]
+    values["stages"] = [stage | {"steps": 1, "learning_rate": 1e-12}, stage | {"steps": 300}]
     pretrain(Recipe.parse(values, "a test"), tmp_path)
-    assert log(tmp_path)[-1]["validation_loss"] < log(tmp_path)[0]["validation_loss"] - 0.03
+    assert log(tmp_path)[-1]["validation_loss"] < log(tmp_path)[0]["validation_loss"] - 0.1
 
 
 def test_early_stopping_keeps_the_best_epoch(tmp_path, monkeypatch):

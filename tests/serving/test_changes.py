@@ -11,6 +11,7 @@ from served import client_of, items, send
 from benchmarks.servers import wait_until
 from recpfn import DataError, RecPFN
 from recpfn.batch.fit import load_snapshot
+from recpfn.dataset.changes import apply_change
 from recpfn.models.evidence.conclusions import target_in
 from recpfn.serving.journal import applying
 
@@ -44,7 +45,7 @@ def test_random_changes_give_the_same_histories_and_lists_through_the_library_an
                 library.remove_items([item], on_unknown="ignore")
                 response = client.delete(f"/items/{item}")
             else:
-                columns = {str(rng.choice(["shelf", "^a.*$", "*"])): f"s{rng.integers(5)}"}
+                columns = {str(rng.choice(["shelf", "^a.*$", "a b"])): f"s{rng.integers(5)}"}
                 library.update(items=pl.DataFrame([{"item_id": item} | columns]))
                 response = client.post("/items", json={"items": [{"item_id": item, "columns": columns}]})
             assert response.is_success, response.text
@@ -71,13 +72,12 @@ def test_a_text_id_among_integers_is_refused_by_both(tmp_path):
 
 
 def test_an_entry_that_cannot_be_applied_is_set_aside_and_the_rest_go_on(client, shop, monkeypatch):
-    def failing_on_poison(snapshot, change, *rest):
+    def failing_on_poison(data, change, *rest):
         if change.events is not None and "poison" in change.events["user_id"]:
             raise ValueError("It cannot be applied.")
-        return changed(snapshot, change, *rest)
+        return apply_change(data, change, *rest)
 
-    changed = applying.changed
-    monkeypatch.setattr(applying, "changed", failing_on_poison)
+    monkeypatch.setattr(applying, "apply_change", failing_on_poison)
     for user in ("before", "poison", "after"):
         send(client, user, "i1")
     assert client.post("/refresh").status_code == 204
@@ -90,7 +90,7 @@ def test_an_entry_that_cannot_be_applied_is_set_aside_and_the_rest_go_on(client,
 
 def test_a_target_that_a_slot_names_is_prepared_before_any_request_and_saved(tmp_path):
     """After a view of an item people view the next one, and buy the one that is ten further."""
-    views = ring(noise=0).with_columns(event_type=pl.lit("view"))
+    views = ring(users=800, length=3, noise=0).with_columns(event_type=pl.lit("view"))
     purchases = views.unique("user_id", keep="last").with_columns(
         item_id=pl.format("i{}", (pl.col("item_id").str.slice(1).cast(int) + 10) % 40),
         timestamp=pl.col("timestamp") + 20,

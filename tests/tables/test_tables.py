@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_limits
 from recpfn.dataset.source import PlainSide, Source
 from recpfn.retrieval.neighbours import LOW_RANK
 from recpfn.tables import neighbours, pairs
+from recpfn.tables.chosen import as_rows
 from recpfn.tables.factorisation import right_factors
 from recpfn.tables.sketches import FLOW, TASTE
 from recpfn.tables.table import Tables
@@ -26,7 +27,9 @@ def test_pair_counts():
 
 def test_factors_are_the_singular_vectors():
     matrix = np.random.default_rng(0).random((50, 8), np.float32) * np.arange(1, 9, dtype=np.float32)
-    assert_allclose(abs(right_factors(sp.csr_array(matrix))[:, :8]), abs(np.linalg.svd(matrix)[2].T), atol=2e-3)
+    assert_allclose(
+        abs(right_factors(as_rows(sp.csr_array(matrix)), 8)[:, :8]), abs(np.linalg.svd(matrix)[2].T), atol=2e-3
+    )
 
 
 def test_neighbours_are_exact_in_a_small_catalogue_and_nearly_so_in_a_large_one(monkeypatch):
