@@ -104,8 +104,10 @@ def test_a_target_that_a_slot_names_is_prepared_before_any_request_and_saved(tmp
 
     assert not is_prepared()
     with client_of(tmp_path / "shop", placements=tmp_path / "site.toml") as client:
-        assert items(client, history=["i3", "i4"], k=1, target="purchase") == ["i14"]
-        assert items(client, history=["i3", "i4"], k=1, target="view") == ["i5"]
+        for n in (2, 3, 4):
+            send(client, "visitor", f"i{n}", key=str(n), event_type="view")
+        assert items(client, user_id="visitor", k=1, target="purchase") == ["i14"]
+        assert items(client, user_id="visitor", k=1, target="view") == ["i5"]
         client.post("/refresh")
     assert is_prepared()
 

@@ -41,6 +41,7 @@ class Adapter:
 
     network_class = Network
     labeller_class = Labeller
+    spares_targets = True
 
     def __init__(self, setup: Setup, conclusions: Conclusions) -> None:
         self.setup = setup
@@ -92,7 +93,8 @@ class Adapter:
     def hold_out(self, tables: Tables, horizon: int) -> tuple[HeldOut, np.ndarray]:
         """Return the held-out examples, and the items that stand for new ones."""
         seed = self.setup.seed
-        held = hold_out_for(tables, horizon, self.setup.options.examples, np.random.default_rng(seed))
+        rng = np.random.default_rng(seed)
+        held = hold_out_for(tables, horizon, self.setup.options.examples, rng, self.spares_targets)
         return held, items_to_hide(tables, np.random.default_rng([seed, 1]))
 
     def _conclude(self, labeller: Labeller, held: HeldOut, kind: Kind) -> np.ndarray:

@@ -24,11 +24,14 @@ class _Answers(NamedTuple):
     ends: np.ndarray
 
 
-def hold_out_for(tables: Tables, horizon: int, most: int, rng: np.random.Generator) -> HeldOut:
+def hold_out_for(
+    tables: Tables, horizon: int, most: int, rng: np.random.Generator, spares_targets: bool = False
+) -> HeldOut:
     """Hold out examples for a horizon and the tables' target.
 
     LATEST and VISIT share one cut in time, and so their tables. For a STEP, or if users share no clock, it is users'
-    last events that are held out.
+    last events that are held out. With `spares_targets`, at least half of the target's events stay in the tables.
+    Where each user buys once, the examples would otherwise see a log with no purchase in it.
     """
     log = tables.log
     if horizon == STEP and not tables.target and log.orders is None and log.disliked is None:
@@ -39,6 +42,9 @@ def hold_out_for(tables: Tables, horizon: int, most: int, rng: np.random.Generat
     positions = positions_in(log.offsets[users], log.offsets[users + 1])  # in the log, of the sample's events
     is_target = are_targets(sample, tables.target)
     budget = len(log.items) // (4 if tables.target else 8)  # of events that may leave the tables
+    most_groups = most
+    if spares_targets and tables.target:
+        most_groups = min(most, np.count_nonzero(is_target & starts_order(sample)) // 2)
 
     if by_time:
         steps = _steps(sample, is_target, rng)
@@ -46,12 +52,12 @@ def hold_out_for(tables: Tables, horizon: int, most: int, rng: np.random.Generat
         answers = visits if horizon == VISIT else steps
         times = sample.column("times")
         earliest = np.partition(log.column("times"), -1 - budget)[-1 - budget]
-        cut = max(earliest, min(_cut(times, steps, most, earliest), _cut(times, visits, most, earliest)))
+        cut = max(earliest, min(_cut(times, steps, most_groups, earliest), _cut(times, visits, most_groups, earliest)))
         is_held = times > cut
         kept = log.column("times") <= cut
     else:
         answers = _visits(sample, is_target) if horizon == VISIT else _steps(sample, is_target, rng)
-        is_held = _last_groups(sample, answers, most, budget, rng)
+        is_held = _last_groups(sample, answers, most_groups, budget, rng)
         kept = np.ones(len(log.items), bool)
         kept[positions[is_held]] = False
 

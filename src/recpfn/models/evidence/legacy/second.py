@@ -3,6 +3,7 @@
 import numpy as np
 
 from recpfn.features.gathering import Evidence, Gatherer
+from recpfn.models.evidence.adapter import Adapter
 from recpfn.models.evidence.base import NextEventScorer
 from recpfn.models.evidence.batches import score_in_batches
 from recpfn.models.evidence.next_event import BatchKey
@@ -23,7 +24,12 @@ IN_FULL = 1.2  # the value at which those cosines count in full
 LEAST_EXCESS = 0.01  # of its chance is left to an item that goes with this one no more than with any
 
 
+class SecondAdapter(Adapter):
+    spares_targets = False
+
+
 class SecondScorer(NextEventScorer):
+    adapter_class = SecondAdapter
     abilities = frozenset({Ability.CONTEXT, Ability.CHANCES, Ability.RELATIONS, Ability.PATCHES})
 
     def score(self, queries: Queries) -> Scored:

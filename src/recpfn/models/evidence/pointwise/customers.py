@@ -15,7 +15,7 @@ from recpfn.models.evidence.conclusions import Conclusions, name_for
 from recpfn.models.evidence.options import Setup
 from recpfn.models.evidence.pointwise.customer_examples import CustomerExamples, customer_examples, window_offset
 from recpfn.models.evidence.pointwise.cuts import LEAST_PAST, STEP_UNITS, cut_times, cuts_of
-from recpfn.models.evidence.pointwise.fitting import Rows, adapted_readout, with_level_of
+from recpfn.models.evidence.pointwise.fitting import adapted_readout, with_level_of
 from recpfn.models.evidence.pointwise.network import PointwiseNetwork
 from recpfn.retrieval.queries import Eligible, Queries, Scored
 from recpfn.tables.calendar import CALENDAR, Calendar, on_calendar, visit_pause
@@ -102,7 +102,7 @@ class CustomerModel:
         n_users = int(USERS_AN_EXAMPLE * self.setup.options.examples)
         times = cut_times(tables[CALENDAR], window, N_CUTS if n_users else 0)
         rng = np.random.default_rng(self.setup.seed)
-        parts: list[Rows] = []
+        parts: list[CustomerExamples] = []
         columns = np.arange(self.config.n_features)
         for n, cut in enumerate(cuts_of(tables, times)):
             gatherer = self._gatherer_on(cut.tables)
