@@ -90,7 +90,7 @@ def _outcome(lab: Lab, log: str, model: str, options: dict[str, Any]) -> Outcome
 
 def _sharing(fitted: RecPFN, size: int) -> RecPFN:
     """As in the paper's batches, each run of `size` queries reads all their supports together."""
-    scorer: Any = fitted.snapshot.fitted.scorer
+    scorer: Any = fitted.snapshot.scorer
     own = scorer.windows_of
 
     def windows_of(histories: Sequences) -> np.ndarray:

@@ -10,6 +10,7 @@ import scipy.sparse as sp
 from benchmarks.logs import load_log
 from recpfn import read_events, read_items
 from recpfn.dataset.dataset import Dataset
+from recpfn.dataset.encoding import with_titles_encoded
 from recpfn.prior import Bank, Sequences, World
 from recpfn.text.encoder import encode
 from recpfn.text.vectors import whiten
@@ -37,8 +38,8 @@ def neighbourhood(n_items: int, events: int, bank: Bank, rng: np.random.Generato
 def _load(folder: Path) -> tuple[Sequences, sp.csr_array, np.ndarray]:
     events, items = load_log(folder.parent, folder.name)
     assert items is not None
-    data = Dataset.of(read_events(events).frame, read_items(items).frame).with_titles_encoded(
-        encode, None, each_alone=True
-    )
-    assert data.vectors is not None
-    return data.log, sp.csr_array((np.ones(len(data.log.items)), (data.log.items, data.log.owners))), data.vectors
+    data = Dataset.of(read_events(events).frame, read_items(items).frame)
+    data = with_titles_encoded(data, encode, None, each_alone=True)
+    vectors = data.item_info.vectors
+    assert vectors is not None
+    return data.log, sp.csr_array((np.ones(len(data.log.items)), (data.log.items, data.log.owners))), vectors

@@ -37,7 +37,10 @@ def bounded(bench: Bench) -> Iterator[Row]:
     for n in range(N_FILES):
         if not (logs / f"{n}.parquet").exists():
             bench.ours("write_shop", logs / f"{n}.parquet", FILE_EVENTS, N_ITEMS, n)
-    runs = {FILE_EVENTS: [logs / "0.parquet"], N_FILES * FILE_EVENTS: [logs, "--memory-limit", "4GiB"]}
+    runs: dict[int, list[object]] = {
+        FILE_EVENTS: [logs / "0.parquet"],
+        N_FILES * FILE_EVENTS: [logs, "--memory-limit", "4GiB"],
+    }
     for n_events, arguments in runs.items():
         cost = cost_of_fit(bench.work / "large-folder", *arguments)
         shutil.rmtree(bench.work / "large-folder")

@@ -71,6 +71,6 @@ def lag(data: Path) -> Iterator[Row]:
 
 
 def _scorer(recommender: RecPFN) -> EvidenceScorer:
-    scorer = recommender.snapshot.fitted.scorer
+    scorer = recommender.snapshot.scorer
     assert isinstance(scorer, EvidenceScorer)
     return scorer

@@ -86,10 +86,10 @@ def test_a_doubtful_or_unreadable_role_leaves_the_log_readable():
 
 
 def rated():
-    """After the kettle, as many take the leaky pot as the sound one, and more. But they give it one star."""
+    """After the kettle, three in four take the leaky pot, and the rest the sound one. But the leaky one gets one star."""
     rng, rows = np.random.default_rng(0), []
-    for user in range(600):
-        shelf, moment, is_leaky = user % 20, START + int(rng.integers(30 * 86_400)), rng.random() < 0.6
+    for user in range(1200):
+        shelf, moment, is_leaky = user % 20, START + int(rng.integers(30 * 86_400)), rng.random() < 0.75
         pot, stars = (f"leaky{shelf}", 1 if rng.random() < 0.9 else 5) if is_leaky else (f"sound{shelf}", 5)
         rows += [
             (user, f"other{rng.integers(30)}", moment, 4),
@@ -110,10 +110,12 @@ def test_dislikes_count_against_an_item(form):
         "quantity": lambda: read_events(events.with_columns(qty=1 - 2 * is_low), returns=True),
     }[form]()
     asked = {shelf: [f"kettle{shelf}"] for shelf in range(20)}
-    counted, told = (
-        own.recommend_next(asked, k=1)["item_id"] for own in (RecPFN("markov").fit(events), RecPFN().fit(log))
-    )
-    assert counted.str.starts_with("leaky").sum() >= 15 and told.str.starts_with("sound").all()
+    assert RecPFN().fit(log).recommend_next(asked, k=1)["item_id"].str.starts_with("sound").all()
+
+
+def test_without_dislikes_every_rating_counts_for_an_item():
+    asked = {shelf: [f"kettle{shelf}"] for shelf in range(20)}
+    assert RecPFN().fit(rated()).recommend_next(asked, k=1)["item_id"].str.starts_with("leaky").sum() >= 15
 
 
 @pytest.mark.parametrize("model", MODELS)

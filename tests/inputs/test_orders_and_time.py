@@ -78,8 +78,8 @@ def news():
     """Six stories come out every three hours, for four days. The early ones had the most readers."""
     rng, rows = np.random.default_rng(0), []
     for wave in range(32):
-        for _ in range(300 if wave < 4 else 120):
-            user, moment = rng.integers(2500), START + wave * 10_800 + int(rng.integers(10_000))
+        for _ in range(1200 if wave < 4 else 480):
+            user, moment = rng.integers(10_000), START + wave * 10_800 + int(rng.integers(10_000))
             stories = rng.choice(6, rng.integers(1, 4), replace=False)
             rows += [(user, f"w{wave}-{story}", moment + 90 * n) for n, story in enumerate(stories)]
     return pl.DataFrame(rows, ["user_id", "item_id", "timestamp"], orient="row")
@@ -88,11 +88,12 @@ def news():
 def test_where_items_live_for_hours_strangers_and_old_readers_get_the_latest():
     events = news()
     recommender, old = RecPFN().fit(events), events.filter(pl.col("timestamp").max().over("user_id") < START + 2 * DAY)
-    old = old.filter(pl.col("user_id").is_in(old["user_id"].head(5).implode())).rename({"user_id": "query_id"})
+    old = old.filter(pl.col("user_id").is_in(old["user_id"].head(100).implode())).rename({"user_id": "query_id"})
     stranger = recommender.recommend(["stranger"], k=6, on_unknown="ignore")
     for found in (stranger, recommender.recommend(old["query_id"], k=6), recommender.recommend_next(old, k=6)):
         is_latest = found["item_id"].str.starts_with("w31-")
-        assert is_latest.mean() > 0.9 and is_latest.filter(found["rank"] == 1).all()
+        assert is_latest.mean() > 0.9
+        assert is_latest.filter(found["rank"] == 1).all()
     assert RecPFN("evidence-1").fit(events).recommend(["stranger"], k=1, on_unknown="ignore")["item_id"][0][:3] in (
         "w0-",
         "w1-",

@@ -84,11 +84,14 @@ def test_a_resumed_run_ends_exactly_where_an_unbroken_one_does(tmp_path, recipe,
 
 @pytest.mark.parametrize("seed", range(2))
 def test_the_loss_falls_on_worlds_that_were_not_trained_on(tmp_path, seed):
-    """The first stage learns nothing, and so measures the random start. Reading alone already does much there."""
+    """The first stage learns nothing, and so measures the random start.
+
+    Adaptation alone already does much there, so each world gives it few examples, and the pretrained weights matter.
+    """
     values = load_recipe("tiny-evidence").model_dump() | {"seed": seed}
-    stage = values["stages"][0] | {"worlds": 120, "examples": 128, "validation_steps": 40, "epochs": 1}
-    stage["prior"] |= {"items": (100, 200), "events": 6000}
-    values["stages"] = [stage | {"steps": 1, "learning_rate": 1e-12}, stage | {"steps": 300}]
+    stage = values["stages"][0] | {"worlds": 40, "examples": 32, "validation_steps": 40, "epochs": 1}
+    stage["prior"] |= {"items": (100, 200), "events": 3000}
+    values["stages"] = [stage | {"steps": 1, "learning_rate": 1e-12}, stage | {"steps": 200}]
     pretrain(Recipe.parse(values, "a test"), tmp_path)
     assert log(tmp_path)[-1]["validation_loss"] < log(tmp_path)[0]["validation_loss"] - 0.1
 

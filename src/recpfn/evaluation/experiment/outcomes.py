@@ -71,7 +71,10 @@ def outcome_of(name: str, users: pl.DataFrame, plan: Plan) -> Outcome:
         for metric in METRICS
         if min(by_arm[control].height, by_arm[arm].height) > 1
     }
-    differences = [{"arm": arm, "metric": metric} | _difference(c, alpha) for (arm, metric), c in comparisons.items()]
+    differences: list[dict[str, Any]] = [
+        {"arm": arm, "metric": metric} | _difference(comparison, alpha)
+        for (arm, metric), comparison in comparisons.items()
+    ]
     judged = [row for row in differences if row["metric"] == plan.metric]
     split_p = _split_p(arms)
     has_enough_users = bool(others) and all(arm["users"] >= FEWEST_USERS for arm in arms)
