@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import polars as pl
+
 from benchmarks.logs import load_log
 from benchmarks.peers.environments import run
 from recpfn import RecPFN
@@ -22,7 +24,12 @@ class Bench:
         return json.loads(run(sys.executable, "-m", "benchmarks.speed.stopwatch", *arguments, threads=THREADS))
 
     def beauty(self) -> Path:
-        """A saved recommender for a real log of 12,000 items, with titles."""
-        if not (folder := self.work / "beauty").exists():
-            RecPFN().fit(*load_log(self.data, "amazon14_beauty")).save(folder)
+        """A saved recommender for a real log of 12,000 items, with titles, and made-up columns for rules."""
+        folder = self.work / "beauty"
+        if not folder.exists():
+            events, items = load_log(self.data, "amazon14_beauty")
+            assert items is not None
+            row = pl.int_range(pl.len())
+            items = items.with_columns(price=row * 7919 % 100, in_stock=row % 5 > 0, brand=pl.format("b{}", row % 40))
+            RecPFN().fit(events, items).save(folder)
         return folder

@@ -1,13 +1,14 @@
--- For wrk. Its argument is a file with a user on each line, who ask in turn.
-local turn, users, headers = 0, {}, {["Content-Type"] = "application/json"}
+-- For wrk. Its arguments are a route, and a file with a user on each line, who ask in turn.
+local turn, users, route, headers = 0, {}, nil, {["Content-Type"] = "application/json"}
 
 function init(args)
-  for line in io.lines(args[1]) do
+  route = args[1]
+  for line in io.lines(args[2]) do
     users[#users + 1] = line
   end
 end
 
 function request()
   turn = turn % #users + 1
-  return wrk.format("POST", "/recommend", headers, string.format('{"user_id": "%s"}', users[turn]))
+  return wrk.format("POST", route, headers, string.format('{"user_id": "%s"}', users[turn]))
 end

@@ -19,7 +19,10 @@ from benchmarks.speed.bench import Bench
 from benchmarks.tables import Row
 from recpfn import RecPFN
 
-SCRIPT, SECONDS, CONNECTIONS = Path(__file__).with_name("load.lua"), 15, 32
+SCRIPT = Path(__file__).with_name("load.lua")
+PLACEMENTS = Path(__file__).with_name("page.toml")
+SECONDS = 12
+CONNECTIONS = 32
 UNITS = {"us": 1e-3, "ms": 1, "s": 1e3}
 
 
@@ -33,6 +36,10 @@ class Replica:
         self.process = subprocess.Popen(self.command, process_group=0)
         servers.wait_until(lambda: servers.is_listening(self.port), 300)
 
+    def stop(self) -> None:
+        self.process.terminate()
+        self.process.wait()
+
     def kill(self) -> None:
         with suppress(ProcessLookupError):
             os.killpg(self.process.pid, signal.SIGKILL)
@@ -45,7 +52,7 @@ class Replica:
 
     def mib(self) -> float:
         """Each page counts once, however many of them share it."""
-        return sum(own.memory_full_info().pss for own in self.processes()) / 2**20
+        return sum(process.memory_full_info().pss for process in self.processes()) / 2**20
 
 
 @contextmanager
@@ -64,16 +71,25 @@ def fresh_beauty(bench: Bench) -> Path:
 
 
 def service(bench: Bench) -> Iterator[Row]:
-    """On Beauty. Its users ask in turn, so that every answer is computed; or a thousand of them, again and again."""
-    folder, users, few = fresh_beauty(bench), bench.work / "users.txt", bench.work / "few.txt"
+    """On Beauty. Its users ask in turn, so that the cache never has an answer; or a thousand ask again and again."""
+    folder = fresh_beauty(bench)
+    users = bench.work / "users.txt"
+    few = bench.work / "few.txt"
     listed = [str(user) for user in RecPFN.load(folder).users.shuffle(seed=0)]
     users.write_text("\n".join(listed))
     few.write_text("\n".join(listed[:1000]))
     for workers in (1, 2):
-        with running(folder, *["--workers", workers] * (workers > 1)) as replica:
-            questions, repeated = (("-s", str(SCRIPT), replica.address, "--", str(own)) for own in (users, few))
-            _wrk(10, *questions)
-            routes = {"/ping": [f"{replica.address}/ping"], "/recommend": questions, "/recommend, repeated": repeated}
+        flags = ["--workers", workers] if workers > 1 else []
+        with running(folder, "--placements", PLACEMENTS, *flags) as replica:
+            posting = ["-s", str(SCRIPT), replica.address, "--"]
+            questions = [*posting, "/recommend", str(users)]
+            _wrk(SECONDS, *questions)  # to warm up
+            routes = {
+                "/ping": [f"{replica.address}/ping"],
+                "/recommend": questions,
+                "/recommend, repeated": [*posting, "/recommend", str(few)],
+                "a page of three slots": [*posting, "/placements/home", str(users)],
+            }
             for route, arguments in routes.items():
                 yield {"workers": workers, "route": route} | _wrk(SECONDS, *arguments) | {"MiB": replica.mib()}
             if workers == 1:
@@ -87,7 +103,8 @@ def _refreshing(address: str) -> Iterator[None]:
         while not done.is_set():
             httpx.post(f"{address}/refresh", timeout=600, trust_env=False).raise_for_status()
 
-    done, thread = threading.Event(), threading.Thread(target=refresh)
+    done = threading.Event()
+    thread = threading.Thread(target=refresh)
     thread.start()
     yield
     done.set()

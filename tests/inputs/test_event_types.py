@@ -86,7 +86,7 @@ def test_a_doubtful_or_unreadable_role_leaves_the_log_readable():
 
 
 def rated():
-    """After the kettle, three in four take the leaky pot, and the rest the sound one. But the leaky one gets one star."""
+    """After the kettle, three in four take the leaky pot and not the sound one. But they give it one star."""
     rng, rows = np.random.default_rng(0), []
     for user in range(1200):
         shelf, moment, is_leaky = user % 20, START + int(rng.integers(30 * 86_400)), rng.random() < 0.75
