@@ -67,6 +67,7 @@ HOMES = {  # a name is looked for in each of its module's new homes in turn. A p
     "persistence.checkpoint": "models.checkpoint",
     "persistence.saved": "persistence.writing persistence.reading",
     "plotting": "engine.explaining.plotting",
+    "prior.lessons": "prior.toys",
     "ranking": "",
     "ranking.audience": "engine.questions.shortlist models.evidence.legacy.second",
     "ranking.baselines": "models.baselines.scorers",

@@ -26,7 +26,7 @@ class Bank:
         return cls(width, unit(vectors).reshape(len(topics), -1, width), random_share, one_topic)
 
     def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        """`count` different unit vectors. Random ones make up what the bank lacks."""
+        """Return `count` different unit vectors. Random ones make up what the bank lacks."""
         drawn = np.empty((0, self.width), np.float32)
         if self.vectors is not None and rng.random() >= self.random_share:
             pool = rng.choice(self.vectors) if self.one_topic else self.vectors.reshape(-1, self.width)

@@ -26,11 +26,13 @@ class WorldTables(NamedTuple):
 
 
 def simulate(settings: Simulation) -> WorldTables:
+    """Sample one world, and return it as the tables that a user would bring."""
     if max(settings.prior.items) > LARGEST_DENSE and settings.prior.shares.keys() & {"graph", "latent"}:
         raise DataError(f"The paper's priors hold at most {LARGEST_DENSE:,} items. The wide prior has no such limit.")
     rng = np.random.default_rng(settings.seed)
     world = settings.prior.sample(Bank(settings.width), rng)
-    log, ids = world.log, pl.Series([f"i{n}" for n in rng.permutation(world.n_items)])
+    log = world.log
+    ids = pl.Series([f"i{n}" for n in rng.permutation(world.n_items)])
     events = pl.DataFrame({"user_id": "u" + pl.Series(log.owners).cast(pl.String), "item_id": ids.gather(log.items)})
     if log.times is not None:
         events = events.with_columns(timestamp=pl.from_epoch(pl.Series(log.times).cast(pl.Int64)))

@@ -6,9 +6,9 @@ import numpy as np
 from pydantic import AfterValidator, Field, PositiveFloat, model_validator
 
 from recpfn.prior.bank import Bank
-from recpfn.prior.lessons import chain_world, cluster_world
 from recpfn.prior.own import own_world
 from recpfn.prior.paper_ranges import LONGEST, SHORTEST
+from recpfn.prior.toys import chain_world, cluster_world
 from recpfn.prior.world import World, log_uniform
 from recpfn.settings import Settings
 

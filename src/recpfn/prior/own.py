@@ -17,11 +17,11 @@ from recpfn.prior.world import World
 
 class Prior(Protocol):
     def __call__(self, n_items: int, events: int, bank: Bank, rng: np.random.Generator, /) -> World:
-        """A new world, with about so many items and at most about so many events. All chance must come from `rng`."""
+        """Return a world of about so many items and at most about so many events. All chance must come from `rng`."""
 
 
 def own_world(name: str, n_items: int, events: int, bank: Bank, rng: np.random.Generator) -> World:
-    """Checked, since the kernels do not check bounds."""
+    """Sample a world of a user's prior, and check it, since the kernels do not check bounds."""
     world = _find(name)(n_items, events, bank, rng)
     if not isinstance(world, World) or not isinstance(world.log, Sequences):
         raise DataError(f"The prior {name} must return a World whose log is a Sequences.")
@@ -31,26 +31,29 @@ def own_world(name: str, n_items: int, events: int, bank: Bank, rng: np.random.G
     vectors = bank.draw(world.n_items, rng) if world.vectors is None else np.array(world.vectors, np.float32)
     if fault := _fault(log, world.n_items, vectors, bank.width):
         raise DataError(f"The prior {name} made a world {fault}.")
-    values = [
-        _as_held(own) for own in (*world.item_columns, *[world.words] * (world.words is not None)) if own is not None
-    ]
-    if any(len(own) != world.n_items or _has_faulty_offsets(own) or own.items.min(initial=0) < 0 for own in values):
+    item_columns = [_as_held(column) for column in world.item_columns if column is not None]
+    words = None if world.words is None else _as_held(world.words)
+    if not all(_lists_each_item(lists, world.n_items) for lists in [*item_columns, words] if lists is not None):
         raise DataError(
             f"The prior {name} made a world whose columns or words are not a list of numbers for each item."
         )
     segments = None if world.segments is None else np.array(world.segments, np.int64)
     if segments is not None and (segments.ndim != 2 or len(segments) != len(log)):
         raise DataError(f"The prior {name} made a world without a row of segments for each sequence.")
-    words = None if world.words is None else values.pop()
-    return World(log, world.n_items, vectors, world.repeats, values, segments, tuple(world.target), words)
+    return World(log, world.n_items, vectors, world.repeats, item_columns, segments, tuple(world.target), words)
 
 
 def _as_held(given: Sequences) -> Sequences:
     return Sequences(np.array(given.offsets, np.int64), np.array(given.items, np.int32))
 
 
-def _has_faulty_offsets(own: Sequences) -> bool:
-    return own.offsets[:1].tolist() != [0] or own.offsets[-1] != len(own.items) or bool((own.lengths < 0).any())
+def _lists_each_item(lists: Sequences, n_items: int) -> bool:
+    return len(lists) == n_items and not _has_faulty_offsets(lists) and bool(lists.items.min(initial=0) >= 0)
+
+
+def _has_faulty_offsets(lists: Sequences) -> bool:
+    spans_all = lists.offsets[:1].tolist() == [0] and lists.offsets[-1] == len(lists.items)
+    return not spans_all or bool((lists.lengths < 0).any())
 
 
 def _fault(log: Sequences, n_items: int, vectors: np.ndarray, width: int) -> str | None:

@@ -1,5 +1,6 @@
 """Item titles composed from the templates and word lists in titles.toml."""
 
+import math
 import random
 import re
 import tomllib
@@ -8,11 +9,11 @@ from typing import Any
 
 
 def compose_titles(total: int, seed: int = 0) -> dict[str, list[str]]:
-    """About `total` titles: the same number for each topic, with no title twice in one."""
+    """Return about `total` titles: the same number for each topic, with no title twice in one."""
     lists = tomllib.loads(files(__package__).joinpath("titles.toml").read_text(encoding="utf-8"))
     shared = lists.pop("shared")
-    each = -(-total // len(lists))
-    return {topic: _compose(shared | own, each, random.Random(f"{seed} {topic}")) for topic, own in lists.items()}
+    count = math.ceil(total / len(lists))
+    return {topic: _compose(shared | words, count, random.Random(f"{seed} {topic}")) for topic, words in lists.items()}
 
 
 def _compose(lists: dict[str, Any], count: int, rng: random.Random) -> list[str]:

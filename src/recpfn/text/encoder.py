@@ -18,7 +18,7 @@ E5_PREFIX = "query: "  # what their model cards ask for in symmetric tasks
 
 
 class Encoder(Settings):
-    """A saved folder holds one, so that new titles are encoded as the old ones were."""
+    """Names an encoder exactly. A saved folder holds one, so that new titles are encoded as the old ones were."""
 
     name: str
     revision: str | None = None  # of a hub model. None is the cached one, or else the latest
@@ -26,22 +26,21 @@ class Encoder(Settings):
 
     @classmethod
     def named(cls, name: str) -> Self:
-        return cls(
-            name=name, revision=MINILM_REVISION if name == MINILM else None, prefix=E5_PREFIX * bool(E5.search(name))
-        )
+        revision = MINILM_REVISION if name == MINILM else None
+        return cls(name=name, revision=revision, prefix=E5_PREFIX if E5.search(name) else "")
 
     @property
     def encodes_each_alone(self) -> bool:
         return self.name != LEXICAL
 
     def pinned(self) -> Self:
-        """To the revision that this machine has."""
+        """Return this encoder, fixed to the revision that this machine has."""
         if self.revision or self.name == LEXICAL or Path(self.name).is_dir():
             return self
         return self.model_copy(update={"revision": cached_revision(self.name)})
 
     def encode(self, texts: Sequence[str], device: str = "cpu", *, exact: bool = False) -> np.ndarray:
-        """A row for each text. Unless `exact`, it may have been computed in bfloat16."""
+        """Return a row for each text. Unless `exact`, it may have been computed in bfloat16."""
         if self.name == LEXICAL:
             from recpfn.text.lexical import encode_lexically
 

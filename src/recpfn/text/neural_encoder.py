@@ -23,13 +23,14 @@ SCHEMA = "CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB)
 
 @lru_cache(maxsize=1)
 def load_encoder(name: str, device: str, exact: bool, revision: str | None = None) -> Any:
-    """A cached model is loaded without asking the hub, which takes minutes to give up when there is no network."""
+    """Load a model. A cached one does not ask the hub, which takes minutes to give up when there is no network."""
     with needing_full_package(f"The text encoder {name!r}"):
         from sentence_transformers import SentenceTransformer
         from transformers.utils.logging import disable_progress_bar
 
     disable_progress_bar()
-    chosen, model = choose_device(device), None
+    chosen = choose_device(device)
+    model = None
     with suppress(OSError, ValueError):
         if folder := Path(name) if Path(name).is_dir() else _cached_folder(name, revision):
             model = SentenceTransformer(str(folder), device=str(chosen), local_files_only=True)
@@ -47,7 +48,7 @@ def load_encoder(name: str, device: str, exact: bool, revision: str | None = Non
 
 
 def cached_revision(name: str, revision: str | None = None) -> str | None:
-    """The commit of a hub model that is on this machine, if one is."""
+    """Return the commit of a hub model that is on this machine, if one is."""
     folder = _cached_folder(name, revision)
     return folder.name if folder else None
 
@@ -63,7 +64,7 @@ def _cached_folder(name: str, revision: str | None) -> Path | None:
 
 
 def encode_neurally(texts: Sequence[str], encoder: str, revision: str | None, device: str, exact: bool) -> np.ndarray:
-    """One float32 row for each text."""
+    """Return one float32 row for each text."""
     if revision is None and not Path(encoder).is_dir():  # the cache's key needs it, so it is fetched first
         load_encoder(encoder, device, exact, None)
         revision = cached_revision(encoder)
@@ -88,11 +89,13 @@ def encode_neurally(texts: Sequence[str], encoder: str, revision: str | None, de
 
 
 def _open_cache() -> sqlite3.Connection:
-    """In memory, if there is nowhere to write."""
+    """Open the cache of vectors, or one in memory if there is nowhere to write."""
     try:
-        (cache := sqlite3.connect(cache_folder() / "vectors-1.sqlite", timeout=60)).execute(SCHEMA)
+        cache = sqlite3.connect(cache_folder() / "vectors-1.sqlite", timeout=60)
+        cache.execute(SCHEMA)
     except (OSError, sqlite3.OperationalError):
-        (cache := sqlite3.connect(":memory:")).execute(SCHEMA)
+        cache = sqlite3.connect(":memory:")
+        cache.execute(SCHEMA)
     return cache
 
 
@@ -101,7 +104,7 @@ def _key(prefix: str, text: str) -> bytes:
 
 
 def _identity(encoder: str) -> str:
-    """A hub name stands for itself; a folder also for its files' dates, as it may be trained further."""
+    """Return a model's name in the cache. A folder's includes its files' dates, as it may be trained further."""
     folder = Path(encoder)
     if not folder.is_dir():
         return encoder

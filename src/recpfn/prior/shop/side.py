@@ -9,76 +9,115 @@ from recpfn.dataset.visits import latest_start
 from recpfn.prior.wide.catalogue import FAMILY, GROUP, LINE, MAKER, TOPIC, SyntheticCatalogue
 from recpfn.prior.world import log_uniform
 
+NAMED_GROUPINGS = (TOPIC, GROUP, FAMILY, MAKER, LINE)  # those that a column or a title may name
+MISSING = -1
+CODES_A_COLUMN = 100  # of users' segments
+
 
 def with_dislikes(log: Sequences, catalogue: SyntheticCatalogue, rng: np.random.Generator) -> Sequences:
-    """An opinion comes of the item's quality and of a taste that choosing shows only in part. Some act on it."""
-    owners, traits, n_items = log.owners, catalogue.traits, len(catalogue.traits)
-    tastes = rng.standard_normal((len(log), traits.shape[1])) + traits[log.items[log.offsets[:-1]]] * rng.uniform(0, 3)
-    quality = rng.standard_normal(n_items) + rng.uniform(0, 0.6) * np.log1p(log.popularity(n_items))
-    opinions = np.einsum("nd,nd->n", tastes[owners], traits[log.items]) * log_uniform(rng, 0.3, 2)
-    opinions += quality[log.items] * log_uniform(rng, 0.3, 1.5) + rng.normal(0, 0.6, len(log))[owners]
-    opinions += rng.normal(0, log_uniform(rng, 0.3, 1.5), len(owners))
+    """Mark the events with the worst opinions as dislikes. A user then takes fewer items of a disliked one's kind."""
+    opinions = _sample_opinions(log, catalogue.traits, rng)
     disliked = opinions < np.quantile(opinions, log_uniform(rng, 0.03, 0.55))
-    kinds = owners.astype(np.int64) * n_items + catalogue.segment[rng.choice([FAMILY, GROUP, MAKER, LINE]), log.items]
-    order, put_off = np.argsort(kinds, kind="stable"), np.zeros(len(owners), bool)
-    earlier = disliked[order].cumsum() - disliked[order]
-    put_off[order] = earlier > earlier[latest_start(np.diff(kinds[order], prepend=-1) != 0)]
-    return replace(log, disliked=disliked).keep(~put_off | (rng.random(len(owners)) > rng.uniform(0, 0.9)))
+
+    kinds = catalogue.segment[rng.choice([FAMILY, GROUP, MAKER, LINE]), log.items]
+    user_and_kind = log.owners.astype(np.int64) * len(catalogue.traits) + kinds
+    order = np.argsort(user_and_kind, kind="stable")
+    dislikes_before = disliked[order].cumsum() - disliked[order]
+    first_of_kind = latest_start(np.diff(user_and_kind[order], prepend=-1) != 0)
+    follows_a_dislike = np.zeros(len(log.items), bool)
+    follows_a_dislike[order] = dislikes_before > dislikes_before[first_of_kind]
+    is_taken_anyway = rng.random(len(log.items)) > rng.uniform(0, 0.9)
+    return replace(log, disliked=disliked).keep(~follows_a_dislike | is_taken_anyway)
+
+
+def _sample_opinions(log: Sequences, traits: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Return an opinion for each event, from the item's quality and from a taste that choices show only in part."""
+    n_items = len(traits)
+    first_items = log.items[log.offsets[:-1]]
+    tastes = rng.standard_normal((len(log), traits.shape[1])) + traits[first_items] * rng.uniform(0, 3)
+    quality = rng.standard_normal(n_items) + rng.uniform(0, 0.6) * np.log1p(log.popularity(n_items))
+    opinions = np.einsum("nd,nd->n", tastes[log.owners], traits[log.items]) * log_uniform(rng, 0.3, 2)
+    opinions += quality[log.items] * log_uniform(rng, 0.3, 1.5) + rng.normal(0, 0.6, len(log))[log.owners]
+    return opinions + rng.normal(0, log_uniform(rng, 0.3, 1.5), len(log.items))
 
 
 def sample_columns(catalogue: SyntheticCatalogue, rng: np.random.Generator) -> list[Sequences]:
-    """Classes that are true, or true in part, alone or as tags in one column; bands of a price; and noise."""
-    n_items, classes = len(catalogue.traits), []
-    for grouping in (TOPIC, GROUP, FAMILY, MAKER, LINE):
+    """Sample a catalogue's columns: classes that are partly true, genres, bands of a price, and noise.
+
+    Some catalogues have them all as tags in one column.
+    """
+    n_items, width = catalogue.traits.shape
+    columns: list[list[np.ndarray]] = []  # each has one or more labels for every item
+    for grouping in NAMED_GROUPINGS:
         if rng.random() < (0.3 if grouping == FAMILY else 0.6):
             labels = catalogue.segment[grouping]
-            labels = np.where(rng.random(n_items) < log_uniform(rng, 0.01, 0.5), rng.permutation(labels), labels)
-            classes.append([np.where(rng.random(n_items) < log_uniform(rng, 0.01, 0.4), -1, labels)])
-    if rng.random() < 0.4:  # genres
-        axes = catalogue.traits @ rng.standard_normal((catalogue.traits.shape[1], rng.integers(5, 40)))
-        classes.append(list(np.where(axes + rng.normal(0, 0.4, axes.shape) > 1, 0, -1).T))
+            is_wrong = rng.random(n_items) < log_uniform(rng, 0.01, 0.5)
+            labels = np.where(is_wrong, rng.permutation(labels), labels)
+            is_missing = rng.random(n_items) < log_uniform(rng, 0.01, 0.4)
+            columns.append([np.where(is_missing, MISSING, labels)])
     if rng.random() < 0.4:
-        places = np.argsort(np.argsort(catalogue.traits[:, 1] + rng.normal(0, log_uniform(rng, 0.05, 0.5), n_items)))
-        classes.append([places * bands // n_items for bands in (4, 12, 36)])
-    classes.append([rng.integers(0, int(log_uniform(rng, 2, 200)), n_items)])
-    return [_column(labels) for labels in ([[x for own in classes for x in own]] if rng.random() < 0.4 else classes)]
+        leanings = catalogue.traits @ rng.standard_normal((width, rng.integers(5, 40)))
+        has_genre = leanings + rng.normal(0, 0.4, leanings.shape) > 1
+        columns.append(list(np.where(has_genre, 0, MISSING).T))
+    if rng.random() < 0.4:
+        prices = catalogue.traits[:, 1] + rng.normal(0, log_uniform(rng, 0.05, 0.5), n_items)
+        price_ranks = np.argsort(np.argsort(prices))
+        columns.append([price_ranks * n_bands // n_items for n_bands in (4, 12, 36)])
+    columns.append([rng.integers(0, int(log_uniform(rng, 2, 200)), n_items)])
+    if rng.random() < 0.4:
+        columns = [[labels for column in columns for labels in column]]
+    return [_as_values(column) for column in columns]
+
+
+def _as_values(column: list[np.ndarray]) -> Sequences:
+    """Return each item's values in a column, numbered from 0."""
+    labels = np.stack(column, 1)
+    distinct = labels + np.arange(len(column)) * (labels.max() + 1)
+    return _numbered(distinct, labels != MISSING)
 
 
 def sample_words(catalogue: SyntheticCatalogue, rng: np.random.Generator) -> Sequences:
-    """A title names some of its item's classes, by words that others may use too, among words that mean nothing."""
-    n_items, words = len(catalogue.traits), []
-    vocabulary, clarity = int(n_items * log_uniform(rng, 0.5, 3)), rng.beta(2, 2)
+    """Sample the words of titles. Some name the item's classes, though others may use them too; the rest are noise."""
+    n_items = len(catalogue.traits)
+    n_words = int(n_items * log_uniform(rng, 0.5, 3))
+    clarity = rng.beta(2, 2)
 
-    def drawn(count: int, skew: float) -> np.ndarray:
-        return (vocabulary * rng.random(count) ** skew).astype(int)
+    def draw_words(skew: float) -> np.ndarray:
+        return (n_words * rng.random(n_items) ** skew).astype(int)
 
-    for grouping in (TOPIC, GROUP, FAMILY, MAKER, LINE):
+    places = []  # each is a word of every title, or MISSING
+    for grouping in NAMED_GROUPINGS:
+        segments = catalogue.segment[grouping]
         for _ in range(rng.integers(0, 3)):
-            named = (
-                rng.random(n_items)
-                < clarity * rng.uniform(0.3, 1.3) * rng.uniform(0.3, 1.7, n_items)[catalogue.segment[grouping]]
-            )
-            words.append(np.where(named, drawn(n_items, 1.5)[catalogue.segment[grouping]], -1))
-    words += [np.where(rng.random(n_items) < 0.7, drawn(n_items, 4), -1) for _ in range(rng.integers(2, 9))]
-    stacked = np.sort(np.stack(words, 1), 1)
-    kept = (stacked >= 0) & (np.diff(stacked, axis=1, prepend=-1) != 0)
-    kept &= np.bincount(stacked[kept], minlength=vocabulary)[stacked] > 1
-    return Sequences(offsets_of(kept.sum(1)), np.unique(stacked[kept], return_inverse=True)[1].astype(np.int32))
+            draws = rng.random(n_items)
+            chances = clarity * rng.uniform(0.3, 1.3) * rng.uniform(0.3, 1.7, n_items)[segments]
+            places.append(np.where(draws < chances, draw_words(1.5)[segments], MISSING))
+    for _ in range(rng.integers(2, 9)):
+        places.append(np.where(rng.random(n_items) < 0.7, draw_words(4), MISSING))
+
+    words = np.sort(np.stack(places, 1), 1)
+    is_kept = (words != MISSING) & (np.diff(words, axis=1, prepend=MISSING) != 0)
+    is_kept &= np.bincount(words[is_kept], minlength=n_words)[words] > 1  # a word of one title links nothing
+    return _numbered(words, is_kept)
 
 
-def _column(labels: list[np.ndarray]) -> Sequences:
-    stacked = np.stack(labels, 1)
-    values = (stacked + np.arange(len(labels)) * (stacked.max() + 1))[stacked >= 0]
-    return Sequences(offsets_of((stacked >= 0).sum(1)), np.unique(values, return_inverse=True)[1].astype(np.int32))
+def _numbered(values: np.ndarray, is_kept: np.ndarray) -> Sequences:
+    """Return the kept values of each row, numbered from 0."""
+    numbers = np.unique(values[is_kept], return_inverse=True)[1]
+    return Sequences(offsets_of(is_kept.sum(1)), numbers.astype(np.int32))
 
 
 def sample_segments(log: Sequences, catalogue: SyntheticCatalogue, rng: np.random.Generator) -> np.ndarray:
-    """Each column follows a class of one of the user's items, for some of the users."""
+    """Sample columns of the users. For some users, each column follows a class of one of their items."""
+    n_users = len(log)
     columns = []
     for column in range(rng.integers(1, 4)):
-        typical = log.items[log.offsets[:-1] + (rng.random(len(log)) * log.lengths).astype(int)]
-        size, classes = int(log_uniform(rng, 2, 40)), catalogue.segment[rng.choice([TOPIC, GROUP, MAKER]), typical]
-        values = rng.integers(size, size=len(catalogue.traits))[classes]
-        values = np.where(rng.random(len(log)) < rng.uniform(0.2, 1), values, rng.permutation(values))
-        columns.append((1 + 100 * column + values) * (rng.random(len(log)) > log_uniform(rng, 0.01, 0.5)))
+        typical_items = log.items[log.offsets[:-1] + (rng.random(n_users) * log.lengths).astype(int)]
+        n_values = int(log_uniform(rng, 2, 40))
+        classes = catalogue.segment[rng.choice([TOPIC, GROUP, MAKER]), typical_items]
+        values = rng.integers(n_values, size=len(catalogue.traits))[classes]
+        is_telling = rng.random(n_users) < rng.uniform(0.2, 1)
+        values = np.where(is_telling, values, rng.permutation(values))
+        is_known = rng.random(n_users) > log_uniform(rng, 0.01, 0.5)
+        columns.append(np.where(is_known, 1 + CODES_A_COLUMN * column + values, 0))
     return np.stack(columns, 1).astype(np.int64)

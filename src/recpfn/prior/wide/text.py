@@ -9,7 +9,7 @@ from recpfn.text.vectors import unit
 
 
 def sample_text(catalogue: SyntheticCatalogue, bank: Bank, rng: np.random.Generator) -> np.ndarray:
-    """As in the paper's Eq. 6, a title is a weighted sum of bank vectors: one for each class that it names."""
+    """Sample each title's vector, as a weighted sum of one bank vector for each class that it names (Eq. 6)."""
     n_items = len(catalogue.traits)
 
     def words(classes: np.ndarray) -> np.ndarray:

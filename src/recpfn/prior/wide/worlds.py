@@ -12,10 +12,12 @@ from recpfn.prior.wide.clock import sample_times
 from recpfn.prior.wide.text import sample_text
 from recpfn.prior.world import World, log_uniform
 
-START, DURATION = 1_600_000_000, 2 * 365 * 86_400  # of the clock, in seconds
+START = 1_600_000_000  # of the clock, in seconds
+DURATION = 2 * 365 * 86_400
 
 
 def wide_world(n_items: int, most_events: int, bank: Bank, rng: np.random.Generator) -> World:
+    """Sample a world with a log of items and perhaps times, and a vector for each item."""
     catalogue = sample_catalogue(n_items, rng)
     log, repeats = sample_log(catalogue, most_events, rng)
     log = replace(log, times=np.round(START + log.column("times") * DURATION) if rng.random() < 0.7 else None)
@@ -26,7 +28,7 @@ def wide_world(n_items: int, most_events: int, bank: Bank, rng: np.random.Genera
 def sample_log(
     catalogue: SyntheticCatalogue, most_events: int, rng: np.random.Generator, density: float = 1
 ) -> tuple[Sequences, bool]:
-    """With times from 0 to 1; and whether a user may choose an item twice."""
+    """Return a log with times from 0 to 1, and whether a user may choose an item twice."""
     habits = sample_habits(rng)
     offsets = offsets_of(_sample_lengths(len(catalogue.traits), most_events, rng, density))
     times, opens = sample_times(offsets, rng)
@@ -39,7 +41,7 @@ def sample_log(
 
 
 def without_rare_items(world: World, fewest: int) -> World:
-    """As logs are often cut before anyone sees them."""
+    """Drop the items with fewer than `fewest` events, since logs are often cut so before anyone sees them."""
     kept = world.log.popularity(world.n_items) >= fewest
     if kept.sum() < 30 or world.vectors is None:
         return world
@@ -57,6 +59,7 @@ def without_rare_items(world: World, fewest: int) -> World:
 
 
 def _sample_lengths(n_items: int, most_events: int, rng: np.random.Generator, density: float) -> np.ndarray:
+    """Return the length of each user's history."""
     longest = max(n_items // 3, 2)
     typical = min(log_uniform(rng, 2.5, 12) if rng.random() < 0.65 else log_uniform(rng, 12, 200), longest / 2)
     n_events = min(density * n_items * log_uniform(rng, 3, 40) * (typical / 6) ** 0.75, most_events)
