@@ -259,6 +259,25 @@ class TestWindows:
         assert chance(staying, "salt", "28d") == pytest.approx(1 - 0.9**4, rel=0.3)
         assert chance(["u0", "u5", "u10"], "milk", "7d") < 0.1
 
+    def test_a_purchase_follows_the_cart_where_most_of_a_days_events_are_views(self):
+        """Times are whole days, so a day's views look like a basket. Each user buys what they last put in the cart."""
+        rng = np.random.default_rng(0)
+        rows = []
+        for user in range(200):
+            for day in range(user % 3, 30, 3):
+                viewed = [f"i{(user + n) % 60}" for n in rng.choice(15, 6, replace=False)]
+                rows += [(user, item, START + day * 86_400, "view") for item in viewed]
+                rows.append((user, viewed[2], START + day * 86_400, "cart"))
+                rows.append((user, viewed[2], START + (day + 1) * 86_400, "purchase"))
+        log = pl.DataFrame(rows, ["user_id", "item_id", "timestamp", "event_type"], orient="row")
+        is_last = pl.col("timestamp") == START + 30 * 86_400
+        bought = log.filter(is_last)
+        recommender = RecPFN().fit(log.filter(~is_last))
+        found = recommender.recommend(
+            bought["user_id"], k=1, exclude_seen=False, target="purchase", at=START + 30 * 86_400
+        )
+        assert (found["item_id"] == bought["item_id"]).mean() > 0.9
+
     def test_lists_and_audiences_agree_and_min_score_cuts_both(self, grocer):
         audience = grocer.recommend_users(["milk"], exclude_seen=False, within="14d", min_score=0.5)
         listed = grocer.recommend(allow=["milk"], exclude_seen=False, within="14d", min_score=0.5)

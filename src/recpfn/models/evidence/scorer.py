@@ -1,12 +1,10 @@
 """The default scorer. It hands each question to the network that was pretrained for it."""
 
-from functools import cached_property
-
 import numpy as np
 
 from recpfn._native.memos import Memo
 from recpfn.dataset.sequences import positions_in
-from recpfn.dataset.visits import SESSION, starts_history, starts_order
+from recpfn.dataset.visits import SESSION, are_targets, starts_history, starts_order
 from recpfn.models.evidence.base import NextEventScorer
 from recpfn.models.evidence.conclusions import target_in
 from recpfn.models.evidence.horizons import LATEST, RHYTHM, STEP, VISIT
@@ -36,6 +34,7 @@ class EvidenceScorer(NextEventScorer):
         self.relations = RelationModel(self.setup, self.conclusions, tables)
         self.trend_model = TrendModel(self.setup, self.conclusions)
         self._newcomers_demand = Memo()
+        self._has_regulars = Memo()
 
     def score(self, queries: Queries) -> Scored:
         if queries.relation != "next":
@@ -43,7 +42,7 @@ class EvidenceScorer(NextEventScorer):
         if queries.window is not None:
             return self._score_window(queries)
         queries, horizons = self.decided(queries)
-        if not self.has_regulars or not (horizons == VISIT).any():
+        if not (horizons == VISIT).any() or not self.has_regulars(queries.target):
             return self.next_event.score(queries, horizons)
         # The customer network knows only the log's end, so a visit in the past goes to the other network.
         assert queries.asked_at is not None
@@ -70,13 +69,21 @@ class EvidenceScorer(NextEventScorer):
     def trends(self, tables: Tables) -> np.ndarray:
         return self.trend_model.expected_events(tables, "trending")
 
-    @cached_property
-    def has_regulars(self) -> bool:
-        """Whether this is a dated log of baskets in which people buy again. The customer network answers its visits."""
+    def has_regulars(self, target: tuple[int, ...]) -> bool:
+        """Return whether this is a dated log of baskets in which people buy again, and most events are of the target.
+
+        The customer network answers the visits of such a log. Where most events are views, what was viewed and not yet
+        bought matters most, and the next-event network reads that better.
+        """
+        return self._has_regulars.made(target, lambda: self._find_regulars(target))
+
+    def _find_regulars(self, target: tuple[int, ...]) -> bool:
         tables = self.tables
         if not tables.built(CALENDAR).is_real or not tables[RHYTHM].has_visits or not has_returns(tables):
             return False
         log = tables.log.view(0, min(SAMPLE, len(tables.log.items)))
+        if are_targets(log, target).mean() <= 0.5:
+            return False
         times = log.column("times")
         starts_basket = starts_history(log) | (starts_order(log) & (times != np.roll(times, 1)))
         sizes = np.diff(np.flatnonzero(starts_basket), append=len(times))
@@ -84,15 +91,15 @@ class EvidenceScorer(NextEventScorer):
 
     def adapt_to_all(self, target: tuple[int, ...] = ()) -> None:
         """Adapt to the questions about a history. The others wait until they are asked, or until `prepare`."""
-        self.adapter.adapt_to_all(target, (STEP, LATEST) if self.has_regulars else (STEP, LATEST, VISIT))
-        if self.has_regulars:
+        self.adapter.adapt_to_all(target, (STEP, LATEST) if self.has_regulars(target) else (STEP, LATEST, VISIT))
+        if self.has_regulars(target):
             self.customers.readout(target, None)
         self.conclusions.drop_examples()
 
     def prepare(self, target: tuple[int, ...], window: float | None = None) -> None:
         if window is None:
             super().prepare(target)
-        if window is not None or self.has_regulars:
+        if window is not None or self.has_regulars(target):
             self.customers.prepare(target, window)
 
     def build_tables(self, target: tuple[int, ...]) -> None:
