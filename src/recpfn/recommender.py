@@ -75,7 +75,7 @@ class RecPFN:
         seed: Of every random choice.
         model_options: The chosen model's own options.
 
-    Example:
+    Examples:
         >>> rec = RecPFN().fit("events.csv", "items.csv")
         >>> rec.recommend_next(["BA1", "BA2"], k=1)["item_id"].item()
         'BA3'
@@ -139,7 +139,7 @@ class RecPFN:
         Returns:
             This recommender.
 
-        Example:
+        Examples:
             >>> RecPFN().fit("events.csv", "items.csv").titles["CO3"]
             'Moka pot'
         """
@@ -187,7 +187,7 @@ class RecPFN:
         Returns:
             A frame of user_id, item_id, score, rank and source.
 
-        Example:
+        Examples:
             >>> rec.recommend(["17"], k=3, where={"in_stock": "yes"})["rank"].to_list()
             [1, 2, 3]
         """
@@ -233,7 +233,7 @@ class RecPFN:
         Returns:
             A frame of query_id, item_id, score, rank and source.
 
-        Example:
+        Examples:
             >>> rec.recommend_next({"a": ["CO1", "CO2"], "b": ["GA1"]}, k=1)["query_id"].to_list()
             ['a', 'b']
         """
@@ -274,7 +274,7 @@ class RecPFN:
         Returns:
             A frame of target_item_id, item_id, score, rank and source.
 
-        Example:
+        Examples:
             >>> rec.recommend_to_items(["CA1"], k=3, relation="similar", user="17").height
             3
         """
@@ -309,7 +309,7 @@ class RecPFN:
         Returns:
             A frame of user_id, group, group_rank, item_id, score and rank. The rank counts within the group.
 
-        Example:
+        Examples:
             >>> rec.recommend_groups(["17"], by="category", k=2, per_group=2)["group_rank"].to_list()
             [1, 1, 2, 2]
         """
@@ -345,7 +345,7 @@ class RecPFN:
         Returns:
             A frame of item_id, score, rank and source. The score is our model's, or 0 where it had no say.
 
-        Example:
+        Examples:
             >>> rec.rerank("17", ["TE1", "new", "CO1"], personal=0)["item_id"].to_list()
             ['TE1', 'new', 'CO1']
         """
@@ -385,7 +385,7 @@ class RecPFN:
             A frame of item_id, user_id, score and rank. A score is the chance that the user takes the item within that
             time, and is the same that `recommend` gives to the pair.
 
-        Example:
+        Examples:
             >>> rec.recommend_users(["CO1"], k=2, within="14d")["rank"].to_list()
             [1, 2]
         """
@@ -427,7 +427,7 @@ class RecPFN:
             A frame of item_id, score and rank, and of source if a rule reserves places. A score is the expected number
             of events.
 
-        Example:
+        Examples:
             >>> rec.trending(3, where={"category": "coffee"}).columns
             ['item_id', 'score', 'rank']
         """
@@ -468,7 +468,7 @@ class RecPFN:
         Returns:
             A frame of slot, item_id, score, rank and source, and of group and group_rank if a slot has groups.
 
-        Example:
+        Examples:
             >>> rec.place("placements.toml", "product", item="CO1")["slot"].unique(maintain_order=True).to_list()
             ['alternatives', 'add_ons']
         """
@@ -506,7 +506,7 @@ class RecPFN:
         Returns:
             An explanation, which prints in plain words. Its `sentence` can be shown to the customer.
 
-        Example:
+        Examples:
             >>> print(rec.explain(["BA1", "BA2"], "BA3"))  # doctest: +ELLIPSIS
             Why ...
         """
@@ -532,7 +532,7 @@ class RecPFN:
         Args:
             user: One of the log's users. Any other gives a `DataError`.
 
-        Example:
+        Examples:
             >>> len(rec.history("17")) > 1
             True
         """
@@ -597,7 +597,7 @@ class RecPFN:
         Returns:
             This recommender.
 
-        Example:
+        Examples:
             >>> rec.update("new.csv")
             RecPFN(model='evidence')
         """
@@ -620,7 +620,7 @@ class RecPFN:
         Returns:
             This recommender.
 
-        Example:
+        Examples:
             >>> rec.refresh(model="evidence")
             RecPFN(model='evidence')
         """
@@ -640,7 +640,7 @@ class RecPFN:
         Returns:
             This recommender.
 
-        Example:
+        Examples:
             >>> "17" in rec.remove_users(["17"]).users
             False
         """
@@ -665,7 +665,7 @@ class RecPFN:
         Returns:
             This recommender.
 
-        Example:
+        Examples:
             >>> len(rec.history("9")) + len(rec.history("17")) == len(rec.merge_users({"9": "17"}).history("17"))
             True
         """
@@ -684,7 +684,7 @@ class RecPFN:
         Returns:
             This recommender.
 
-        Example:
+        Examples:
             >>> "BA3" in rec.remove_items(["BA3"]).recommend_next(["BA1", "BA2"])["item_id"]
             False
         """
@@ -703,7 +703,7 @@ class RecPFN:
             discard_live: Save even over events and removals that a service has put there, and that this recommender
                 lacks. Otherwise that is refused.
 
-        Example:
+        Examples:
             >>> rec.save("shop")
         """
         write_saved(Path(folder), self.snapshot, discard_live)
@@ -723,7 +723,7 @@ class RecPFN:
         Returns:
             The recommender.
 
-        Example:
+        Examples:
             >>> rec.save("shop")
             >>> RecPFN.load("shop")
             RecPFN(model='evidence')
@@ -738,7 +738,7 @@ class RecPFN:
         Args:
             snapshot: Another recommender's `snapshot`.
 
-        Example:
+        Examples:
             >>> RecPFN.of_snapshot(rec.snapshot).titles["CO3"]
             'Moka pot'
         """

@@ -102,7 +102,7 @@ def evaluate(
     Returns:
         A report, which prints as a decision, a table and a verdict.
 
-    Example:
+    Examples:
         >>> evaluate("events.csv", models=["evidence", "popular"]).table["model"].unique().sort().to_list()
         ['evidence', 'popular']
     """

@@ -78,7 +78,7 @@ def read_items(items: ItemsLike, **options: Unpack[ItemKeywords]) -> Catalogue:
     Returns:
         The catalogue, with all its columns as text.
 
-    Example:
+    Examples:
         >>> read_items("items.csv", text=["title", "category"]).titles["CO3"]
         'Moka pot. coffee'
     """

@@ -125,7 +125,7 @@ def read_events(
     Returns:
         The log, whose `report` gives the roles and counts the rows that were dropped.
 
-    Example:
+    Examples:
         >>> len(read_events("events.csv", drop_items="POSTAGE", guests=True)) > 300
         True
     """

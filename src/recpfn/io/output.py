@@ -59,7 +59,7 @@ def write_lists(lists: IntoDataFrame, destination: str | os.PathLike[str], *, ta
         destination: A .csv, .tsv, .parquet or .jsonl file, here or at a URL such as s3://, or a database's URL.
         table: The database's table, as name or schema.name. It is made if need be.
 
-    Example:
+    Examples:
         >>> write_lists(rec.recommend(), "lists.parquet")
     """
     frame = lists if isinstance(lists, pl.DataFrame) else from_pandas(lists)

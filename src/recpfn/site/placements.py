@@ -59,7 +59,7 @@ class Placements(Settings):
         Returns:
             The placements.
 
-        Example:
+        Examples:
             >>> Placements.read("placements.toml").pages["product"]
             ['alternatives', 'add_ons']
         """
