@@ -12,11 +12,15 @@ from benchmarks.paper.inference import context, run_times
 from benchmarks.paper.lab import TINY_LOG, Lab
 from benchmarks.paper.pretraining import recipes
 from benchmarks.paper.sensitivity import sensitivity
+from benchmarks.paper.step_cost import step_cost
 from benchmarks.parts import parser_for, run_parts
 from recpfn import DataWarning
 from recpfn.prior.export import Simulation, simulate
 
-PARTS = (zero_shot, supervised, little_data, fractions, little_compute, context, recipes, run_times, sensitivity, case)
+PARTS = (
+    *(zero_shot, supervised, little_data, fractions, little_compute),
+    *(context, recipes, run_times, sensitivity, case, step_cost),
+)
 
 
 def write_tiny_log(data: Path) -> None:

@@ -26,7 +26,7 @@ def small_parts(monkeypatch, tmp_path):
 
 def orders(with_giants=True):
     """With event types, orders, a title, another column, a robot longer than a part, and one very large order."""
-    log = ring(users=400)
+    log = ring(users=400 if with_giants else 1000)
     robot = ring(users=1, length=3 * PART, seed=1).with_columns(user_id=pl.lit("robot"))
     wholesale = ring(users=1, length=2 * PART, seed=2).with_columns(
         user_id=pl.lit("depot"), timestamp=pl.lit(START, pl.Int64)
@@ -143,7 +143,7 @@ def test_the_command_writes_all_lists_in_parts_and_updates_and_removes(command, 
 
 
 def test_an_evaluation_in_parts_reads_the_whole_past_and_asks_a_sample():
-    log = ring(users=400)
+    log = ring(users=400 if with_giants else 1000)
     cut = log["timestamp"].quantile(0.5, "lower")
     report = evaluate(log, models=["markov", "popular"], split="last", memory_limit=LIMIT)
     assert (
