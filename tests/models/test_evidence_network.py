@@ -6,9 +6,11 @@ from scipy.special import log_softmax
 from recpfn.models.checkpoint import SHIPPED, Checkpoint
 from recpfn.models.evidence.adaptation import ExampleSet, adapt
 from recpfn.models.evidence.calibration import calibrate
+from recpfn.models.evidence.compiled import layers_of, logits_of
 from recpfn.models.evidence.config import EvidenceConfig
-from recpfn.models.evidence.examples import ABSENT, Examples
+from recpfn.models.evidence.examples import ABSENT, Examples, padding_offsets
 from recpfn.models.evidence.generations import generation_of
+from recpfn.models.evidence.network import Network
 from recpfn.models.evidence.parameters import EvidenceNetwork
 
 COLUMNS = np.arange(60)
@@ -58,6 +60,24 @@ def test_numpy_and_pytorch_agree_and_absent_columns_count_as_zeros(generation):
     theirs = module.requires_grad_(False).on(np.arange(103))
     expected = theirs.logits(*whole[:3], adapt(ExampleSet(theirs, [whole])))
     np.testing.assert_allclose(ours.logits(*supports[:3], adapt(lesson_of(ours, supports))), expected, atol=1e-3)
+
+
+@pytest.mark.parametrize(("n_columns", "n_candidates"), [(97, 160), (5, 7), (64, 33)])
+@pytest.mark.parametrize("shape", [{}, {"hidden": 8, "learned": 4, "heads": 1}, {"hidden": 100, "learned": 70}])
+def test_the_compiled_network_gives_the_logits_of_the_plain_one(shape, n_columns, n_candidates):
+    rng = np.random.default_rng(0)
+    config = Checkpoint.read(SHIPPED["evidence-2"]).config.model_copy(update=shape)
+    weights = {name: rng.normal(0, 0.2, size).astype("f4") for name, size in Network.weight_shapes(config).items()}
+    network = Network(config, weights, np.arange(n_columns))
+    adaptation = network.prior()._replace(context=rng.normal(0, 1, config.context).astype("f4"))
+    items = np.where(rng.random((3, n_candidates)) < 0.8, 1, -1).astype(np.int32)
+    candidates = np.maximum(rng.normal(0, 1, (3, n_candidates, n_columns)), 0).astype("f4")
+    queries = rng.random((3, len(config.plan.query_features)), np.float32)
+
+    found = logits_of(layers_of(network, adaptation), items, candidates, queries)
+    expected = network.logits(candidates, queries, padding_offsets(items), adaptation)
+    np.testing.assert_allclose(found[items > 0], expected[items > 0], atol=1e-3)
+    assert (found[items < 0] == ABSENT).all()
 
 
 def test_calibration_from_a_sample_of_the_curvature_finds_the_same_mode(network, monkeypatch):

@@ -6,6 +6,8 @@ an array must be one row of adjacent numbers.
 
 import math
 import operator
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -152,6 +154,33 @@ def add_row(_: Any, sums: Any, weight: Any, row: Any) -> Any:
     return types.none(sums, types.float32, row), write
 
 
+def sparse_product(width: int) -> Any:
+    """Return a function that multiplies a row by `width` columns of a matrix, with the sums held in registers.
+
+    It is called as `multiply(row, matrix, bias, out, start)`. For the columns from `start` on, it sets `out` to
+    `row @ matrix + bias`. The row may have any length, and its zeros cost nothing.
+    """
+
+    def multiply(_: Any, row: Any, matrix: Any, bias: Any, out: Any, start: Any) -> Any:
+        def write(context: Any, builder: Any, signature: Any, values: Any) -> None:
+            row_value, matrix_value, bias_value, out_value, first = values
+            columns = [builder.add(first, cgutils.intp_t(at)) for at in range(0, width, SIMD)]
+            sums = [cgutils.alloca_once_value(builder, _load(context, builder, bias, bias_value, at)) for at in columns]
+            n_columns = builder.extract_value(context.make_array(matrix)(context, builder, matrix_value).shape, 1)
+            with _over_non_zeros(builder, context.make_array(row)(context, builder, row_value)) as (place, number):
+                factor = _spread(builder, number)
+                row_start = builder.mul(place, n_columns)
+                for at, running in zip(columns, sums, strict=True):
+                    terms = _load(context, builder, matrix, matrix_value, builder.add(row_start, at))
+                    builder.store(_multiply_add(builder, factor, terms, builder.load(running)), running)
+            for at, running in zip(columns, sums, strict=True):
+                _store(context, builder, out, out_value, at, builder.load(running))
+
+        return types.none(row, matrix, bias, out, types.intp), write
+
+    return intrinsic(multiply)
+
+
 @intrinsic
 def dot(_: Any, a: Any, b: Any) -> Any:
     """Return the dot product of two rows, over the length of `b`."""
@@ -190,6 +219,38 @@ def _products(context: Any, builder: Any, kind: Any, probes: list[Any], row_kind
 def _over(context: Any, builder: Any, kind: Any, row: Any) -> Any:
     length = context.make_array(kind)(context, builder, row).nitems
     return cgutils.for_range_slice(builder, cgutils.intp_t(0), length, cgutils.intp_t(SIMD))
+
+
+@contextmanager
+def _over_non_zeros(builder: Any, row: Any) -> Iterator[tuple[Any, Any]]:
+    """Write a loop over the places and the values of a row's non-zero numbers.
+
+    It compares 64 numbers with zero at once, and then takes the set bits of the result in turn.
+    """
+    word = cgutils.intp_t
+    floats = ir.VectorType(ir.FloatType(), word.width)
+    with cgutils.for_range_slice(builder, word(0), row.nitems, word(word.width)) as (start, _):
+        n_left = builder.trunc(builder.sub(row.nitems, start), _INDEX)
+        lanes = ir.Constant(ir.VectorType(_INDEX, word.width), [*range(word.width)])
+        limits = _shuffle(builder, builder.insert_element(lanes, n_left, _INDEX(0)), [0] * word.width)
+        is_inside = builder.icmp_signed("<", lanes, limits)
+        address = builder.bitcast(builder.gep(row.data, [start]), floats.as_pointer())
+        name = f"llvm.masked.load.v{word.width}f32.p0"
+        numbers = _call(builder, name, floats, address, _INDEX(4), is_inside, floats(0.0))
+        is_non_zero = builder.bitcast(builder.fcmp_unordered("!=", numbers, floats(0.0)), word)
+        remaining = cgutils.alloca_once_value(builder, is_non_zero)
+
+        test, body, end = (builder.append_basic_block(name) for name in ("test", "body", "end"))
+        builder.branch(test)
+        builder.position_at_end(test)
+        bits = builder.load(remaining)
+        builder.cbranch(builder.icmp_unsigned("!=", bits, word(0)), body, end)
+        builder.position_at_end(body)
+        place = builder.add(start, builder.cttz(bits, cgutils.true_bit))
+        yield place, builder.load(builder.gep(row.data, [place]))
+        builder.store(builder.and_(bits, builder.sub(bits, word(1))), remaining)
+        builder.branch(test)
+        builder.position_at_end(end)
 
 
 def _load(context: Any, builder: Any, kind: Any, row: Any, at: Any) -> Any:

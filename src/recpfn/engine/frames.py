@@ -1,5 +1,7 @@
 """Answers as frames, in the caller's ids."""
 
+from functools import lru_cache
+
 import numpy as np
 import polars as pl
 
@@ -9,17 +11,16 @@ from recpfn.engine.questions.groups import Grouped
 from recpfn.engine.questions.rerank import Reranked
 from recpfn.engine.ranking.ranked import SOURCES, Ranked
 from recpfn.engine.snapshot import Snapshot
-from recpfn.engine.subjects import Subjects
+from recpfn.engine.subjects import ONLY_TYPED_KEY, Subjects
 from recpfn.ingest.ids import in_type
 from recpfn.io.frames import to_pandas
 
 SOURCE_NAMES = pl.Series("source", SOURCES)
+SHORT_LIST = 100
 
 
 def pick(values: pl.Series, rows: np.ndarray, name: str) -> pl.Series:
-    """Return some values. For a few, going through a list is quicker than any of Polars' own ways."""
-    if len(rows) <= 16:
-        return pl.Series(name, [values[row] for row in rows.tolist()], values.dtype)
+    """Return the values at some rows, under a new name."""
     return values[pl.Series(rows.astype(np.uint32))].alias(name)
 
 
@@ -34,7 +35,23 @@ def list_columns(snapshot: Snapshot, ranked: Ranked) -> list[pl.Series]:
 
 
 def lists_frame(snapshot: Snapshot, key: str, subjects: Subjects, ranked: Ranked) -> pl.DataFrame:
-    return pl.DataFrame([pick(subjects.typed_keys, ranked.queries, key), *list_columns(snapshot, ranked)])
+    if len(subjects.keys) > 1 or len(ranked.items) > SHORT_LIST:
+        return pl.DataFrame([pick(subjects.typed_keys, ranked.queries, key), *list_columns(snapshot, ranked)])
+    # Making a frame takes as long as scoring one query, so a short list is written into a copy of a blank one.
+    frame = _blank_list(key, tuple(ranked.ranks.tolist()), tuple(ranked.sources.tolist())).clone()
+    if subjects.typed_keys is not ONLY_TYPED_KEY:
+        frame.replace_column(0, subjects.typed_keys.new_from_index(0, len(ranked.items)).alias(key))
+    frame.replace_column(1, pick(snapshot.data.items.typed, ranked.items, "item_id"))
+    return frame.replace_column(2, pl.Series("score", ranked.scores))
+
+
+@lru_cache(maxsize=256)
+def _blank_list(key: str, ranks: tuple[int, ...], sources: tuple[int, ...]) -> pl.DataFrame:
+    """Return the frame of a bare list of items, with zeros for the items and their scores."""
+    zeros = pl.Series(np.zeros(len(ranks), np.int64))
+    rank = pl.Series(ranks, dtype=pl.Int64)
+    source = pick(SOURCE_NAMES, np.array(sources, np.int64), "source")
+    return pl.DataFrame({key: zeros, "item_id": zeros, "score": zeros, "rank": rank, "source": source})
 
 
 def groups_frame(snapshot: Snapshot, subjects: Subjects, grouped: Grouped) -> pl.DataFrame:

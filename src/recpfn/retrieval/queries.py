@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from recpfn._native.kernels import allocating_kernel
 from recpfn.arguments import Horizon, Relation
 from recpfn.dataset.sequences import Sequences, offsets_of
 
@@ -36,6 +37,10 @@ class Eligible(NamedTuple):
             only=None if self.only is None else self.only.take(rows),
             masked=None if self.masked is None else self.masked.take(rows),
         )
+
+    def is_unfiltered(self) -> bool:
+        """Return whether it is plain that no query has a filter."""
+        return self.only is None and self.masked is None and len(self.best_sellers) == len(self.allowed)
 
     def is_filtered(self) -> np.ndarray:
         """Mark the queries for which more is ruled out than their masked items."""
@@ -92,8 +97,7 @@ class Scored(NamedTuple):
     @classmethod
     def from_matrix(cls, items: np.ndarray, scores: np.ndarray) -> Self:
         """Take (queries, candidates) matrices, in which padding has the item -1."""
-        is_real = items >= 0
-        return cls.of(is_real.sum(1), items[is_real], scores[is_real])
+        return cls(*_without_padding(items.astype(np.int32, copy=False), np.ascontiguousarray(scores, np.float64)))
 
     @classmethod
     def merged(cls, parts: Sequence[tuple[np.ndarray, Self]], n_queries: int) -> Self:
@@ -124,3 +128,20 @@ class Scored(NamedTuple):
 
     def keep(self, is_kept: np.ndarray) -> Self:
         return type(self)(offsets_of(is_kept)[self.offsets], self.items[is_kept], self.scores[is_kept])
+
+
+@allocating_kernel
+def _without_padding(items: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the fields of `Scored`."""
+    offsets = np.zeros(len(items) + 1, np.int64)
+    real_items = np.empty(items.size, np.int32)
+    real_scores = np.empty(items.size)
+    size = 0
+    for query in range(len(items)):
+        for place in range(items.shape[1]):
+            if items[query, place] >= 0:
+                real_items[size] = items[query, place]
+                real_scores[size] = scores[query, place]
+                size += 1
+        offsets[query + 1] = size
+    return offsets, real_items[:size], real_scores[:size]

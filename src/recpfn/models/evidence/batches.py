@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping
+from contextlib import nullcontext
 from typing import TypeVar
 
 import numpy as np
@@ -30,6 +31,8 @@ def extra_candidates(eligible: Eligible, usual: np.ndarray, longest: float = ALL
     That is none without a filter, and otherwise its `usual` number. A list that the caller gave gets enough for all
     its items, if it is not too long.
     """
+    if eligible.is_unfiltered():
+        return np.zeros(len(usual), np.int64)
     counts = np.where(eligible.is_filtered(), usual, 0)
     if eligible.only is None and not eligible.listed:
         return counts
@@ -39,7 +42,7 @@ def extra_candidates(eligible: Eligible, usual: np.ndarray, longest: float = ALL
 
 
 def score_in_batches(
-    queries: Queries, groups: Mapping[Key, np.ndarray], score: Callable[[Queries, Key], Scored]
+    queries: Queries, groups: Mapping[Key, np.ndarray], score: Callable[[Queries, Key], Scored], uses_blas: bool = True
 ) -> Scored:
     """Call `score(batch, key)` on batches of each group's queries, and put the results back in order."""
     jobs = [(key, rows[block]) for key, rows in groups.items() for block in blocks_of(len(rows), BATCH)]
@@ -49,5 +52,5 @@ def score_in_batches(
         return rows, score(queries.take(rows), key)
 
     n_queries = len(queries.histories)
-    with fixed_rounding:
+    with fixed_rounding if uses_blas else nullcontext():
         return Scored.merged(each_in_parallel(run, jobs) if n_queries > BATCH else list(map(run, jobs)), n_queries)

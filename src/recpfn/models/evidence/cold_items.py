@@ -3,7 +3,6 @@
 import numpy as np
 
 from recpfn.dataset.sequences import Sequences
-from recpfn.models.evidence.examples import ABSENT
 from recpfn.tables.popularity import popularity_of
 from recpfn.tables.table import Tables
 from recpfn.tables.text import TEXT, has_text
@@ -13,24 +12,13 @@ PLAUSIBLE_SHARE = 0.2  # of a catalogue may be new. If more has no events, the s
 
 
 class ColdItems:
-    """Bounds the chances of items with no events from above, and with a `floor` also from below."""
+    """Knows the items with no events, and with a `floor` bounds their chances from below."""
 
     def __init__(self, tables: Tables, floor: float) -> None:
         self.is_cold = popularity_of(tables) == 0
-        self.has_any = bool(self.is_cold.any())
         self.neighbours = tables[TEXT].neighbours[:, :NEAREST]
         self.floor = floor * PLAUSIBLE_SHARE / max(self.is_cold.mean(), PLAUSIBLE_SHARE)
-        self.has_floor = bool(self.floor and has_text(tables) and self.has_any)
-
-    def restrain(self, logits: np.ndarray, candidates: np.ndarray, n_unfiltered: int) -> np.ndarray:
-        """Keep a cold item's logit under 1 more than the best other item's, since few examples or none bear on it."""
-        if not self.has_any:
-            return logits
-        is_cold = self.is_cold[candidates] & (candidates >= 0)
-        is_warm = ~is_cold[:, :n_unfiltered] & (candidates[:, :n_unfiltered] >= 0)
-        best = np.where(is_warm, logits[:, :n_unfiltered], ABSENT).max(1, keepdims=True)
-        is_bounded = is_cold & (logits > best) & is_warm.any(1, keepdims=True)
-        return np.where(is_bounded, best + (logits - best) / (1 + abs(logits - best)), logits)
+        self.has_floor = bool(self.floor and has_text(tables) and self.is_cold.any())
 
     def lift(self, chances: np.ndarray, histories: Sequences, candidates: np.ndarray) -> None:
         """Give a cold candidate whose title is the n-th nearest to the last item's a chance of at least floor / n."""

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.special import expit
 
+from recpfn._native.kernels import allocating_kernel
+
 if TYPE_CHECKING:
     from recpfn.models.evidence.examples import Labelled
 
@@ -17,11 +19,14 @@ RIDGE = 2.0
 STEPS = 6
 
 
-def signs_of(strengths: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+@allocating_kernel
+def signs_of(strengths: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     """Return the regression's (queries, SIGNS) inputs: a one, the two retrieval strengths, and the history's length."""
-    signs = np.ones((len(lengths), SIGNS), np.float32)
-    signs[:, 1:3] = np.log1p(strengths) / 2 - 2
-    signs[:, 3] = np.log1p(lengths) - 2
+    signs = np.ones((len(strengths), SIGNS), np.float32)
+    for query in range(len(strengths)):
+        signs[query, 1] = np.log1p(strengths[query, 0]) / 2 - 2
+        signs[query, 2] = np.log1p(strengths[query, 1]) / 2 - 2
+        signs[query, 3] = np.log1p(offsets[query + 1] - offsets[query]) - 2
     return signs
 
 
@@ -37,6 +42,14 @@ def fit_coverage(labelled: Sequence["Labelled"]) -> np.ndarray:
     return weights.astype(np.float32)
 
 
-def coverage(signs: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Return each query's coverage, as a column."""
-    return expit((signs * weights).sum(1, keepdims=True))
+@allocating_kernel
+def coverages_of(strengths: np.ndarray, offsets: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Return each query's coverage. `offsets` are those of the histories."""
+    signs = signs_of(strengths, offsets)
+    coverages = np.empty(len(signs))
+    for query in range(len(signs)):
+        logit = 0.0
+        for sign in range(SIGNS):
+            logit += signs[query, sign] * weights[sign]
+        coverages[query] = 1 / (1 + np.exp(-logit))
+    return coverages

@@ -57,6 +57,6 @@ def label_examples(gatherer: Gatherer, queries: Queries, answers: np.ndarray, co
     return Labelled(
         examples=Examples(evidence.candidates[rows], evidence.queries[rows], offsets, right),
         items=evidence.items[rows],
-        signs=signs_of(evidence.strengths, queries.histories.lengths),
+        signs=signs_of(evidence.strengths, queries.histories.offsets),
         covered=evidence.items[:, 0] >= 0,
     )

@@ -1,7 +1,7 @@
 """The next-event network. It weighs each candidate's evidence, in a way that adapts to labelled examples of the log.
 
-Pretraining runs it in PyTorch, and answering in NumPy. Each query has a matrix of its own in every product, so that its
-rounding does not depend on the others of its batch.
+Pretraining runs it in PyTorch, and adapting in NumPy. `compiled.py` has the same forward pass for answering. Each query
+has a matrix of its own in every product, so that its rounding does not depend on the others of its batch.
 """
 
 from collections.abc import Callable, Mapping

@@ -1,7 +1,7 @@
 """Answers "what comes next?": retrieve each query's candidates, and let the adapted network weigh their evidence."""
 
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,9 +9,11 @@ from recpfn._native.memos import Memo
 from recpfn.features.gathering import Evidence, Gatherer
 from recpfn.models.evidence.adapter import Adapter, Kind
 from recpfn.models.evidence.batches import extra_candidates, group_rows, score_in_batches
+from recpfn.models.evidence.chances import chances_of
 from recpfn.models.evidence.cold_items import ColdItems
-from recpfn.models.evidence.coverage import coverage, signs_of
-from recpfn.models.evidence.examples import LONG_HISTORY, padding_offsets
+from recpfn.models.evidence.compiled import layers_of, logits_of
+from recpfn.models.evidence.coverage import coverages_of
+from recpfn.models.evidence.examples import LONG_HISTORY
 from recpfn.models.evidence.horizons import VISIT
 from recpfn.models.evidence.network import Adaptation, Network
 from recpfn.retrieval.queries import Eligible, Queries, Scored
@@ -30,8 +32,7 @@ class Adapted(NamedTuple):
     """The network, ready for one kind of question on one log."""
 
     gatherer: Gatherer
-    network: Network
-    adaptation: Adaptation
+    weights: Any  # in the form that the generation's `chances` takes
     coverage_weights: np.ndarray
 
 
@@ -39,6 +40,7 @@ class NextEventModel:
     """Gives each candidate the chance that it is the next event, or any one event of the next visit."""
 
     default_novelty = 0.0
+    uses_blas = False
 
     def __init__(self, adapter: Adapter, tables: Tables) -> None:
         self.adapter = adapter
@@ -58,11 +60,11 @@ class NextEventModel:
             self.cold_items.lift(chances, batch.histories, evidence.items)
             return Scored.from_matrix(evidence.items, chances)
 
-        return score_in_batches(queries, groups, score_batch)
+        return score_in_batches(queries, groups, score_batch, uses_blas=self.uses_blas)
 
     def group_by_batch_key(self, queries: Queries, horizons: np.ndarray) -> dict[BatchKey, np.ndarray]:
         usual = self.options.candidates
-        n_candidates = np.where(queries.histories.lengths >= LONG_HISTORY, 2 * usual, usual)
+        n_candidates = np.array([2 * usual if n >= LONG_HISTORY else usual for n in queries.histories.lengths.tolist()])
         n_extra = self.count_extra(queries.eligible, n_candidates)
         return group_rows(map(BatchKey, horizons.tolist(), n_candidates.tolist(), n_extra.tolist()))
 
@@ -74,16 +76,13 @@ class NextEventModel:
         return gatherer.gather(batch, key.n_candidates, key.n_extra)
 
     def chances(self, adapted: Adapted, evidence: Evidence, batch: Queries, key: BatchKey) -> np.ndarray:
-        """Return the candidates' chances. Those that a filter or a rule added take no share of it from the others."""
-        logits = self.cold_items.restrain(self.logits(adapted, evidence), evidence.items, key.n_candidates)
-        unfiltered = slice(0, key.n_candidates)
-        powers = np.exp(np.minimum(logits - logits[:, unfiltered].max(1, keepdims=True), 30))
-        chances = np.minimum(powers / powers[:, unfiltered].sum(1, keepdims=True), 1)
-        return chances * coverage(signs_of(evidence.strengths, batch.histories.lengths), adapted.coverage_weights)
+        """Return the (queries, candidates) chances."""
+        logits = logits_of(adapted.weights, evidence.items, evidence.candidates, evidence.queries)
+        coverages = coverages_of(evidence.strengths, batch.histories.offsets, adapted.coverage_weights)
+        return chances_of(logits, evidence.items, key.n_candidates, self.cold_items.is_cold, coverages)
 
-    def logits(self, adapted: Adapted, evidence: Evidence) -> np.ndarray:
-        offsets = padding_offsets(evidence.items)
-        return adapted.network.logits(evidence.candidates, evidence.queries, offsets, adapted.adaptation)
+    def weights_for_answering(self, network: Network, adaptation: Adaptation) -> Any:
+        return layers_of(network, adaptation)
 
     @cached_property
     def cold_items(self) -> ColdItems:
@@ -100,6 +99,6 @@ class NextEventModel:
             network = self.adapter.network_for(gatherer)
             adaptation, coverage_weights = self.adapter.adaptation(kind)
             narrowed = adaptation._replace(readout=adaptation.readout[network.basis])
-            return Adapted(gatherer, network, narrowed, coverage_weights)
+            return Adapted(gatherer, self.weights_for_answering(network, narrowed), coverage_weights)
 
         return self._adapted.made(kind, make)

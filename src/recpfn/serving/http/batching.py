@@ -15,7 +15,7 @@ from recpfn.serving.http.naming import Reply
 from recpfn.serving.journal.following import LiveFolder
 from recpfn.serving.needs import Goal, adapt_to
 
-LARGEST = 32  # small enough that one batch is answered while the loop sends the one before
+LARGEST = 16  # small enough that one batch is answered while the loop sends the one before
 SUBJECT_FIELDS = {"user_id", "history", "item_id"}
 OWN_TO_A_QUESTION = {*RULES, "context", "after"}
 

@@ -4,6 +4,7 @@ A filter narrows its candidates, so its scores compare only within a query.
 """
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -13,12 +14,12 @@ from recpfn.features.gathering import Evidence
 from recpfn.models.evidence.adapter import Adapter
 from recpfn.models.evidence.arrays import NUMPY, Array
 from recpfn.models.evidence.config import EvidenceConfig
-from recpfn.models.evidence.examples import Labelled, label_examples
+from recpfn.models.evidence.examples import Labelled, label_examples, padding_offsets
 from recpfn.models.evidence.holdout import HeldOut, by_turns, hold_out_last
 from recpfn.models.evidence.horizons import STEP, VISIT
 from recpfn.models.evidence.labelling import Labeller
 from recpfn.models.evidence.legacy.second import SecondScorer
-from recpfn.models.evidence.network import Network, Shapes, layer_shapes
+from recpfn.models.evidence.network import Adaptation, Network, Shapes, layer_shapes
 from recpfn.models.evidence.next_event import Adapted, BatchKey, NextEventModel
 from recpfn.models.scorer import Ability
 from recpfn.retrieval.candidates import NARROWING
@@ -117,12 +118,16 @@ class FirstAdapter(Adapter):
 
 class FirstNextEventModel(NextEventModel):
     default_novelty = 0.06
+    uses_blas = True
 
     def count_extra(self, eligible: Eligible, n_candidates: np.ndarray) -> np.ndarray:
         return np.full_like(n_candidates, NARROWING)
 
     def chances(self, adapted: Adapted, evidence: Evidence, batch: Queries, key: BatchKey) -> np.ndarray:
-        return NUMPY.softmax(self.logits(adapted, evidence))
+        return NUMPY.softmax(adapted.weights(evidence.candidates, evidence.queries, padding_offsets(evidence.items)))
+
+    def weights_for_answering(self, network: Network, adaptation: Adaptation) -> Callable[..., np.ndarray]:
+        return partial(network.logits, adaptation=adaptation)
 
 
 class FirstScorer(SecondScorer):
