@@ -93,6 +93,8 @@ def service(bench: Bench) -> Iterator[Row]:
             for route, arguments in routes.items():
                 yield {"workers": workers, "route": route} | _wrk(SECONDS, *arguments) | {"MiB": replica.mib()}
             if workers == 1:
+                for route in ("/recommend", "a page of three slots"):
+                    yield {"workers": 1, "route": f"{route}, alone"} | _wrk(SECONDS // 2, *routes[route], connections=1)
                 with _refreshing(replica.address):
                     yield {"workers": 1, "route": "/recommend, during refreshes"} | _wrk(2 * SECONDS, *questions)
 
@@ -111,8 +113,8 @@ def _refreshing(address: str) -> Iterator[None]:
     thread.join()
 
 
-def _wrk(seconds: int, *arguments: str) -> Row:
-    command = ["wrk", "-t1", f"-c{CONNECTIONS}", f"-d{seconds}s", "--latency", *arguments]
+def _wrk(seconds: int, *arguments: str, connections: int = CONNECTIONS) -> Row:
+    command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "--latency", *arguments]
     report = subprocess.check_output(command, text=True)
     errors = " ".join(re.findall(r"(?:Socket errors|Non-2xx or 3xx responses):(.*)", report))
     waits = {

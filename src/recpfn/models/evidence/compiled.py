@@ -96,6 +96,8 @@ def logits_of(layers: Layers, items: np.ndarray, candidates: np.ndarray, queries
 
         _wide_layer(situation, layers.first_shift, layers.first_bias, first_bias)
         for place in range(n_candidates):
+            if items[query, place] < 0 and place >= HEAD:
+                continue
             _wide_layer(candidates[query, place], layers.first, first_bias, first[place])
             _relu(first[place])
             logits[query, place] = _any_dot(layers.feature_readout, candidates[query, place])
@@ -108,11 +110,12 @@ def logits_of(layers: Layers, items: np.ndarray, candidates: np.ndarray, queries
             second_readout[unit] = gate * layers.second_readout[unit]
 
         for place in range(n_candidates):
+            if items[query, place] < 0:
+                logits[query, place] = ABSENT
+                continue
             _narrow_layer(first[place], layers.second, steering, second)
             _relu(second)
             logits[query, place] += dot(layers.first_readout, first[place]) + dot(second_readout, second)
-            if items[query, place] < 0:
-                logits[query, place] = ABSENT
     return logits
 
 
