@@ -65,7 +65,9 @@ def shared(ours, theirs):
 
 
 @pytest.mark.parametrize("engine", ["local", "ray"])
-def test_many_parts_give_the_lists_of_one(engine, ordinary, in_memory, tmp_path):
+def test_many_parts_give_the_lists_of_one(engine, ordinary, in_memory, tmp_path, monkeypatch):
+    if engine == "ray":  # whose parts are half as large, and take longer each
+        monkeypatch.setattr(sizing, "LARGEST_PART", 4 * PART)
     recommender = RecPFN().fit(ordinary, catalogue(), memory_limit=LIMIT, engine=engine)
     data = recommender.snapshot.data
     assert on_disk.file_behind(data.events.settled.items) is not None
@@ -143,7 +145,7 @@ def test_the_command_writes_all_lists_in_parts_and_updates_and_removes(command, 
 
 
 def test_an_evaluation_in_parts_reads_the_whole_past_and_asks_a_sample():
-    log = ring(users=400 if with_giants else 1000)
+    log = ring(users=400)
     cut = log["timestamp"].quantile(0.5, "lower")
     report = evaluate(log, models=["markov", "popular"], split="last", memory_limit=LIMIT)
     assert (

@@ -35,7 +35,7 @@ def list_columns(snapshot: Snapshot, ranked: Ranked) -> list[pl.Series]:
 
 
 def lists_frame(snapshot: Snapshot, key: str, subjects: Subjects, ranked: Ranked) -> pl.DataFrame:
-    if len(subjects.keys) > 1 or len(ranked.items) > SHORT_LIST:
+    if len(subjects.keys) != 1 or len(ranked.items) > SHORT_LIST:
         return pl.DataFrame([pick(subjects.typed_keys, ranked.queries, key), *list_columns(snapshot, ranked)])
     # Making a frame takes as long as scoring one query, so a short list is written into a copy of a blank one.
     frame = _blank_list(key, tuple(ranked.ranks.tolist()), tuple(ranked.sources.tolist())).clone()
