@@ -25,6 +25,7 @@ def ray_cluster(address: str | None = None) -> Iterator[int]:
     if is_ours:
         os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
         ray.init(**({"address": address} if address else _local()), logging_level=logging.ERROR)
+        logging.getLogger("ray.data").setLevel(logging.ERROR)  # or it prints several lines for each stage
     context = ray.data.DataContext.get_current()
     context.enable_progress_bars = False
     context.enable_operator_progress_bars = False

@@ -74,12 +74,12 @@ def verdict_on(
 def _decision_on_slots(ours: str, slots: pl.DataFrame) -> str:
     sentences = []
     if adopted := slots.filter(decision="adopt")["slot"].to_list():
-        sentences.append(f"Adopt {ours} for {_in_words(adopted)}.")
+        sentences.append(f"Adopt {ours} for the slot{'s' if len(adopted) > 1 else ''} {_in_words(adopted)}.")
     if kept := slots.filter(decision="keep").select("slot", "rule").rows():
         with_rules = [f"{slot} ({model_name(rule)})" for slot, rule in kept]
         sentences.append(f"Keep a simple rule for {_in_words(with_rules)}.")
     if undecided := slots.filter(decision="collect more data")["slot"].to_list():
-        sentences.append(f"Collect more data for {_in_words(undecided)}.")
+        sentences.append(f"Collect more data for the slot{'s' if len(undecided) > 1 else ''} {_in_words(undecided)}.")
     return " ".join(sentences)
 
 
