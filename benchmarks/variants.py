@@ -5,6 +5,7 @@ Each product of online_retail is split into five sizes. A customer takes their u
 
 import sys
 import warnings
+from functools import partial
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -62,8 +63,10 @@ def main(data: Path) -> None:
 
     asked = users.head(300).to_list()
     for _ in range(2):  # the first turn fills the caches, for both alike
-        plain = median(seconds_of(lambda user: recommender.recommend([user]), user) for user in asked)
-        ruled = median(seconds_of(lambda user: recommender.recommend([user], **ALL_RULES), user) for user in asked)
+        turns = [
+            [seconds_of(partial(recommender.recommend, **rules), [user]) for rules in ({}, ALL_RULES)] for user in asked
+        ]
+    plain, ruled = map(median, zip(*turns, strict=True))
     figures = {
         "recall@10, products": recall(by_product, later),
         "recall@10, five sizes": recall(by_variant, later),

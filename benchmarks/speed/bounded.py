@@ -1,5 +1,6 @@
 """Fits in parts: their memory, their time, and how far they agree with a fit in memory."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -27,6 +28,7 @@ WAYS = {"in memory": [], "1500MiB": ["--memory-limit", "1500MiB"], "Ray": ["--en
 
 class Cost(NamedTuple):
     seconds: float
+    processor_seconds: float
     peak_gib: float  # of anonymous memory, summed over all processes
 
 
@@ -48,6 +50,7 @@ def bounded(bench: Bench) -> Iterator[Row]:
             "events": f"{n_events:,}",
             "seconds": cost.seconds,
             "µs an event": f"{1e6 * cost.seconds / n_events:.2f}",
+            "processor µs an event": f"{1e6 * cost.processor_seconds / n_events:.2f}",
             "peak GiB": f"{cost.peak_gib:.2f}",
         }
 
@@ -79,6 +82,7 @@ def agreement(bench: Bench) -> Iterator[Row]:
 def cost_of_fit(folder: Path, *arguments: object) -> Cost:
     """Run `recpfn fit`, and look at its memory five times a second."""
     started = time.perf_counter()
+    used_before = _processor_seconds_of_children()
     peak = 0
     with subprocess.Popen([sys.executable, "-m", "recpfn", "fit", *map(str, arguments), "-o", folder]) as process:
         while process.poll() is None:
@@ -86,7 +90,12 @@ def cost_of_fit(folder: Path, *arguments: object) -> Cost:
             time.sleep(0.2)
     if process.returncode:
         raise subprocess.CalledProcessError(process.returncode, process.args)
-    return Cost(time.perf_counter() - started, peak / 2**30)
+    return Cost(time.perf_counter() - started, _processor_seconds_of_children() - used_before, peak / 2**30)
+
+
+def _processor_seconds_of_children() -> float:
+    times = os.times()
+    return times.children_user + times.children_system
 
 
 def _anonymous_bytes(pid: int) -> int:
