@@ -178,7 +178,7 @@ def _figures(clients: list[Client], after: RecPFN) -> Row:
     }
 
 
-def is_kept(sent: list[Sent], held: list[str]) -> bool:
+def is_kept(sent: list[Sent], held: list[Any]) -> bool:
     """Return whether a history has each event once and in order. It may lack only those that may be lost."""
     pattern = "".join(f"(?:{re.escape(event.item)},){'?' if event.may_be_lost else ''}" for event in sent)
     return re.fullmatch(pattern, "".join(f"{item}," for item in held)) is not None

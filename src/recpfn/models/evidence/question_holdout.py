@@ -44,7 +44,8 @@ def hold_out_for(
     budget = len(log.items) // (4 if tables.target else 8)  # of events that may leave the tables
     most_groups = most
     if spares_targets and tables.target:
-        most_groups = min(most, np.count_nonzero(is_target & starts_order(sample)) // 2)
+        n_target_orders = int(np.count_nonzero(is_target & starts_order(sample)))
+        most_groups = min(most, n_target_orders // 2)
 
     if by_time:
         steps = _steps(sample, is_target, rng)

@@ -63,7 +63,8 @@ def sample_columns(catalogue: SyntheticCatalogue, rng: np.random.Generator) -> l
         prices = catalogue.traits[:, 1] + rng.normal(0, log_uniform(rng, 0.05, 0.5), n_items)
         price_ranks = np.argsort(np.argsort(prices))
         columns.append([price_ranks * n_bands // n_items for n_bands in (4, 12, 36)])
-    columns.append([rng.integers(0, int(log_uniform(rng, 2, 200)), n_items)])
+    n_labels = int(log_uniform(rng, 2, 200))
+    columns.append([rng.integers(0, n_labels, size=(n_items,))])
     if rng.random() < 0.4:
         columns = [[labels for column in columns for labels in column]]
     return [_as_values(column) for column in columns]

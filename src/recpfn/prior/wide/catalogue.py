@@ -130,7 +130,7 @@ def _sample_new_share(rng: np.random.Generator) -> float:
 
 def _sample_popularity(segment: np.ndarray, is_news: bool, rng: np.random.Generator) -> np.ndarray:
     n_items = segment.shape[1]
-    tail = rng.standard_normal(n_items) if rng.random() < 0.6 else rng.standard_exponential(n_items).clip(max=6)
+    tail = rng.standard_normal(n_items) if rng.random() < 0.6 else np.minimum(rng.standard_exponential(n_items), 6)
     if is_news:
         tail = tail * 1.6
     of_item = tail * log_uniform(rng, 0.4, 1.5)

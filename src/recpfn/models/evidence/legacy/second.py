@@ -29,7 +29,7 @@ class SecondAdapter(Adapter):
 
 
 class SecondScorer(NextEventScorer):
-    adapter_class = SecondAdapter
+    adapter_class: type[Adapter] = SecondAdapter
     abilities = frozenset({Ability.CONTEXT, Ability.CHANCES, Ability.RELATIONS, Ability.PATCHES})
 
     def score(self, queries: Queries) -> Scored:
