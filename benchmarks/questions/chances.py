@@ -1,6 +1,7 @@
 """Whether the scores of `within` are real chances."""
 
 from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from recpfn import RecPFN
 
 DAY = 86_400
 WINDOW_DAYS = 14
+CUTS = (0.55, 0.7, 0.85)  # shares of the events
 GROCERY_ITEMS = 6000  # the most bought
 FEWEST_PURCHASES = 100  # in a tenth that is judged
 LISTS: dict[str, dict[str, Any]] = {
@@ -23,8 +25,8 @@ LISTS: dict[str, dict[str, Any]] = {
 
 def chances(data: Path) -> Iterator[Row]:
     """Observed over predicted purchases within 14 days, in each tenth of the scores of all users' top 50."""
-    for shop in ("online_retail", "groceries"):
-        past, future = _cut(load_log(data, shop)[0])
+    for shop, share in product(("online_retail", "groceries"), CUTS):
+        past, future = _cut(load_log(data, shop)[0], share)
         recommender = RecPFN().fit(past)
         bought = future.select("user_id", "item_id", is_bought=True).unique()
         for name, options in LISTS.items():
@@ -34,21 +36,22 @@ def chances(data: Path) -> Iterator[Row]:
             ratios = judged["observed"] / judged["predicted"]
             yield {
                 "shop": shop,
+                "cut": f"{share:.0%}",
                 "lists": name,
                 "all": f"{tenths['observed'].sum() / tenths['predicted'].sum():.2f}",
                 "tenths, from low scores to high": " ".join(f"{ratio:.2f}" for ratio in ratios),
             }
 
 
-def _cut(events: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Return the first 85% of a log, up to a midnight, and the window after that."""
+def _cut(events: pl.DataFrame, share: float) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Return a share of a log, up to a midnight, and the window after that."""
     events = events.select("user_id", "item_id", "timestamp").unique(maintain_order=True)
     if events["timestamp"].dtype.is_temporal():
         events = events.with_columns(pl.col("timestamp").dt.epoch("s"))
     most_bought = events["item_id"].value_counts().sort("count", "item_id", descending=True).head(GROCERY_ITEMS)
     events = with_order_ids(events.join(most_bought, "item_id", "semi", maintain_order="left"))
     time = pl.col("timestamp")
-    cut = time.quantile(0.85) // DAY * DAY
+    cut = time.quantile(share) // DAY * DAY
     return events.filter(time < cut), events.filter(time.is_between(cut, cut + WINDOW_DAYS * DAY, closed="left"))
 
 
