@@ -26,8 +26,8 @@ from benchmarks.peers.track import Track, most_chosen
 LONGEST_HISTORY = 100  # events that the network reads
 NEGATIVES = 256  # of eSASRec's sampled softmax
 LARGE_LOG = 5_000_000  # events, from which a race gets the larger budget
-TRIAL_SECONDS = {"small": 75, "large": 240}
-FINAL_SECONDS = {"small": 600, "large": 2700}
+TRIAL_SECONDS = {"small": 45, "large": 240}
+FINAL_SECONDS = {"small": 480, "large": 2700}
 PATIENCE = 0.6  # training stops when its best score is older than this share of the time up to it
 LEAST_PATIENCE_SECONDS = 45
 CANDIDATES = [

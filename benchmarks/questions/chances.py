@@ -32,13 +32,14 @@ def chances(data: Path) -> Iterator[Row]:
         for name, options in LISTS.items():
             lists = recommender.recommend(k=50, within=f"{WINDOW_DAYS}d", **options)
             tenths = _tenths(lists.join(bought, ["user_id", "item_id"], "left"))
+            totals = tenths.sum().row(0, named=True)
             judged = tenths.filter(pl.col("observed") >= FEWEST_PURCHASES)
             ratios = judged["observed"] / judged["predicted"]
             yield {
                 "shop": shop,
                 "cut": f"{share:.0%}",
                 "lists": name,
-                "all": f"{tenths['observed'].sum() / tenths['predicted'].sum():.2f}",
+                "all": f"{totals['observed'] / totals['predicted']:.2f}",
                 "tenths, from low scores to high": " ".join(f"{ratio:.2f}" for ratio in ratios),
             }
 
