@@ -12,6 +12,10 @@ from benchmarks.peers.record import write_result
 from benchmarks.speed.stopwatch import warm_up
 from recpfn import RecPFN
 
+# The trees keep dense matrices of users by items, so they get only so many of each.
+TREES_ITEMS = 6000  # the most bought
+TREES_USERS = 5000  # the latest to order, beside those who are asked about
+
 
 def our_lists(folder: Path, name: str) -> pl.DataFrame:
     course = json.loads((folder / "course.json").read_bytes())
@@ -26,8 +30,12 @@ def our_lists(folder: Path, name: str) -> pl.DataFrame:
 def boosted_lists(folder: Path, file: str) -> pl.DataFrame:
     """Train the file's trees, and return their lists for the users whom they know."""
     context = pl.read_parquet(folder / "context.parquet")
-    model = runpy.run_path(file)["Boosted"]().fit(context)
     asking = pl.read_parquet(folder / "targets.parquet")["query_id"].unique()
+    items = context["item_id"].value_counts().top_k(TREES_ITEMS, by=["count", "item_id"])
+    latest = context.group_by("user_id").agg(pl.max("timestamp")).top_k(TREES_USERS, by=["timestamp", "user_id"])
+    users = pl.concat([asking, latest["user_id"]])
+    context = context.join(items, "item_id", "semi").filter(pl.col("user_id").is_in(users.implode()))
+    model = runpy.run_path(file)["Boosted"]().fit(context)
     known = asking.filter(asking.is_in(context["user_id"].implode())).to_list()
     return model.recommend(known, k=10, exclude_seen=False).rename({"user_id": "query_id"})
 
