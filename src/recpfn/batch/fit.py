@@ -78,6 +78,7 @@ def fit_snapshot(model: Model, inputs: FitInputs, memory_limit: Any, engine: str
         logged_items = data.items.text.filter(data.events.settled_popularity > 0)
         warn_of_unusable_inputs(model, data, logged_items, catalogue, vectors)
         origin = first_origin(data, parts.first.options, catalogue, parts.first.from_pandas)
+        progress.start("adapting to the log")
         snapshot = fitted(model, data, replace(origin, memory_limit=given_limit), partitioning)
         snapshot.scorer.learned(complete=True)  # so that no later question or save has a long stage left to run
         snapshot.scorer.arrays()

@@ -3,7 +3,7 @@
 import os
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import IO, Any
 
@@ -34,7 +34,8 @@ class OnDisk(Partitioning):
         self.scratch = scratch
         self.progress = progress
         try:
-            yield
+            with progress.never_silent():
+                yield
         finally:
             self.scratch = None
             self.progress = None
@@ -59,12 +60,11 @@ class OnDisk(Partitioning):
             return self._mapped(file, shape, dtype)
 
     def built(self, name: str, build: Callable[[], Result], key: str | None = None) -> Result:
-        if self.progress is not None:
-            self.progress.start(f"building the table {name}")
-        if self.scratch is None or key is None:
-            return self._with_arrays_spilled(build())
-        folder = self.scratch.stage(key, lambda folder: _write_record(build(), folder))
-        return _read_record(folder)
+        with self.progress.inner_stage(f"building the table {name}") if self.progress else nullcontext():
+            if self.scratch is None or key is None:
+                return self._with_arrays_spilled(build())
+            folder = self.scratch.stage(key, lambda folder: _write_record(build(), folder))
+            return _read_record(folder)
 
     def join_arrays(self, parts: Iterable[Sequence[np.ndarray]]) -> list[np.ndarray]:
         with ExitStack() as stack:

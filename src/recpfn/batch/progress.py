@@ -1,9 +1,19 @@
 """Telling how far a long fit has come, in lines on stderr that suit a terminal and a nightly job's log alike."""
 
 import sys
+import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
 
 PAUSE = 15  # seconds between two lines. A fit that ends sooner prints none
+LONGEST_SILENCE = 30  # seconds
+
+
+class _Stage(NamedTuple):
+    name: str
+    started: float
 
 
 class Progress:
@@ -13,18 +23,55 @@ class Progress:
         self._last_line = time.monotonic()
         self.start("starting")
 
-    def start(self, stage: str) -> None:
-        self.stage = stage
-        self._started = time.monotonic()
+    def start(self, name: str) -> None:
+        """Begin the next stage."""
+        self._stage = _Stage(name, time.monotonic())
+
+    @contextmanager
+    def inner_stage(self, name: str) -> Iterator[None]:
+        """Report another stage within the block. The present one then goes on, and is not charged for that time."""
+        outer = self._stage
+        self.start(name)
+        try:
+            yield
+        finally:
+            inner_seconds = time.monotonic() - self._stage.started
+            self._stage = outer._replace(started=outer.started + inner_seconds)
 
     def reached(self, done: int, total: int | None) -> None:
+        """Note how many of the stage's steps are done, and print a line if one is due."""
         now = time.monotonic()
         if now - self._last_line < PAUSE:
             return
-        self._last_line = now
         if not total or not done or done >= total:
-            print(f"recpfn: {self.stage}, {done:,} done.", file=sys.stderr)
-            return
-        seconds_left = (now - self._started) * (total - done) / done
-        left = f"{seconds_left:.0f} s" if seconds_left < 120 else f"{seconds_left / 60:.0f} min"
-        print(f"recpfn: {self.stage}, {done / total:.0%} done, about {left} left in this stage.", file=sys.stderr)
+            self._say(f"{done:,} done")
+        else:
+            seconds_left = (now - self._stage.started) * (total - done) / done
+            self._say(f"{done / total:.0%} done, about {_duration(seconds_left)} left in this stage")
+
+    @contextmanager
+    def never_silent(self) -> Iterator[None]:
+        """Within the block, a stage that has no steps to count, such as a sort, says how long it has run."""
+        has_ended = threading.Event()
+
+        def watch() -> None:
+            while not has_ended.wait(LONGEST_SILENCE / 10):
+                now = time.monotonic()
+                if now - self._last_line >= LONGEST_SILENCE:
+                    self._say(f"{_duration(now - self._stage.started)} so far")
+
+        watcher = threading.Thread(target=watch)
+        watcher.start()
+        try:
+            yield
+        finally:
+            has_ended.set()
+            watcher.join()
+
+    def _say(self, news: str) -> None:
+        self._last_line = time.monotonic()
+        print(f"recpfn: {self._stage.name}, {news}.", file=sys.stderr)
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds:.0f} s" if seconds < 120 else f"{seconds / 60:.0f} min"
