@@ -12,6 +12,7 @@ from benchmarks.speed.shops import shop
 from benchmarks.tables import Row
 
 CSV_EVENTS, JSON_EVENTS = 10_000_000, 2_000_000
+TURNS = 3  # of which the quickest counts, since a virtual machine is slow to hand out memory for the first time
 SAMPLES = {"DuckDB, from all records": -1, "DuckDB, from a sample": 20_480}  # in which it looks for keys
 
 
@@ -20,11 +21,14 @@ def exports(bench: Bench) -> Iterator[Row]:
     for kind, most in (("csv", CSV_EVENTS), ("jsonl", JSON_EVENTS)):
         for events in (most // 10, most):
             _write(events, path := bench.work / f"export.{kind}")
-            ours = measure(ROOT / "src", "read", path)
+            ours = _best_reading(ROOT / "src", path)
             if kind == "csv":
-                rivals = {RELEASE: measure(released_source(bench), "read", path)}
+                rivals = {RELEASE: _best_reading(released_source(bench), path)}
             else:
-                rivals = {name: bench.ours("duckdb_alone", path, sample) for name, sample in SAMPLES.items()}
+                rivals = {
+                    name: min(bench.ours("duckdb_alone", path, sample) for _ in range(TURNS))
+                    for name, sample in SAMPLES.items()
+                }
             path.unlink()
             for rival, theirs in rivals.items():
                 row = {"file": kind, "events": f"{events:,}", "recpfn": ours, "beside": rival, "its own": theirs}
@@ -35,6 +39,10 @@ def backtest(bench: Bench) -> Iterator[Row]:
     """Seconds of `evaluate` on steam, with the default model and the baselines that need no titles."""
     one, four = bench.ours("folds", bench.data / "steam" / "events.parquet")
     yield {"one fold": one, "four": four, "ratio": f"{four / one:.2f}"}
+
+
+def _best_reading(source: Path, path: Path) -> list[float]:
+    return min(measure(source, "read", path) for _ in range(TURNS))
 
 
 def _write(events: int, path: Path) -> None:
