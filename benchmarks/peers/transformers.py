@@ -27,9 +27,10 @@ LONGEST_HISTORY = 100  # events that the network reads
 NEGATIVES = 256  # of eSASRec's sampled softmax
 LARGE_LOG = 5_000_000  # events, from which a race gets the larger budget
 TRIAL_SECONDS = {"small": 45, "large": 240}
-FINAL_SECONDS = {"small": 480, "large": 2700}
+FINAL_SECONDS = {"small": 480, "large": 2400}
 PATIENCE = 0.6  # training stops when its best score is older than this share of the time up to it
-LEAST_PATIENCE_SECONDS = 45
+# On a large log the score rests for minutes at the level of the best-sellers, before the network reads the history.
+LEAST_PATIENCE_SECONDS = {"small": 45, "large": 600}
 CANDIDATES = [
     {"n_factors": 64, "dropout_rate": 0.2, "lr": 0.001},
     {"n_factors": 64, "dropout_rate": 0.5, "lr": 0.004},
@@ -69,10 +70,13 @@ DESIGNS: dict[str, dict[str, Any]] = {
 class Training:
     """Trains one setting, validates it at growing intervals, and keeps the best weights. Validation is not timed."""
 
-    def __init__(self, track: Track, dataset: Dataset, settings: dict[str, Any], budget: float) -> None:
+    def __init__(
+        self, track: Track, dataset: Dataset, settings: dict[str, Any], budget: float, least_patience: float
+    ) -> None:
         self.track = track
         self.dataset = dataset
         self.budget = budget
+        self.least_patience = least_patience
         self.validation = track.events("validation")
         self.curve: list[tuple[float, float]] = []  # seconds of training so far, and the validation NDCG@10
         self.best_seconds = 0.0
@@ -108,7 +112,7 @@ class Training:
             self.best_seconds = seconds
             self.best_score = score
             self._best_weights = copy.deepcopy(module.state_dict())
-        has_stalled = seconds - self.best_seconds > max(PATIENCE * self.best_seconds, LEAST_PATIENCE_SECONDS)
+        has_stalled = seconds - self.best_seconds > max(PATIENCE * self.best_seconds, self.least_patience)
         trainer.should_stop = has_stalled or seconds >= self.budget
         print(f"{seconds:.0f} s: validation NDCG@10 {score:.4f}", file=sys.stderr)
         self._clock = process_time()
@@ -126,13 +130,13 @@ def run(track: Track, name: str) -> None:
     trials_path = track.folder / f"{name}-trials.json"
     trials = json.loads(trials_path.read_bytes()) if trials_path.exists() else []
     for candidate in CANDIDATES[len(trials) :]:
-        trial = Training(track, dataset, fixed | candidate, TRIAL_SECONDS[size])
+        trial = Training(track, dataset, fixed | candidate, TRIAL_SECONDS[size], LEAST_PATIENCE_SECONDS[size])
         trial.run()
         trials.append({"settings": candidate, "score": trial.best_score, "seconds": trial.curve[-1][0]})
         trials_path.write_text(json.dumps(trials), encoding="utf-8")
 
     best = max(trials, key=lambda trial: trial["score"])["settings"]
-    final = Training(track, dataset, fixed | best, FINAL_SECONDS[size])
+    final = Training(track, dataset, fixed | best, FINAL_SECONDS[size], LEAST_PATIENCE_SECONDS[size])
     final.run()
     details = {
         "settings": best,
