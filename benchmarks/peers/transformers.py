@@ -26,8 +26,8 @@ from benchmarks.peers.track import Track, most_chosen
 LONGEST_HISTORY = 100  # events that the network reads
 NEGATIVES = 256  # of eSASRec's sampled softmax
 LARGE_LOG = 5_000_000  # events, from which a race gets the larger budget
-TRIAL_SECONDS = {"small": 45, "large": 240}
-FINAL_SECONDS = {"small": 480, "large": 2400}
+TRIAL_SECONDS = {"small": 30, "large": 240}
+FINAL_SECONDS = {"small": 360, "large": 2400}
 PATIENCE = 0.6  # training stops when its best score is older than this share of the time up to it
 # On a large log the score rests for minutes at the level of the best-sellers, before the network reads the history.
 LEAST_PATIENCE_SECONDS = {"small": 45, "large": 600}

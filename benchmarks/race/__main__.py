@@ -33,7 +33,8 @@ def main() -> None:
             is_possible = name != "boosted" or (options.boosted and race in ORDERS)
             if is_possible and not (work / race / f"{name}.json").exists():
                 print(f"{race}: {name}", file=sys.stderr, flush=True)
-                run(*command_of(name, work / race, python, options.boosted))
+                command = command_of(name, work / race, python, options.boosted)
+                run(*command, OMP_THREAD_LIMIT="1")  # or a contender that asks for more threads would get them
     if not options.only:
         from benchmarks.race.results import report
 
