@@ -18,7 +18,9 @@ STYLES = {  # label, colour and marker
 
 
 def plot_accuracy(results: Results, path: Path) -> None:
-    figure, panels = new_figure(results, across="Seconds on one core, from the file to the lists", up="NDCG@10")
+    figure, panels = new_figure(
+        results, columns=3, across="Seconds on one core, from the file to the lists", up="NDCG@10"
+    )
     for panel, result in zip(panels, results.values(), strict=True):
         best_rule = max((result[name] for name in BASELINES if name in result), key=lambda row: row["ndcg@10"])
         for name, (label, colour, marker) in STYLES.items():
