@@ -32,6 +32,6 @@ def test_a_stage_with_no_steps_says_that_it_still_runs(monkeypatch, capsys):
         said.append(capsys.readouterr().err)
         return "so far." in "".join(said)
 
-    with report.never_silent():
+    with report.heartbeat():
         wait_until(has_spoken, 30)
     assert "".join(said).startswith("recpfn: sorting, ")

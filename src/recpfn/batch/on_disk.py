@@ -34,7 +34,7 @@ class OnDisk(Partitioning):
         self.scratch = scratch
         self.progress = progress
         try:
-            with progress.never_silent():
+            with progress.heartbeat():
                 yield
         finally:
             self.scratch = None
@@ -60,7 +60,8 @@ class OnDisk(Partitioning):
             return self._mapped(file, shape, dtype)
 
     def built(self, name: str, build: Callable[[], Result], key: str | None = None) -> Result:
-        with self.progress.inner_stage(f"building the table {name}") if self.progress else nullcontext():
+        reporting = self.progress.inner_stage(f"building the table {name}") if self.progress else nullcontext()
+        with reporting:
             if self.scratch is None or key is None:
                 return self._with_arrays_spilled(build())
             folder = self.scratch.stage(key, lambda folder: _write_record(build(), folder))

@@ -29,7 +29,7 @@ class Progress:
 
     @contextmanager
     def inner_stage(self, name: str) -> Iterator[None]:
-        """Report another stage within the block. The present one then goes on, and is not charged for that time."""
+        """Report another stage within the block, and leave its time out of the outer stage's estimate."""
         outer = self._stage
         self.start(name)
         try:
@@ -50,8 +50,11 @@ class Progress:
             self._say(f"{done / total:.0%} done, about {_duration(seconds_left)} left in this stage")
 
     @contextmanager
-    def never_silent(self) -> Iterator[None]:
-        """Within the block, a stage that has no steps to count, such as a sort, says how long it has run."""
+    def heartbeat(self) -> Iterator[None]:
+        """Print how long the stage has run, whenever no line has come for LONGEST_SILENCE seconds within the block.
+
+        Some stages, such as a sort, have no steps to count, and would otherwise print nothing.
+        """
         has_ended = threading.Event()
 
         def watch() -> None:
@@ -68,9 +71,9 @@ class Progress:
             has_ended.set()
             watcher.join()
 
-    def _say(self, news: str) -> None:
+    def _say(self, status: str) -> None:
         self._last_line = time.monotonic()
-        print(f"recpfn: {self._stage.name}, {news}.", file=sys.stderr)
+        print(f"recpfn: {self._stage.name}, {status}.", file=sys.stderr)
 
 
 def _duration(seconds: float) -> str:
