@@ -29,7 +29,7 @@ LARGE_LOG = 5_000_000  # events, from which a race gets the larger budget
 TRIAL_SECONDS = {"small": 30, "large": 240}
 FINAL_SECONDS = {"small": 360, "large": 2400}
 PATIENCE = 0.6  # training stops when its best score is older than this share of the time up to it
-# On a large log the score rests for minutes at the level of the best-sellers, before the network reads the history.
+# On a large log the validation score stays at the best-sellers' level for minutes, and only then rises.
 LEAST_PATIENCE_SECONDS = {"small": 45, "large": 600}
 CANDIDATES = [
     {"n_factors": 64, "dropout_rate": 0.2, "lr": 0.001},

@@ -34,7 +34,8 @@ def main() -> None:
             if is_possible and not (work / race / f"{name}.json").exists():
                 print(f"{race}: {name}", file=sys.stderr, flush=True)
                 command = command_of(name, work / race, python, options.boosted)
-                run(*command, OMP_THREAD_LIMIT="1")  # or a contender that asks for more threads would get them
+                # The trees ask for two threads. OMP_NUM_THREADS is only a default, so it does not stop them.
+                run(*command, OMP_THREAD_LIMIT="1")
     if not options.only:
         from benchmarks.race.results import report
 

@@ -31,13 +31,20 @@ def boosted_lists(folder: Path, file: str) -> pl.DataFrame:
     """Train the file's trees, and return their lists for the users whom they know."""
     context = pl.read_parquet(folder / "context.parquet")
     asking = pl.read_parquet(folder / "targets.parquet")["query_id"].unique()
-    items = context["item_id"].value_counts().top_k(TREES_ITEMS, by=["count", "item_id"])
-    latest = context.group_by("user_id").agg(pl.max("timestamp")).top_k(TREES_USERS, by=["timestamp", "user_id"])
-    users = pl.concat([asking, latest["user_id"]])
-    context = context.join(items, "item_id", "semi").filter(pl.col("user_id").is_in(users.implode()))
+    context = _events_for_trees(context, asking)
     model = runpy.run_path(file)["Boosted"]().fit(context)
     known = asking.filter(asking.is_in(context["user_id"].implode())).to_list()
     return model.recommend(known, k=10, exclude_seen=False).rename({"user_id": "query_id"})
+
+
+def _events_for_trees(events: pl.DataFrame, asking: pl.Series) -> pl.DataFrame:
+    """Keep the events of the most bought items, by the users who are asked about or who ordered most recently."""
+    top_items = events["item_id"].value_counts().top_k(TREES_ITEMS, by=["count", "item_id"])
+    last_orders = events.group_by("user_id").agg(pl.max("timestamp"))
+    recent_users = last_orders.top_k(TREES_USERS, by=["timestamp", "user_id"])["user_id"]
+    users = pl.concat([asking, recent_users])
+    events = events.join(top_items, "item_id", "semi")
+    return events.filter(pl.col("user_id").is_in(users.implode()))
 
 
 if __name__ == "__main__":

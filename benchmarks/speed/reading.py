@@ -1,6 +1,6 @@
 """Reading large exports, and backtests."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import polars as pl
@@ -21,14 +21,11 @@ def exports(bench: Bench) -> Iterator[Row]:
     for kind, most in (("csv", CSV_EVENTS), ("jsonl", JSON_EVENTS)):
         for events in (most // 10, most):
             _write(events, path := bench.work / f"export.{kind}")
-            ours = _best_reading(ROOT / "src", path)
+            ours = _quickest(measure, ROOT / "src", "read", path)
             if kind == "csv":
-                rivals = {RELEASE: _best_reading(released_source(bench), path)}
+                rivals = {RELEASE: _quickest(measure, released_source(bench), "read", path)}
             else:
-                rivals = {
-                    name: min(bench.ours("duckdb_alone", path, sample) for _ in range(TURNS))
-                    for name, sample in SAMPLES.items()
-                }
+                rivals = {name: _quickest(bench.ours, "duckdb_alone", path, sample) for name, sample in SAMPLES.items()}
             path.unlink()
             for rival, theirs in rivals.items():
                 row = {"file": kind, "events": f"{events:,}", "recpfn": ours, "beside": rival, "its own": theirs}
@@ -41,8 +38,9 @@ def backtest(bench: Bench) -> Iterator[Row]:
     yield {"one fold": one, "four": four, "ratio": f"{four / one:.2f}"}
 
 
-def _best_reading(source: Path, path: Path) -> list[float]:
-    return min(measure(source, "read", path) for _ in range(TURNS))
+def _quickest(measurement: Callable[..., list[float]], *arguments: object) -> list[float]:
+    """Repeat a measurement, and return the seconds and the peak GiB of its quickest turn."""
+    return min(measurement(*arguments) for _ in range(TURNS))
 
 
 def _write(events: int, path: Path) -> None:
