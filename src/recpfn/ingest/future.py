@@ -8,8 +8,9 @@ import polars as pl
 from recpfn.errors import warn
 from recpfn.ingest.schema import EVENT_KEY
 from recpfn.ingest.times import describe_moment
+from recpfn.io.time_units import DAY, SMALLEST_DATE
 
-GRACE = 2 * 86_400  # seconds that a clock or a time zone may be ahead
+GRACE = 2 * DAY  # seconds that a clock or a time zone may be ahead
 WATERMARK_QUANTILE = 0.99
 WATERMARK_SAMPLE = 100_000  # events
 
@@ -20,7 +21,7 @@ def latest_plausible(times: np.ndarray) -> float:
     If they are counters, or mostly lie ahead, any will do.
     """
     sample = times[:: len(times) // 1000 + 1]
-    return time.time() + GRACE if not len(sample) or 1e8 < np.median(sample) < time.time() else np.inf
+    return time.time() + GRACE if not len(sample) or SMALLEST_DATE < np.median(sample) < time.time() else np.inf
 
 
 def window_start(times: np.ndarray, seconds: float) -> float:

@@ -10,9 +10,9 @@ from pydantic import AfterValidator, BeforeValidator, PositiveFloat, PositiveInt
 
 from recpfn.errors import DataError
 from recpfn.io.options import FileOptions
+from recpfn.io.time_units import SECONDS_PER_UNIT
 from recpfn.settings import Settings
 
-SECONDS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400}
 WEIGHTS = (1e-6, 1e6)  # of an event. Sums of them must fit single precision
 
 
@@ -32,7 +32,7 @@ def _names(value: Any) -> list[str]:
 
 def _seconds(value: Any) -> Any:
     if isinstance(value, str) and (written := re.fullmatch(r"([\d.]+) ?(s|m|min|h|d|w|)", value.strip())):
-        return float(written[1]) * SECONDS[written[2]]
+        return float(written[1]) * SECONDS_PER_UNIT[written[2] or "s"]
     return value.total_seconds() if isinstance(value, timedelta) else value
 
 

@@ -14,13 +14,14 @@ from recpfn.errors import DataError, needing_extra
 from recpfn.io.names import listing
 from recpfn.io.options import FileOptions
 from recpfn.io.rows import BATCH, chosen_table, frames_of_cursor
+from recpfn.io.time_units import DAY, is_date
 from recpfn.io.urls import reported, shown
 
 with needing_extra("sql"):
     import sqlalchemy as sa
 
 CONNECT_SECONDS = 10
-MARGIN = 2 * 86_400  # seconds before `since` that are fetched too, whatever the column's time zone
+MARGIN = 2 * DAY  # seconds before `since` that are fetched too, whatever the column's time zone
 
 
 def split_address(address: str, table: str | None) -> tuple[str, str | None]:
@@ -174,7 +175,7 @@ def _since(connection: Any, source: Any, name: str, seconds: float) -> Any:
     latest = connection.scalar(sa.select(sa.func.max(column)).select_from(source))
     start = seconds - MARGIN
     bound: Any
-    if not 1e8 < seconds < 1e10:
+    if not is_date(seconds):
         return sa.true()
     if isinstance(latest, date):
         bound = datetime.fromtimestamp(start, UTC).date()
