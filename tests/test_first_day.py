@@ -10,6 +10,7 @@ from samples import ring
 from served import ORIGIN, Browser, client_of, items
 
 from recpfn import DataError, RecPFN
+from recpfn.model.next_event.young_logs import fit_simple_model
 
 EXAMPLES = Path(__file__).parents[1] / "docs" / "examples"
 FILMS = ["Toy Story", "Toy Story 2", "Toy Story 3", "Alien", "Aliens", "Heat", "Jaws", "Fargo", "Casino", "Vertigo"]
@@ -68,3 +69,33 @@ def test_its_storefront_shows_lists(tmp_path):
     RecPFN().fit(None, CATALOGUE).save(tmp_path)
     with client_of(tmp_path, allow_origins=[ORIGIN]) as client:
         assert set(Browser(client).as_guest().items("similar", item_id="i2")[:2]) == {"i0", "i1"}
+
+
+@pytest.fixture(scope="module")
+def young_shop():
+    """600 series of two titles each. In 300 events, 30 items sell well and 150 others once."""
+    rng = np.random.default_rng(0)
+    series = ["".join(rng.choice(list("aeiklmnrst"), 12)) for _ in range(600)]
+    catalogue = pl.DataFrame({"item_id": range(1200), "title": [f"{name} {n}" for name in series for n in (1, 2)]})
+    sold = np.r_[np.repeat(np.arange(30), 5), np.arange(30, 180)] * 2
+    log = pl.DataFrame({"user_id": np.arange(300) // 10, "item_id": rng.permutation(sold)})
+    return RecPFN().fit(log, catalogue)
+
+
+def test_a_young_log_offers_a_sequel_that_has_no_events_and_the_best_sellers(young_shop):
+    lists = young_shop.recommend_next({item: [item] for item in range(400, 600, 2)})
+    assert lists.filter(rank=1).select((pl.col("item_id") == pl.col("query_id") + 1).mean()).item() > 0.95
+    assert lists.select(((pl.col("item_id") < 60) & (pl.col("item_id") % 2 == 0)).mean()).item() > 0.3
+
+
+def test_a_filter_changes_no_score_of_a_young_log(young_shop):
+    whole = young_shop.recommend([0], k=20)
+    narrowed = young_shop.recommend([0], k=5, allow=whole["item_id"][-5:].to_list())
+    assert narrowed["score"].to_list() == pytest.approx(whole["score"][-5:].to_list())
+
+
+def test_the_network_answers_alone_once_few_items_have_a_single_event(young_shop):
+    unseen_share = 151 / 301
+    weight = 0.95 * ((unseen_share - 0.1) / 0.9) ** 0.5 * (1 - 300 / 50_000)
+    assert fit_simple_model(young_shop.snapshot.scorer.tables).weight == pytest.approx(weight)
+    assert fit_simple_model(RecPFN().fit(ring(n_items=10), CATALOGUE).snapshot.scorer.tables) is None

@@ -4,6 +4,7 @@ import numpy as np
 
 from recpfn._native.kernels import allocating_kernel, greater, helper, lesser
 from recpfn.dataset.sequences import Sequences
+from recpfn.model.next_event.young_logs import fit_simple_model, simple_probabilities
 from recpfn.signals.core.table import Tables
 from recpfn.signals.demand.popularity import popularity_of
 from recpfn.signals.text.table import TEXT, has_text
@@ -56,7 +57,7 @@ def _restrain_cold_items(logits: np.ndarray, items: np.ndarray, n_unfiltered: in
 
 
 class ColdItems:
-    """Knows the items with no events, and with a `floor` bounds their probabilities from below."""
+    """Corrects the probabilities of items with no events, of which the held-out examples show little."""
 
     def __init__(self, tables: Tables, floor: float, voided_items: np.ndarray) -> None:
         self.is_cold = popularity_of(tables) == 0
@@ -64,6 +65,7 @@ class ColdItems:
         self.neighbours = tables[TEXT].neighbours[:, :NEAREST]
         self.floor = floor * PLAUSIBLE_SHARE / max(self.is_cold.mean(), PLAUSIBLE_SHARE)
         self.has_floor = bool(self.floor and has_text(tables) and self.is_cold.any())
+        self._simple_model = fit_simple_model(tables)
 
     def demote_rejected(self, logits: np.ndarray, candidates: np.ndarray) -> None:
         """Lower the logits of items that look new only because everyone who tried them gave up."""
@@ -71,9 +73,16 @@ class ColdItems:
             logits[np.isin(candidates, self._rejected)] -= REJECTION
 
     def lift(self, probabilities: np.ndarray, histories: Sequences, candidates: np.ndarray) -> None:
+        """Mix in the simple model of a young log, and apply the floor."""
+        if self._simple_model is not None:
+            simple = simple_probabilities(self._simple_model, histories, candidates)
+            simple[np.isin(candidates, self._rejected)] = 0
+            probabilities += self._simple_model.weight * (simple - probabilities)
+        if self.has_floor:
+            self._apply_floor(probabilities, histories, candidates)
+
+    def _apply_floor(self, probabilities: np.ndarray, histories: Sequences, candidates: np.ndarray) -> None:
         """Give a cold candidate whose title is the n-th nearest to the last item's at least floor / n."""
-        if not self.has_floor:
-            return
         last_items = histories.items[histories.last_positions]
         near = self.neighbours[np.minimum(last_items, len(self.neighbours) - 1)]
         rows, ranks = np.nonzero((near >= 0) & self.is_cold[near])
