@@ -10,9 +10,8 @@ import polars as pl
 import pytest
 from samples import HOSTILE_TITLE, catalogue, lists, log_of, ring
 
-from recpfn.cli.app import app
+from recpfn.cli.app import COMMANDS
 
-COMMANDS = [registered.name for registered in app.registered_commands]
 MARKOV = ("events.csv", "--model", "markov")
 
 
@@ -29,7 +28,8 @@ def test_each_command_has_help_with_an_example(command, name):
 
 
 def test_help_imports_nothing_heavy():
-    code = "import sys, recpfn.cli.app; print({'torch', 'polars', 'numpy', 'pydantic'} & set(sys.modules))"
+    code = "import sys, recpfn.cli.app as cli; cli.build_app(None); "
+    code += "print({'torch', 'polars', 'numpy', 'pydantic'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 

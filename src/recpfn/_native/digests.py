@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 PACKAGE = Path(__file__).parents[1]
-IMPORT = re.compile(rb"^(?:from|import) recpfn\.([\w.]+)(?: import (\w+))?", re.MULTILINE)
+IMPORT = re.compile(rb"\n(?:from|import) recpfn\.([\w.]+)(?: import (\w+))?")
 # These only raise errors, store files or schedule work, so no result depends on them.
 IRRELEVANT = {
     PACKAGE / name
@@ -38,7 +38,7 @@ def files_behind(*files: Path) -> set[Path]:
 
 @cache
 def _digest(files: tuple[Path, ...]) -> str:
-    digests = sorted(hashlib.sha256(_source(path)).digest() for path in files_behind(*files))
+    digests = sorted(_file_digest(path) for path in files_behind(*files))
     return hashlib.sha256(b"".join(digests)).hexdigest()[:16]
 
 
@@ -48,9 +48,18 @@ def _source(path: Path) -> bytes:
 
 
 @cache
+def _file_digest(path: Path) -> bytes:
+    return hashlib.sha256(_source(path)).digest()
+
+
+@cache
 def _imports_of(path: Path) -> list[Path]:
-    imported = []
-    for module, name in IMPORT.findall(_source(path)):
-        stem = PACKAGE.joinpath(*module.decode().split("."))
-        imported += [file for file in (stem.with_suffix(".py"), stem / f"{name.decode()}.py") if file.is_file()]
-    return imported
+    imports = IMPORT.findall(b"\n" + _source(path))
+    modules = [dotted for module, name in imports for dotted in (module, b"%s.%s" % (module, name))]
+    return [file for file in map(_file_of, modules) if file]
+
+
+@cache
+def _file_of(module: bytes) -> Path | None:
+    file = PACKAGE / f"{module.decode().replace('.', '/')}.py"
+    return file if file.is_file() else None

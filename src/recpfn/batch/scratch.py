@@ -8,8 +8,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from recpfn.io.files import cache_path, make_private_folder, naming_write_errors
 
 DISK_PER_EVENT = 250  # bytes, for the cleaned log, the sorted log and the tables
@@ -64,6 +62,8 @@ class Scratch:
 @contextmanager
 def scratch_for(key: str) -> Iterator[Scratch]:
     """Yield the folder of the fit with this key. It is removed however the block ends, so only a kill leaves it."""
+    from filelock import FileLock  # it is slow to import, and most runs lock nothing
+
     root = scratch_root()
     _remove_abandoned(root)
     scratch = Scratch(make_private_folder(root / f"fit-{key}"))
@@ -78,6 +78,8 @@ def scratch_for(key: str) -> Iterator[Scratch]:
 
 
 def _remove_abandoned(root: Path) -> None:
+    from filelock import FileLock, Timeout
+
     for folder in root.glob("fit-*"):
         with suppress(OSError, Timeout):
             if folder.stat().st_mtime < time.time() - ABANDONED_AFTER:

@@ -1,3 +1,5 @@
+"""`recpfn demo`: a tour on a public log of groceries."""
+
 import sys
 import tempfile
 import time
@@ -12,7 +14,7 @@ from recpfn.cli.terminal import note, say
 from recpfn.errors import needing_extra
 
 
-def command(
+def demo(
     households: Annotated[int, flag(text="How many of the 2,469 households to read; 400 by default.")] = 400,
     model: Annotated[str, flag(text="evidence (the default), transformer, or a baseline.")] = "evidence",
     serve: Annotated[bool, flag("--serve", text="Open a small shop on the log. Needs the extra `serve`.")] = False,

@@ -1,3 +1,5 @@
+"""`recpfn evaluate`: a backtest on the user's own log."""
+
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -22,7 +24,7 @@ class SplitFlags:
 
 
 @with_groups
-def command(
+def evaluate(
     events: Log,
     division: SplitFlags,
     seen: SeenFlags,

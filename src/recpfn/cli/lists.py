@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, make_dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
 from recpfn.cli.flags import Text, Texts, flag, given
+from recpfn.cli.process import importing
 from recpfn.cli.terminal import note, show_table
 from recpfn.engine.rules import RULES
 from recpfn.engine.rules.rule import Rule, pairs
@@ -84,7 +85,8 @@ class OutputFlags:
 
     def check(self, *inputs: str | None) -> None:
         """Refuse, before any work, an output that cannot be written or that is one of the inputs."""
-        from recpfn.io.output import check_destination
+        with importing():
+            from recpfn.io.output import check_destination
 
         if self.output:
             check_destination(self.output, inputs)

@@ -1,3 +1,5 @@
+"""`recpfn recommend`: lists for users, histories and product pages."""
+
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -45,7 +47,7 @@ class QuestionFlags:
 
 
 @with_groups
-def command(
+def recommend(
     source: Source,
     out: OutputFlags,
     asked: QuestionFlags,
@@ -61,8 +63,6 @@ def command(
 
     Example: recpfn recommend events.csv --items items.csv -o out.csv
     """
-    from recpfn.ingest.loading import load_table
-
     options: dict[str, Any] = asked.options(seen) | rules.options() | {"k": k}
     if engine != EngineFlags():
         has_other_flags = bool(asked.for_user or asked.after or asked.for_item or any(items.files) or log.flags())
@@ -72,6 +72,8 @@ def command(
     if asked.for_item:
         out.write(recommender.recommend_to_items(asked.for_item, **options), recommender)
     elif asked.histories:
+        from recpfn.ingest.loading import load_table
+
         out.write(recommender.recommend_next(load_table(asked.histories, "histories").frame, **options), recommender)
     elif asked.after and not asked.for_user:
         out.write(recommender.recommend_next(asked.after, **options), recommender)

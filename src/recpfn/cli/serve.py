@@ -1,3 +1,5 @@
+"""`recpfn serve`: the HTTP service, for one saved folder or for many."""
+
 import contextlib
 import ipaddress
 import os
@@ -27,7 +29,7 @@ Store = Annotated[
 ]
 
 
-def command(
+def serve(
     folder: Annotated[
         Path | None, typer.Argument(help="A folder that recpfn fit saved. New events are saved into it.")
     ] = None,
@@ -70,7 +72,6 @@ def command(
         if workers > 1:  # prometheus_client reads this when it is imported
             os.environ["PROMETHEUS_MULTIPROC_DIR"] = stack.enter_context(tempfile.TemporaryDirectory(prefix="recpfn-"))
         with needing_extra("serve"):
-            from recpfn._native.cache import load_compiler
             from recpfn.ingest.options import seconds_in
             from recpfn.serving import server
             from recpfn.serving.access import SHORTEST_TOKEN, claim, own_token
@@ -110,7 +111,6 @@ def command(
 
         if workers == 1:
             return work(listener, None)
-        load_compiler()
         with needing_extra("serve"):
             from recpfn.serving.workers import supervise
         supervise(work, listener, options.stats)
@@ -118,14 +118,12 @@ def command(
 
 def _serve_shops(defaults: "ServiceOptions", host: str, port: int, token: str | None, memory_limit: str | None) -> None:
     with needing_extra("serve"):
-        from recpfn._native.cache import load_compiler
         from recpfn.serving import server
         from recpfn.serving.access import TOKEN_FILE
         from recpfn.serving.shops.app import create_shops_app
 
     with server.listen(host, port) as listener:
         app = create_shops_app(defaults, token, memory_limit)
-        load_compiler()
         n_shops = len(app.state.pool.shops)
         note(f"Serving the {n_shops:,} shops of {defaults.folder} at {_address_of(host, port)}/shops/NAME/")
         note(f"Each shop's token is in its folder's file {TOKEN_FILE}.")

@@ -14,9 +14,7 @@ import weakref
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, NamedTuple
-
-from filelock import BaseFileLock, FileLock
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from recpfn.errors import DataError
 from recpfn.io.files import (
@@ -29,6 +27,9 @@ from recpfn.io.files import (
     set_access,
 )
 from recpfn.persistence.checksums import checksum_of, is_intact, keeping_checks, remember_check
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
 
 FORMAT = "recpfn-recommender"
 VERSION = 5
@@ -61,8 +62,10 @@ def check_folder(folder: Path) -> None:
         raise DataError(f"{folder} exists and is not a saved recommender. Choose a new or empty folder.")
 
 
-def folder_lock(folder: Path) -> BaseFileLock:
+def folder_lock(folder: Path) -> "BaseFileLock":
     """Return the lock that keeps other writers waiting. A thread may hold it more than once."""
+    from filelock import FileLock  # it is slow to import, and most runs lock nothing
+
     if not folder.is_dir():
         raise DataError(f"There is no folder {folder}.")
     return FileLock((folder / LOCK).resolve(), is_singleton=True)

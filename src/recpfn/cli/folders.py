@@ -1,3 +1,5 @@
+"""The commands that show how a log is read, save it in a folder, and update that."""
+
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -5,18 +7,88 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from recpfn.cli.flags import Text, Texts, flag, with_groups
-from recpfn.cli.opening import MemoryLimit
+from recpfn.cli.opening import Log, MemoryLimit, ModelFlags, open_recommender
 from recpfn.cli.reading import ItemFlags, LogFlags, reported
-from recpfn.cli.terminal import note
+from recpfn.cli.terminal import note, say
 from recpfn.engine.rules.rule import pairs
 from recpfn.errors import DataError
+
+
+@with_groups
+def inspect(
+    events: Log,
+    items: ItemFlags,
+    log: LogFlags,
+    write_options: Annotated[
+        Path | None, flag(text="Write how the files were read, for --options.", metavar="FILE")
+    ] = None,
+) -> None:
+    """Show what was understood of a log, and what was decided.
+
+    Example: recpfn inspect events.csv --items items.csv
+    """
+    from recpfn.dataset.summary import summarise
+    from recpfn.ingest.events import read_events
+    from recpfn.ingest.options_file import write_options_file
+    from recpfn.io.output import check_place
+
+    if write_options:
+        check_place(write_options, inputs=[*events, *items.files])
+    reader = items.reader(log.item_options())
+    read = read_events(events, catalogue=reader.first, **log.options())
+    catalogue = reader.final(read.frame["item_id"])
+    summary = summarise(read, catalogue)
+    width = max(map(len, summary.facts))
+    for name, value in summary.facts.items():
+        say(f"{name:{width}}  {value}")
+    for heading, sentences in (
+        ("Some histories", summary.histories),
+        ("Decisions", summary.decisions),
+        ("Advice", summary.advice),
+    ):
+        if sentences:
+            say("\n".join(["", heading, *(f"- {sentence}" for sentence in sentences)]))
+    if write_options:
+        write_options_file(write_options, read, catalogue)
+        note(f"Pass --options {write_options} to read such files in this way again.")
+
+
+@with_groups
+def fit(
+    output: Annotated[Path, flag("-o", "--output", text="The folder to save to.", metavar="FOLDER")],
+    items: ItemFlags,
+    log: LogFlags,
+    model: ModelFlags,
+    events: Annotated[
+        Texts, typer.Argument(help="The event log, or none on a first day.", metavar="[EVENTS]...")
+    ] = None,
+    discard_live: Annotated[bool, flag("--discard-live", text="Also over a service's events there.")] = False,
+    engine: Annotated[str, flag(text="local (the default), or ray to run a large fit's parts on Ray.")] = "local",
+) -> None:
+    """Read a log once and save the recommender. Users and items that were removed from that folder stay removed.
+
+    Example: recpfn fit events.csv --items items.csv -o shop
+    """
+    from recpfn.engine.origin import Origin
+    from recpfn.persistence.overwriting import origin_over, removals_in
+    from recpfn.persistence.storage import check_folder
+
+    check_folder(output)
+    origin_over(output, Origin(), discard_live)  # refused before the work
+    removals = removals_in(output, discard_live)
+    recommender = open_recommender(events or [], log, items, model, engine, removals)
+    for decision in recommender.decisions:
+        note(decision)
+    recommender.save(output, discard_live=discard_live)
+    note(f"Saved to {output}.")
+
 
 if TYPE_CHECKING:
     from recpfn.dataset.tombstones import Tombstones
 
 
 @with_groups
-def command(
+def update(
     folder: Annotated[Path, typer.Argument(help="A folder that recpfn fit saved.")],
     items: ItemFlags,
     log: LogFlags,

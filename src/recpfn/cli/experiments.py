@@ -1,16 +1,39 @@
+"""The commands that plan a live experiment and report its results."""
+
 from contextlib import closing
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from recpfn.cli.flags import Text, Texts, flag
+from recpfn.cli.flags import Text, Texts, flag, with_groups
+from recpfn.cli.opening import Log
+from recpfn.cli.reading import LogFlags
 from recpfn.cli.serve import Store
 from recpfn.cli.terminal import note, say
 from recpfn.errors import DataError
 
 
-def command(
+@with_groups
+def plan(
+    events: Log,
+    log: LogFlags,
+    days: Annotated[int, flag(text="The experiment's length; 28 by default.")] = 28,
+    gain: Annotated[float, flag(text="The least gain in sales worth finding; 0.05 by default.")] = 0.05,
+    clicks_per_visit: Annotated[float, flag(text="How often the slot's items are taken; 0.2 by default.")] = 0.2,
+    purchase: Annotated[Texts, flag(text="An event type that is a purchase.", metavar="TYPE")] = None,
+) -> None:
+    """Say what gain each kind of experiment could detect on this site, and which to run.
+
+    Example: recpfn plan events.csv --days 28
+    """
+    from recpfn.experiments.planning import plan_experiment
+
+    frame = log.read(events).frame
+    say(plan_experiment(frame, days, gain=gain, clicks_per_visit=clicks_per_visit, purchases=purchase or ()))
+
+
+def experiment(
     folder: Annotated[Path, typer.Argument(help="A folder that is or was served with --log-answers.")],
     store: Store = None,
     metric: Annotated[str, flag(text="What decides: purchases (the default), clicks or revenue.")] = "purchases",
