@@ -27,13 +27,13 @@ def package(tmp_path):
     return tmp_path / "recpfn"
 
 
-def run(package, cache):
+def run(package, cache, **settings):
     """The kernel's result, and whether it said that it was compiling."""
     command = [sys.executable, "-B", "-c", "from recpfn.toy import run; print(run(1))"]
     ended = subprocess.run(
         command,
         cwd=package.parent,
-        env=os.environ | {"NUMBA_CACHE_DIR": str(cache)},
+        env=os.environ | {"NUMBA_CACHE_DIR": str(cache)} | settings,
         capture_output=True,
         text=True,
         check=True,
@@ -51,3 +51,15 @@ def test_the_cache_notices_an_edit_two_imports_away_and_writes_nothing_beside_th
 
 def test_kernels_work_with_nowhere_to_cache_them(package):
     assert run(package, package / "toy.py" / "under a file") == (2, True)
+
+
+def test_shipped_kernels_serve_only_their_own_processor_and_a_damaged_one_is_compiled_again(package, tmp_path):
+    run(package, tmp_path / "build")
+    shipped = (tmp_path / "build" / "kernels").rename(package / "_native" / "compiled")
+    assert run(package, tmp_path / "user") == (2, False)
+    assert not (tmp_path / "user").exists()
+    assert run(package, tmp_path / "user", NUMBA_CPU_NAME="generic") == (2, True)
+
+    [file] = shipped.iterdir()
+    file.write_bytes(file.read_bytes()[:100])
+    assert [run(package, tmp_path / "user") for _ in range(2)] == [(2, True), (2, False)]

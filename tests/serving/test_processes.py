@@ -140,8 +140,7 @@ def test_the_dockerfiles_steps_give_a_service_that_compiles_nothing(tmp_path):
     """With no container engine: in a folder that stands for /app, on this environment's copies of the dependencies."""
     steps = re.findall(r"^([A-Z]+) (.*)", (ROOT / "deploy" / "Dockerfile").read_text().replace("\\\n", ""), re.M)
     settings, port = dict(os.environ), servers.free_port()
-    shutil.copytree(os.environ["NUMBA_CACHE_DIR"], tmp_path / "cache")  # which spares minutes
-    del settings["NUMBA_CACHE_DIR"]
+    settings.pop("PYTHONPATH", None)  # the installed package must run, and not the checkout
     for verb, rest in ((verb, rest.replace("/app", str(tmp_path))) for verb, rest in steps):
         if verb == "ENV":
             settings |= {
@@ -151,8 +150,10 @@ def test_the_dockerfiles_steps_give_a_service_that_compiles_nothing(tmp_path):
             source, target = ROOT / rest.split()[0], tmp_path / rest.split()[1]
             shutil.copytree(source, target, symlinks=True) if source.is_dir() else shutil.copy(source, target)
         elif verb == "RUN" and not rest.startswith("useradd"):
+            offline = rest.replace("install", "install --no-deps --no-build-isolation")
+            offline = re.sub(r"PIP_BUILD_CONSTRAINT=\S+", "", offline)  # which pip refuses without isolation
             subprocess.run(
-                rest.replace("python -m venv", f"{sys.executable} -m venv").replace("install", "install --no-deps"),
+                offline.replace("python -m venv", f"{sys.executable} -m venv"),
                 shell=True,
                 check=True,
                 cwd=tmp_path,
@@ -162,7 +163,8 @@ def test_the_dockerfiles_steps_give_a_service_that_compiles_nothing(tmp_path):
                 (packages / "borrowed.pth").write_text(str(Path(httpx.__file__).parents[1]))
     [entry] = [shlex.split(re.sub(r"[\[\],]", "", rest)) for verb, rest in steps if verb == "ENTRYPOINT"]
     fit = [*entry, "fit", ROOT / "docs/examples/events.csv", "--items", ROOT / "docs/examples/items.csv", "-o", "shop"]
-    kernels = sorted((tmp_path / "cache").rglob("*"))
+    del settings["NUMBA_CACHE_DIR"]  # only the build had the tests' kernels, which spared it a minute
+    subprocess.run([*entry, "recommend", *fit[2:-1], "lists.csv"], check=True, cwd=tmp_path, env=settings)
     subprocess.run(fit, check=True, cwd=tmp_path, env=settings)
     with subprocess.Popen([*entry, "serve", "shop", "--port", str(port)], cwd=tmp_path, env=settings) as process:
         try:
@@ -173,4 +175,4 @@ def test_the_dockerfiles_steps_give_a_service_that_compiles_nothing(tmp_path):
                 assert set(items(client, history=["BA1", "BA2"], k=3)) == {"BA3", "BA4", "BA5"}
         finally:
             process.kill()
-    assert sorted((tmp_path / "cache").rglob("*")) == kernels
+    assert not list(tmp_path.glob("cache/kernels/*"))

@@ -2,6 +2,9 @@
 
 Numba's own cache looks at a kernel's file alone, so it keeps old machine code when a helper or a constant changes.
 Here the key covers every module of the package that the file imports.
+
+A kernel is looked for among those that came with the wheel, and then in the user's cache. The key is the same in both,
+so a wheel that was built for another processor or another Numba only misses, and its kernels are compiled on first use.
 """
 
 import contextlib
@@ -17,10 +20,14 @@ from typing import Any
 
 import llvmlite
 import numba
-from numba.core import caching, compiler, registry, serialize
+from numba.core import caching, compiler, serialize
+from numba.core.runtime import rtsys
 
 from recpfn._native.digests import source_digest
 from recpfn.io.files import cache_path
+
+SHIPPED = Path(__file__).with_name("compiled")  # the wheel's build fills it. A checkout has none
+files_in_use: set[Path] = set()  # those that this process has loaded or saved, which is what the build ships
 
 
 class KernelCache(caching.NullCache):
@@ -30,42 +37,41 @@ class KernelCache(caching.NullCache):
         self.function = function
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        target_context.refresh()
-        try:
-            stored = pickle.loads(self._path(sig, target_context.codegen()).read_bytes())
-        except (OSError, EOFError, pickle.UnpicklingError):
-            _announce_compiling()
-            return None
-        return compiler.CompileResult._rebuild(target_context, *stored)
+        for path in self._candidates(sig, target_context.codegen()):
+            try:
+                stored = pickle.loads(path.read_bytes())
+            except (OSError, EOFError, ImportError, pickle.UnpicklingError):  # another NumPy may have pickled it
+                continue
+            rtsys.initialize(target_context)  # machine code needs Numba's allocator, but none of its registries
+            files_in_use.add(path)
+            return compiler.CompileResult._rebuild(target_context, *stored)
+        _announce_compiling()
+        return None
 
     def save_overload(self, sig: Any, data: Any) -> None:
         if data.library.has_dynamic_globals:
             return
         with contextlib.suppress(OSError):  # with nowhere to write, each process compiles for itself
-            path = self._path(sig, data.codegen)
+            path = kernel_folder() / self._file_name(sig, data.codegen)
             path.parent.mkdir(parents=True, exist_ok=True)
             temporary = path.with_name(f".{uuid.uuid4().hex}")
             temporary.write_bytes(serialize.dumps(data._reduce()))
             temporary.replace(path)
+            files_in_use.add(path)
 
     def holds(self, sig: Any, codegen: Any) -> bool:
-        with contextlib.suppress(OSError):
-            return self._path(sig, codegen).is_file()
-        return False
+        return any(map(os.path.isfile, self._candidates(sig, codegen)))
 
-    def _path(self, sig: Any, codegen: Any) -> Path:
+    def _candidates(self, sig: Any, codegen: Any) -> list[Path]:
+        name = self._file_name(sig, codegen)
+        return [SHIPPED / name, kernel_folder() / name]
+
+    def _file_name(self, sig: Any, codegen: Any) -> str:
+        """Return a name that differs wherever the machine code might: it covers the processor and all its features."""
         versions = sys.version_info[:2], numba.__version__, llvmlite.__version__, codegen.magic_tuple()
         checks_bounds = numba.config.BOUNDSCHECK  # type: ignore[attr-defined]
         key = repr((self.function.__qualname__, str(sig), source_digest(self.function), versions, checks_bounds))
-        return kernel_folder() / f"{self.function.__name__}-{hashlib.sha256(key.encode()).hexdigest()[:24]}"
-
-
-def load_compiler() -> None:
-    """Load all that any kernel needs, so that processes which are forked afterwards share it."""
-    import scipy.linalg  # noqa: F401
-
-    registry.cpu_target.typing_context.refresh()
-    registry.cpu_target.target_context.refresh()
+        return f"{self.function.__name__}-{hashlib.sha256(key.encode()).hexdigest()[:24]}"
 
 
 def kernel_folder() -> Path:

@@ -98,7 +98,7 @@ def team_figures(experiment: str, answers: pl.DataFrame, events: pl.DataFrame, a
         _with_last_answer(_with_kept_lines(_since_entry(events, users)), ["experiment", "items", "teams"])
         .filter(pl.col("experiment") == experiment, pl.col("teams").is_not_null())
         .with_columns(listed)
-        .explode("items", "teams")
+        .explode("items", "teams", empty_as_null=True)
         .filter(is_picked)
         .group_by("user_id", arm="teams")
         .agg(clicks=IS_CLICK.sum(), purchases=pl.sum("is_kept"))
