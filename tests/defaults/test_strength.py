@@ -1,8 +1,10 @@
 """How much an event says."""
 
+import numpy as np
 import polars as pl
 import pytest
 from samples import START, ring
+from served import client_of
 
 from recpfn import RecPFN, read_events
 
@@ -50,3 +52,77 @@ def test_percentages_and_clock_readings_are_strengths(written):
         full_strength=100,
     )
     assert log.frame["weight"].to_list() == [0.5, 1, 1] and not log.report.unused_columns
+
+
+def clips_and_films(clip=30.0, unit=1.0, name="seconds_watched"):
+    """Everyone finishes the films f0 to f3, half finish the clip, and all give up on the flop within a minute."""
+    rng = np.random.default_rng(0)
+    times = {f"f{n}": np.full(40, 5400.0) for n in range(4)}
+    times |= {"clip": np.tile([clip, clip / 4], 20), "flop": rng.uniform(1, 60, 40)}
+    rows = [(f"u{user}", item, START + user, own[user] / unit) for user in range(40) for item, own in times.items()]
+    return pl.DataFrame(rows, ["user_id", "item_id", "timestamp", name], orient="row")
+
+
+def weights_of(recommender, item):
+    data = recommender.snapshot.data
+    log = data.events.histories
+    return set(log.weights[log.items == data.items.numbers(pl.Series([item]))[0]].astype(float).round(3))
+
+
+@pytest.mark.parametrize(
+    ("name", "unit"), [("seconds_watched", 1), ("ms_played", 0.001), ("watch_time", 0.001), ("minutes_watched", 60)]
+)
+def test_a_clip_is_weighed_against_its_own_length_and_a_flop_is_not(name, unit):
+    log = clips_and_films(unit=unit, name=name)
+    recommender = RecPFN("popular").fit(log)
+    assert weights_of(recommender, "clip") == {1, 0.5} and weights_of(recommender, "flop") == {0}
+    assert set(read_events(log).frame.filter(item_id="clip")["weight"]) == {1, 0.5}
+    assert weights_of(RecPFN("popular").fit(clips_and_films(3, unit, name)), "clip") == {0}
+
+
+def test_a_given_full_strength_holds_for_every_item():
+    assert weights_of(RecPFN("popular").fit(read_events(clips_and_films(), full_strength=5400)), "clip") == {0}
+
+
+@pytest.mark.parametrize(("column", "unit"), [("runtime", 60), ("Duration (ms)", 0.001)])
+@pytest.mark.parametrize("is_logged", [False, True])
+def test_a_stated_length_in_any_unit_overrules_the_watch_times(column, unit, is_logged):
+    """Those alone would take the trailer's 30 seconds for the whole film, and say nothing of an item with one watch."""
+    log = clips_and_films().with_columns(pl.col("item_id").replace("clip", "trailed"))
+    log = log.vstack(pl.DataFrame([("u0", "short", START, 8.0)], log.schema, orient="row"))
+    items = log.select("item_id").unique().with_columns(pl.lit(5400.0 / unit).alias(column))
+    items = items.with_columns(pl.when(item_id="short").then(8 / unit).otherwise(column).alias(column))
+    inputs = [log.join(items, "item_id")] if is_logged else [log, items]
+    recommender = RecPFN("popular").fit(*inputs)
+    assert weights_of(recommender, "trailed") == {0} and weights_of(recommender, "short") == {1}
+
+
+def test_a_film_among_clips_is_weighed_against_its_own_length():
+    log = clips_and_films().filter(pl.col("item_id") != "flop")
+    is_film = pl.col("item_id") == "clip"
+    log = log.with_columns(
+        pl.when(is_film).then(pl.col("seconds_watched") * 180).otherwise(30).alias("seconds_watched")
+    )
+    assert weights_of(RecPFN("popular").fit(log), "clip") == {1, 0.5}
+
+
+def test_a_clip_that_comes_after_the_fit_ends_as_in_one_fit():
+    log = clips_and_films()
+    recommender = RecPFN("popular").fit(read_events(log.filter(pl.col("item_id") != "clip")))
+    for part in log.filter(item_id="clip").head(12).iter_slices(2):
+        recommender.update(part)
+    assert weights_of(recommender, "clip") == {1, 0.5}
+
+
+def test_posted_events_are_weighed_and_a_stray_value_counts_in_full(tmp_path):
+    RecPFN("popular").fit(clips_and_films()).save(tmp_path)
+    watches = [("clip", 30), ("f0", 1350), ("f1", 30), ("f2", "a while")]
+    events = [
+        {"id": n, "user_id": "new", "item_id": item, "columns": {"seconds_watched": seconds}}
+        for n, (item, seconds) in enumerate(watches)
+    ]
+    with client_of(tmp_path) as client:
+        assert client.post("/events", json={"events": events}).json()["accepted"] == 4
+        assert client.post("/refresh").status_code == 204
+    data = RecPFN.load(tmp_path).snapshot.data
+    assert data.events.histories_of(data.users.numbers(pl.Series(["new"]))).weights.tolist() == [1, 0.5, 0, 1]

@@ -9,6 +9,7 @@ from recpfn.dataset.dataset import Dataset
 from recpfn.dataset.decisions import Decisions, mark_catalogued
 from recpfn.ingest.event_types import is_return
 from recpfn.ingest.options import EventOptions, ItemOptions, ReadingOptions
+from recpfn.ingest.strengths import strength_scale
 from recpfn.io.names import listing
 
 
@@ -55,9 +56,10 @@ def _on_events(data: Dataset, options: EventOptions) -> Iterator[str]:
     if events.settled.rated is not None and options.liked_from is not None:
         unrated = "" if options.unrated is None else f", and {options.unrated:g} is no rating"
         yield f"A rating under {options.liked_from:g} speaks against its item{unrated} (--liked-from N)."
-    if "strength" in options.fitted:
-        column = listing(options.fitted["strength"])
-        yield f"An event counts in full from {column} {options.full_strength:g}, and less below that (--strength '')."
+    if scale := strength_scale(options):
+        own_length = "its item's length, or else from " if scale.uses_lengths else ""
+        full = f"{own_length}{listing([scale.column])} {scale.full:g}"
+        yield f"An event counts in full from {full}, and less below that (--strength '')."
     if statuses := options.fitted.get("status"):
         yield f"Cancelled, voided and failed orders, by {listing(statuses, ' or ')}, are no purchases (--status '')."
     if (is_guest := data.users.typed.is_null().to_numpy()).any():

@@ -1,12 +1,13 @@
 """A dataset's events: the settled ones, which are sorted into histories, and those that have arrived since."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
 
+from recpfn._native.memos import RecentValues
 from recpfn.dataset.details import details_of, stack_details
 from recpfn.dataset.event_batch import EventBatch, interleave, with_types_of
 from recpfn.dataset.sequences import Sequences, positions_in
@@ -37,6 +38,7 @@ class Events:
     recent: EventBatch | None = None
     recent_details: pl.DataFrame | None = None
     types: tuple[str, ...] = ()  # the names of the event types; types[n] has the number n + 1
+    cache: RecentValues = field(default_factory=lambda: RecentValues(1), compare=False)  # which updates hand on
 
     def __len__(self) -> int:
         return len(self.settled.items) + self.n_recent

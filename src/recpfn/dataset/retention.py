@@ -13,6 +13,7 @@ from recpfn.dataset.dataset import Dataset
 from recpfn.dataset.items import logged_titles_of
 from recpfn.dataset.overlap import events_of_users, without_overlap
 from recpfn.dataset.parts import IN_MEMORY, Partitioning
+from recpfn.dataset.weighting import weigh_later_events, weigh_settled_events
 from recpfn.ingest.events import check_clocks
 from recpfn.ingest.future import window_start
 from recpfn.ingest.options import EventOptions
@@ -30,7 +31,7 @@ def with_events(data: Dataset, events: pl.DataFrame, bots: pl.DataFrame | None, 
             identity = [name for name in EVENT_IDENTITY if name in events.columns]
             events = events.unique(identity, keep="first", maintain_order=True)
         events = _without_duplicates_of_held(data, events)
-    events = without_overlap(data, events)
+    events = weigh_later_events(data, without_overlap(data, events), options)
     if not known_bots:
         return append_events(data, events)
     is_bot = USER.is_in(pl.concat(known_bots).unique().implode())
@@ -59,7 +60,7 @@ def apply_retention(data: Dataset, options: EventOptions, partitioning: Partitio
         start = window_start(_latest_times(data), options.keep_last)
         set_aside = None if set_aside is None else set_aside.filter(pl.col("timestamp") >= start)
     if not options.max_user_events:
-        return compact(data, start=start, partitioning=partitioning)
+        return weigh_settled_events(compact(data, start=start, partitioning=partitioning), options, partitioning)
 
     counts = _event_counts(data, start, partitioning)
     if set_aside is not None:
@@ -71,7 +72,7 @@ def apply_retention(data: Dataset, options: EventOptions, partitioning: Partitio
         data = append_events(data, set_aside.filter(~is_bot))
         set_aside = set_aside.filter(is_bot)
     leaving = new_bots_events[USER_ID].unique() if new_bots_events.height else None
-    data = compact(data, leaving, start, partitioning=partitioning)
+    data = weigh_settled_events(compact(data, leaving, start, partitioning=partitioning), options, partitioning)
     return _set_aside(data, options, new_bots_events, set_aside)
 
 

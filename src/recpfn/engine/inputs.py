@@ -15,6 +15,7 @@ from recpfn.dataset.mismatches import check_kind_of_times, warn_of_unusable_item
 from recpfn.dataset.products import with_products_as_variants
 from recpfn.dataset.retention import with_events
 from recpfn.dataset.revisions import with_cancellations
+from recpfn.dataset.weighting import weigh_settled_events
 from recpfn.engine.origin import Origin, Removals
 from recpfn.engine.snapshot import Snapshot
 from recpfn.errors import DataError
@@ -50,7 +51,7 @@ def dataset_of(
         session_gap=log.options.session_gap,
         product_column=None if catalogue is None else catalogue.product_column,
     )
-    data = with_cancellations(data, log.frame, log.cancelled)
+    data = with_cancellations(weigh_settled_events(data, log.options), log.frame, log.cancelled)
     origin = first_origin(data, log.options, catalogue, log.from_pandas)
     if log.bots is not None:
         data = with_events(data, log.frame.clear(), log.bots, log.options)

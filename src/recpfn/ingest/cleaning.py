@@ -16,7 +16,7 @@ from recpfn.ingest.schema import GUEST_PREFIX, ITEM_ID, ORDER_GUEST_PREFIX, OTHE
 from recpfn.ingest.shapes.nested import holds_objects
 from recpfn.ingest.shapes.order_lines import with_orders_filled
 from recpfn.ingest.statuses import find_status_columns, mark_cancelled
-from recpfn.ingest.strengths import find_full_strength, find_strength_column, parse_strengths, strength_weights
+from recpfn.ingest.strengths import read_strengths
 from recpfn.ingest.times import parse_times
 from recpfn.io.names import listing, option, plain
 from recpfn.io.tables import LoadedTable, as_text, empty_rows
@@ -174,28 +174,10 @@ class Cleaner:
                 del self.roles.values[role]
 
     def _read_strengths(self) -> None:
-        """Weigh the events by their strength. Later events keep the first reading's column and scale."""
-        options = self.options
-        if options.is_for_later_events:
-            [name] = options.fitted.get("strength", [None])
-            name = next((column for column in self.raw.columns if name and plain(column) == plain(name)), None)
-        else:
-            name = find_strength_column(self.raw, self._columns_without_role(), options.strength, self.source)
-        if name is None:
-            return
-        try:
-            strengths = parse_strengths(self.raw[name], self.source)
-        except DataError:
-            if options.strength or options.is_for_later_events:
-                raise
-            return
-        full = options.full_strength or find_full_strength(strengths, is_named=bool(options.strength))
-        if full is not None:
-            fitted = options.fitted | {"strength": (name,)}
-            self.options = options.model_copy(update={"fitted": fitted, "full_strength": full})
-            self._add(
-                weight=strength_weights(self.events, strengths, full) * self.events.get_column("weight", default=1)
-            )
+        unused = self._columns_without_role()
+        weights, self.options = read_strengths(self.raw, self.events, unused, self.options, self.source)
+        if weights is not None:
+            self._add(weight=weights * self.events.get_column("weight", default=1))
 
     def _columns_without_role(self) -> list[str]:
         used = {name for names in self.roles.roles.values() for name in names}
