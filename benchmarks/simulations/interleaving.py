@@ -17,10 +17,9 @@ from benchmarks.simulations.experiments import DAYS, judge
 from benchmarks.tables import Row
 from recpfn import RecPFN
 from recpfn.experiments.boundaries import POWER, final_boundary
-from recpfn.experiments.comparison import Comparison, Moments, cap_covariate, choose_revenue_cap
-from recpfn.experiments.earlier import EARLIER_PERIOD
-from recpfn.experiments.preference import compare_votes
-from recpfn.experiments.users import DAY
+from recpfn.experiments.comparison import Comparison, Moments, cap_covariate, choose_revenue_cap, compare_votes
+from recpfn.experiments.users import EARLIER_PERIOD
+from recpfn.io.time_units import DAY
 from recpfn.site.interleaving import team_draft
 
 K = 10

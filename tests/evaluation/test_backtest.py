@@ -182,7 +182,7 @@ def test_the_default_run_downloads_no_model_and_plots_its_reliability(monkeypatc
     monkeypatch.setitem(sys.modules, "sentence_transformers", None)
     monkeypatch.setitem(sys.modules, "huggingface_hub", None)
     report = evaluate(orders().with_columns(title=pl.format("Tin of {}", "item_id")), folds=1, exclude_seen=False)
-    assert "embknn" in report.seconds and "real chances" in report.to_html()
+    assert "embknn" in report.seconds and "real probabilities" in report.to_html()
     assert (
         report.reliability["predicted"].is_sorted()
         and report.reliability["observed"][-1] > report.reliability["observed"][0]

@@ -9,9 +9,8 @@ from scipy import stats
 from benchmarks.simulations.experiments import DAYS, LOOKS, Setting, power_if_read_once, simulate
 from recpfn import DataError
 from recpfn.experiments.boundaries import final_boundary, interim_boundary
-from recpfn.experiments.comparison import Comparison, Moments
+from recpfn.experiments.comparison import Comparison, Moments, compare_votes
 from recpfn.experiments.planning import plan_experiment
-from recpfn.experiments.preference import compare_votes
 
 DAY = 86_400
 

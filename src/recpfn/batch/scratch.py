@@ -9,9 +9,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from recpfn.io.files import cache_path, make_private_folder, naming_write_errors
+from recpfn.io.time_units import WEEK
 
 DISK_PER_EVENT = 250  # bytes, for the cleaned log, the sorted log and the tables
-ABANDONED_AFTER = 7 * 86_400  # seconds, after which a killed fit's folder is removed
+ABANDONED_AFTER = WEEK  # after which a killed fit's folder is removed
 UNFINISHED = "unfinished"
 
 

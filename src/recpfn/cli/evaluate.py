@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from recpfn.cli.flags import Text, Texts, flag, json_or_text, with_groups
 from recpfn.cli.lists import SeenFlags, Target
 from recpfn.cli.opening import Log, ModelFlags
-from recpfn.cli.reading import ItemFlags, LogFlags, reported
+from recpfn.cli.reading import ItemFlags, LogFlags, report_rows
 from recpfn.cli.terminal import note, say
 from recpfn.engine.rules.rule import pairs
 from recpfn.errors import DataError
@@ -33,8 +33,8 @@ def evaluate(
     model: ModelFlags,
     k: Annotated[list[int] | None, flag("-k", "--k", text="A list length; 5, 10 and 20 by default.")] = None,
     target: Target = None,
-    placements: Annotated[Path | None, flag(text="Judge each slot of this TOML file too.", metavar="FILE")] = None,
-    question: Annotated[Texts, flag(text="Judge this question too, as together; or all.", metavar="NAME")] = None,
+    placements: Annotated[Path | None, flag(text="Evaluate each slot of this TOML file too.", metavar="FILE")] = None,
+    question: Annotated[Texts, flag(text="Evaluate this question too, as together; or all.", metavar="NAME")] = None,
     against: Annotated[Texts, flag(text="A model to compare with, in place of the baselines.", metavar="MODEL")] = None,
     recommendations: Annotated[Texts, flag(text="Add another model's lists.", metavar="NAME=FILE")] = None,
     write_split: Annotated[
@@ -59,7 +59,7 @@ def evaluate(
 
     reader = items.reader(log.item_options())
     sampled = read_sampled(events, log.options(), reader.first, model.memory_limit)
-    read = reported(sampled.sample)
+    read = report_rows(sampled.sample)
     catalogue = reader.final(read.frame["item_id"])
     split = division.split or ("time" if "timestamp" in read.frame.columns else "last")
     splitting: dict[str, Any] = {
@@ -74,7 +74,7 @@ def evaluate(
         from recpfn.evaluation.folds import splits_of
 
         splits = splits_of(read, split, target=[name.lower() for name in target or ()], **splitting)
-        return _write_splits(list(map(sampled.completed, splits)), write_split)
+        return _write_splits(list(map(sampled.add_other_users, splits)), write_split)
 
     from recpfn.evaluation.contenders import default_models
     from recpfn.evaluation.run import evaluate

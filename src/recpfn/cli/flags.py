@@ -46,6 +46,6 @@ def json_or_text(value: str) -> Any:
         return value
 
 
-def given(values: dict[str, Any]) -> dict[str, Any]:
+def drop_unset(values: dict[str, Any]) -> dict[str, Any]:
     """Return the values of the flags that were given."""
     return {name: value for name, value in values.items() if value is not None}

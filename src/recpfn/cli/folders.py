@@ -8,7 +8,7 @@ import typer
 
 from recpfn.cli.flags import Text, Texts, flag, with_groups
 from recpfn.cli.opening import Log, MemoryLimit, ModelFlags, open_recommender
-from recpfn.cli.reading import ItemFlags, LogFlags, reported
+from recpfn.cli.reading import ItemFlags, LogFlags, report_rows
 from recpfn.cli.terminal import note, say
 from recpfn.engine.rules.rule import pairs
 from recpfn.errors import DataError
@@ -122,7 +122,7 @@ def update(
         n_before = len(recommender.snapshot.data.events)
         earlier = recommender.reading_options
         options = EventOptions.parse(earlier["events"] | log.options(), "read_events")
-        new = reported(read_later_events(recommender.snapshot, events, options, only_new)) if events else None
+        new = report_rows(read_later_events(recommender.snapshot, events, options, only_new)) if events else None
         catalogue = items.read(earlier["items"] | log.item_options())
         recommender.update(new, catalogue, items.embeddings, users=items.users, only_new=only_new, text_ids=text_ids)
         if merge_user:

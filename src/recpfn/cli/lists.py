@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, make_dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
-from recpfn.cli.flags import Text, Texts, flag, given
+from recpfn.cli.flags import Text, Texts, drop_unset, flag
 from recpfn.cli.process import importing
 from recpfn.cli.terminal import note, show_table
 from recpfn.engine.rules import RULES
@@ -41,7 +41,7 @@ class _RuleFlags:
 
     def options(self) -> dict[str, Any]:
         """Return the flags as the library's keywords."""
-        texts = given(vars(self))
+        texts = drop_unset(vars(self))
         return {name: RULES[name].flag.read(text) if name in RULES else text for name, text in texts.items()}
 
     @property

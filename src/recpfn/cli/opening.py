@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from recpfn.cli.flags import Text, Texts, flag, given, json_or_text
+from recpfn.cli.flags import Text, Texts, drop_unset, flag, json_or_text
 from recpfn.cli.process import importing
 from recpfn.cli.reading import ItemFlags, LogFlags
 from recpfn.engine.rules.rule import pairs
@@ -35,7 +35,7 @@ class ModelFlags:
     def options(self) -> dict[str, Any]:
         """Return the keywords of `RecPFN`."""
         of_model = {name: json_or_text(value) for name, value in pairs(self.model_option, "--model-option")}
-        return given(vars(self) | {"model_option": None, "memory_limit": None, "model_options": of_model or None})
+        return drop_unset(vars(self) | {"model_option": None, "memory_limit": None, "model_options": of_model or None})
 
 
 def open_recommender(

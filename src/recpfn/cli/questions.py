@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from recpfn.cli.flags import Text, Texts, flag, given, with_groups
+from recpfn.cli.flags import Text, Texts, drop_unset, flag, with_groups
 from recpfn.cli.lists import Among, At, Context, Length, OutputFlags, RuleFlags, SeenFlags, Target, Within, context_of
 from recpfn.cli.opening import ModelFlags, Source, open_recommender
 from recpfn.cli.reading import ItemFlags, LogFlags
@@ -38,7 +38,7 @@ def groups(
 
     Example: recpfn groups shop --by category --for-user 17
     """
-    options = given({"target": target, "context": context_of(context), "at": at, "within": within})
+    options = drop_unset({"target": target, "context": context_of(context), "at": at, "within": within})
     options |= rules.options() | {"by": by, "k": k, "per_group": per_group, "exclude_seen": seen.value()}
     if engine != EngineFlags():
         has_other_flags = bool(for_user or any(items.files) or log.flags())
@@ -89,7 +89,7 @@ def score(
     """
     out.check(*source, pairs, *items.files)
     recommender = open_recommender(source, log, items, model)
-    out.write(recommender.score(pairs, **given({"target": target, "at": at, "within": within})), recommender)
+    out.write(recommender.score(pairs, **drop_unset({"target": target, "at": at, "within": within})), recommender)
 
 
 @with_groups
@@ -184,7 +184,7 @@ def place(
     }
     visit |= {"context": context_of(context), "where": filter_of(where, "--where")}
     recommender = RecPFN.load(folder)
-    out.write(recommender.place(site, name, **given(visit)), recommender)
+    out.write(recommender.place(site, name, **drop_unset(visit)), recommender)
 
 
 @with_groups

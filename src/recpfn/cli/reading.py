@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from recpfn.cli.flags import Text, Texts, flag, given
+from recpfn.cli.flags import Text, Texts, drop_unset, flag
 from recpfn.cli.terminal import note
 from recpfn.engine.rules.rule import pairs
 
@@ -68,7 +68,7 @@ class LogFlags:
 
     def flags(self) -> dict[str, Any]:
         """Return the flags that were given, as keywords of `read_events`."""
-        options = given(
+        options = drop_unset(
             vars(self) | {"guests": self.guest_column or self.guests, "guest_column": None, "options_file": None}
         )
         for name in options.keys() & {"time", "text", "no_user", "fees"}:
@@ -86,12 +86,12 @@ class LogFlags:
 
     def item_options(self) -> dict[str, Any]:
         """Return what the options file says of the catalogue, and --day-first, which holds for it too."""
-        return self._in_file("items") | given({"day_first": self.day_first})
+        return self._in_file("items") | drop_unset({"day_first": self.day_first})
 
     def read(self, files: list[str], catalogue: "Catalogue | None" = None) -> "EventLog":
         from recpfn.ingest.events import read_events
 
-        return reported(read_events(files, catalogue=catalogue, **self.options()))
+        return report_rows(read_events(files, catalogue=catalogue, **self.options()))
 
     def _in_file(self, table: str) -> dict[str, Any]:
         if self.options_file is None:
@@ -138,7 +138,9 @@ class ItemFlags:
         return CatalogueReader(self.items, defaults | self._flags())
 
     def _flags(self) -> dict[str, Any]:
-        options = {name.removeprefix("items_"): value for name, value in given(vars(self)).items() if "items_" in name}
+        options = {
+            name.removeprefix("items_"): value for name, value in drop_unset(vars(self)).items() if "items_" in name
+        }
         if "id" in options:
             options["item"] = options.pop("id")
         if "text" in options:
@@ -146,7 +148,7 @@ class ItemFlags:
         return options
 
 
-def reported(log: "EventLog") -> "EventLog":
+def report_rows(log: "EventLog") -> "EventLog":
     """Print what became of a log's rows, unless a warning has done so."""
     if not log.report.lost_rows:
         note(log.report)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from recpfn.cli.flags import Text, Texts, flag, given, with_groups
+from recpfn.cli.flags import Text, Texts, drop_unset, flag, with_groups
 from recpfn.cli.lists import At, Context, Length, OutputFlags, RuleFlags, SeenFlags, Target, Within, context_of
 from recpfn.cli.opening import ModelFlags, Source, open_recommender
 from recpfn.cli.reading import ItemFlags, LogFlags
@@ -36,14 +36,14 @@ class QuestionFlags:
         if self.relation:
             raise DataError("--relation goes with --for-item.")
         options = {name: getattr(self, name) for name in ("only_seen", "horizon", "target", "at", "within")}
-        return given(options | {"exclude_seen": seen.value(), "context": context_of(self.context)})
+        return drop_unset(options | {"exclude_seen": seen.value(), "context": context_of(self.context)})
 
     def _options_of_item_pages(self, seen: SeenFlags) -> dict[str, Any]:
         if seen.exclude_seen or self.target or self.context or self.only_seen or self.within:
             raise DataError("--for-item takes no --exclude-seen, --only-seen, --target, --within or --context.")
         if self.for_user and len(self.for_user) > 1:
             raise DataError("--for-item takes one --for-user, who is the page's visitor.")
-        return given({"relation": self.relation, "at": self.at, "user": self.for_user and self.for_user[0]})
+        return drop_unset({"relation": self.relation, "at": self.at, "user": self.for_user and self.for_user[0]})
 
 
 @with_groups

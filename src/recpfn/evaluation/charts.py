@@ -65,12 +65,12 @@ def bars(rows: Sequence[Bar], axis: str, as_percent: bool = True) -> Markup:
 
 
 def reliability(predicted: Sequence[float], observed: Sequence[float]) -> Markup:
-    """Draw observed rates against predicted chances, with the diagonal on which they would agree."""
+    """Draw observed rates against predicted probabilities, with the diagonal on which they would agree."""
     with _chart(3.6) as (axes, out):
         top = 1.1 * max(*predicted, *observed, 1e-6)
         axes.plot([0, top], [0, top], color=GREY, linestyle="--", label="perfect")
         axes.plot(predicted, observed, color=COLOURS[0], marker="o", label="a tenth of the scores")
-        axes.set(xlabel="Predicted chance", ylabel="Observed rate", xlim=(0, top), ylim=(0, top))
+        axes.set(xlabel="Predicted probability", ylabel="Observed rate", xlim=(0, top), ylim=(0, top))
         axes.locator_params(nbins=5)
         axes.xaxis.set_major_formatter(PercentFormatter(1))
         axes.yaxis.set_major_formatter(PercentFormatter(1))

@@ -3,8 +3,7 @@
 import numpy as np
 import polars as pl
 
-from recpfn.evaluation.metrics import intervals, per_query, users_of
-from recpfn.evaluation.revenue import held
+from recpfn.evaluation.metrics import intervals, per_query, revenue_per_query, users_of
 
 FALL_BACK = ("repeat", "viewed")  # with repeats masked, these rules are left with another's lists
 FIGURES = {"value": pl.Float64, "low": pl.Float64, "high": pl.Float64}
@@ -23,7 +22,7 @@ def measure(
     scores = scores.drop("query_id")
     figures = dict(zip(scores.columns, intervals(scores.to_numpy(), seed, users), strict=True))
     if "revenue" in targets.columns:
-        worth = held(targets, lists, ks).drop("query_id")
+        worth = revenue_per_query(targets, lists, ks).drop("query_id")
         shares = intervals(worth.drop("revenue").to_numpy(), seed, users, per=worth["revenue"].to_numpy())
         figures |= zip(worth.columns, shares, strict=False)
     rows = [(name, metric, *row) for metric, row in figures.items()]

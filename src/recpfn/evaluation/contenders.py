@@ -64,7 +64,7 @@ class Contest:
     memory_limit: Any = None
     fold: int | None = None  # from 1, in a backtest with several
 
-    def fitted(self, model: RecPFN) -> RecPFN:
+    def fit(self, model: RecPFN) -> RecPFN:
         """Return a fitted copy of a model, so that the caller's keeps the log that it has."""
         context = self.split.context
         if self.target and model.model == "bestsellers":  # which are then counted in the target's events
@@ -86,10 +86,12 @@ class Contest:
     def lists(self, model: Any, name: str, is_fitted: bool = False) -> pl.DataFrame:
         """Return a model's lists as query_id, item_id and rank."""
         if isinstance(model, RecPFN):
-            return self._our_lists(model if is_fitted else self.fitted(model))
+            return self._our_lists(model if is_fitted else self.fit(model))
         if isinstance(model, OutsideModel):
-            return self._tidy(self._outside_lists(model if is_fitted else self.fitted_outside(model)), name, None)
-        return self._tidy(model, name, self.fold)
+            return self._rank_outside_lists(
+                self._outside_lists(model if is_fitted else self.fit_outside(model)), name, None
+            )
+        return self._rank_outside_lists(model, name, self.fold)
 
     def _our_lists(self, model: RecPFN) -> pl.DataFrame:
         snapshot = model.snapshot
@@ -104,7 +106,7 @@ class Contest:
             *QUERY_AND_ITEM, "rank"
         )
 
-    def fitted_outside(self, model: OutsideModel) -> OutsideModel:
+    def fit_outside(self, model: OutsideModel) -> OutsideModel:
         """Fit a model of the caller's in place, and return it."""
         items = None
         if self.catalogue is not None:
@@ -120,7 +122,7 @@ class Contest:
         most_seen = int(self.seen.group_by("query_id").len()["len"].to_numpy().max(initial=0))
         return model.recommend_next(self.split.histories, k=self.k + most_seen, exclude_seen=False)
 
-    def _tidy(self, found: Any, name: str, fold: int | None) -> pl.DataFrame:
+    def _rank_outside_lists(self, found: Any, name: str, fold: int | None) -> pl.DataFrame:
         """Rank an outside model's lists: each item once, masked ones left out, and equal scores in random order."""
         table = load_table(found, f"{name} recommendations")
         frame = table.frame if fold is None else _rows_of_fold(table, fold)
@@ -155,7 +157,7 @@ def name_models(models: Any, seed: int) -> dict[str, Any]:
             raise DataError("Two models would have the same name. Give them as {name: model}.")
     if not models:
         raise DataError("There are no models to evaluate.")
-    return {str(name): _opened(model, seed) for name, model in models.items()}
+    return {str(name): _open_model(model, seed) for name, model in models.items()}
 
 
 def default_models(log: EventLog, catalogue: Catalogue | None, embeddings: Any, **options: Any) -> list[RecPFN]:
@@ -187,7 +189,7 @@ def _name_of(model: Any) -> str:
     return Path(model.model).name if isinstance(model, RecPFN) else type(model).__name__
 
 
-def _opened(model: Any, seed: int) -> Any:
+def _open_model(model: Any, seed: int) -> Any:
     if isinstance(model, str | os.PathLike):
         is_file_of_lists = Path(model).suffix and not Path(model).is_dir()
         return model if is_file_of_lists else RecPFN(model, seed=seed)

@@ -8,8 +8,7 @@ import polars as pl
 
 from recpfn.errors import DataError, warn
 from recpfn.evaluation.leaks import drop_duplicates, drop_overlap
-from recpfn.evaluation.metrics import FOLD_MARK, per_query
-from recpfn.evaluation.revenue import held
+from recpfn.evaluation.metrics import FOLD_MARK, per_query, revenue_per_query
 from recpfn.evaluation.splits import Split, asks_for_baskets, cut_time, make_split
 from recpfn.ingest.events import EventLog
 from recpfn.io.names import option
@@ -65,14 +64,14 @@ def fold_table(targets: list[pl.DataFrame], lists: dict[str, list[pl.DataFrame]]
         for model, by_fold in lists.items():
             means = per_query(its_targets, by_fold[fold], ks).drop("query_id").mean().row(0, named=True)
             if "revenue" in its_targets.columns:
-                sums = held(its_targets, by_fold[fold], ks).drop("query_id").sum().row(0, named=True)
+                sums = revenue_per_query(its_targets, by_fold[fold], ks).drop("query_id").sum().row(0, named=True)
                 whole = sums.pop("revenue") or 1
                 means |= {name: value / whole for name, value in sums.items()}
             rows += [(fold + 1, model, metric, value) for metric, value in means.items()]
     return pl.DataFrame(rows, ["fold", "model", "metric", "value"], orient="row")
 
 
-def pooled(frames: list[pl.DataFrame]) -> pl.DataFrame:
+def pool_folds(frames: list[pl.DataFrame]) -> pl.DataFrame:
     """Return the folds' frames as one, in which no two folds share a query."""
     if len(frames) == 1:
         return frames[0]

@@ -21,7 +21,7 @@ class SampledLog(NamedTuple):
     sample: EventLog
     others: list[pl.DataFrame]  # the other users' events, mapped from files. A log that fits in memory has none
 
-    def completed(self, split: Split) -> Split:
+    def add_other_users(self, split: Split) -> Split:
         """Return a split of the sample with the other users' events in its context, as far as its cut allows."""
         if not self.others:
             return split

@@ -10,6 +10,7 @@ from recpfn.evaluation.metrics import intervals, users_of
 FEWEST_USERS = 30  # under which a bootstrap interval is too narrow to be trusted
 FEWEST_DIFFERING = 10  # users for whom the two models score differently
 NEGLIGIBLE_LEAD = 0.03
+HIGH_SCORE = 0.5  # above which models that rarely differ are alike, and do not just both miss
 LARGEST_LEAD = 99.0  # stands for a lead over a model that found nothing
 
 Decision = Literal["adopt", "keep", "collect more data"]
@@ -63,7 +64,7 @@ class Lead(NamedTuple):
         """Adopt what is surely ahead, and keep the rival if any lead is surely too small to matter."""
         if self.is_ahead:
             return "adopt"
-        has_many_hits = self.has_enough_differences or self.rival_score > 0.5
+        has_many_hits = self.has_enough_differences or self.rival_score > HIGH_SCORE
         return (
             "keep" if self.has_enough_users and has_many_hits and self.high < NEGLIGIBLE_LEAD else "collect more data"
         )

@@ -11,9 +11,10 @@ FEW_QUERIES = 1000
 SAMPLES = 4
 SAMPLE_LENGTH = 5
 EVENTS_CHECKED_FOR_TIES = 1_000_000
+MANY_TIES = 0.05  # the share of steps with a tied time, above which a note says so
 
 
-def notes_on(splits: list[Split], targets: pl.DataFrame, seed: int) -> list[str]:
+def write_notes(splits: list[Split], targets: pl.DataFrame, seed: int) -> list[str]:
     """Return sentences on how the questions were made, and on what in this log could mislead."""
     split = splits[-1]
     possible = sum(each.possible for each in splits)
@@ -37,7 +38,7 @@ def notes_on(splits: list[Split], targets: pl.DataFrame, seed: int) -> list[str]
             events.head(EVENTS_CHECKED_FOR_TIES).select((pl.col("timestamp").diff().over("user_id") == 0).mean()).item()
             or 0
         )
-        if tied > 0.05:
+        if tied > MANY_TIES:
             notes.append(
                 f"{tied:.0%} of steps share their time with the event before, and stand in file order, which models "
                 "learn even if it is an artefact of the export. --baskets asks for whole baskets instead."
@@ -50,7 +51,7 @@ def notes_on(splits: list[Split], targets: pl.DataFrame, seed: int) -> list[str]
 def sample_lists(split: Split, lists: pl.DataFrame, titles: dict[str, str | None], k: int) -> list[dict[str, Any]]:
     """Return a few queries, chosen without regard to their result, and without their users' ids. Baskets are whole."""
 
-    def named(items: pl.Series) -> list[str]:
+    def titles_of(items: pl.Series) -> list[str]:
         return [titles.get(item) or item for item in items]
 
     asked = split.targets["query_id"].unique().sort()
@@ -65,10 +66,10 @@ def sample_lists(split: Split, lists: pl.DataFrame, titles: dict[str, str | None
         answers = answers.gather((~answers.is_in(suggested.implode())).arg_sort())  # the page may show only the first
         samples.append(
             {
-                "history": named(history.filter(latest)["item_id"]),
-                "suggested": named(suggested),
+                "history": titles_of(history.filter(latest)["item_id"]),
+                "suggested": titles_of(suggested),
                 "right": [item in answers for item in suggested],
-                "chosen": named(answers),
+                "chosen": titles_of(answers),
             }
         )
     return samples

@@ -10,6 +10,7 @@ from recpfn.baselines import BASELINES
 from recpfn.evaluation import charts
 from recpfn.evaluation.findings import Findings
 from recpfn.evaluation.wording import group_name, model_name, percent
+from recpfn.io.time_units import DAY, is_date
 
 MOST_LINES = 4
 MOST_ITEMS = 10  # in a list of a sample, so that all samples fit on one printed page
@@ -53,7 +54,7 @@ def render(report: Findings, whole: bool = True) -> str:
         periods=periods,
         curve=curve,
         reliability=reliability,
-        groups=_against_the_best_other(report.slices.filter(is_shown, metric=metric), names[0]),
+        groups=_compare_with_best_other(report.slices.filter(is_shown, metric=metric), names[0]),
         slots=[] if report.slot_decisions is None else report.slot_decisions.to_dicts(),
         arms=report.arm_scores(),
         leads=[] if report.leads is None else report.leads.to_dicts(),
@@ -70,7 +71,7 @@ def _bars(ranked: pl.DataFrame, axis: str) -> Any:
     return charts.bars(rows, axis)
 
 
-def _against_the_best_other(slices: pl.DataFrame, model: str) -> list[dict[str, Any]]:
+def _compare_with_best_other(slices: pl.DataFrame, model: str) -> list[dict[str, Any]]:
     """Return a model's row for each kind of query, beside that of the best other model there."""
     rows = []
     for _, part in slices.group_by("slice", "group", maintain_order=True):
@@ -83,5 +84,5 @@ def _against_the_best_other(slices: pl.DataFrame, model: str) -> list[dict[str, 
 
 
 def _dates(cuts: list[float]) -> list[str]:
-    form = "%d %b\n%Y" if cuts[1] - cuts[0] > 86_400 else "%d %b\n%H:%M"
-    return [f"{datetime.fromtimestamp(cut, UTC):{form}}" if 1e8 < cut < 1e10 else f"{cut:,.0f}" for cut in cuts]
+    form = "%d %b\n%Y" if cuts[1] - cuts[0] > DAY else "%d %b\n%H:%M"
+    return [f"{datetime.fromtimestamp(cut, UTC):{form}}" if is_date(cut) else f"{cut:,.0f}" for cut in cuts]

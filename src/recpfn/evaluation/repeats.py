@@ -76,11 +76,11 @@ def describe_views(views: list[View], first: str, targets: pl.DataFrame, events:
         ]
     for view in views:
         about = f"On new {events} alone, if no list may hold a repeat" if view.targets == "new" else f"On all {events}"
-        sentences.append(f"{about}, {model_name(first)} {_standing(view)}.")
+        sentences.append(f"{about}, {model_name(first)} {_describe_standing(view)}.")
     return sentences
 
 
-def _standing(view: View) -> str:
+def _describe_standing(view: View) -> str:
     lead, rival = view.lead, model_name(view.rival)
     if not lead.is_ahead and not lead.is_behind:
         return f"cannot be told apart from {rival}"

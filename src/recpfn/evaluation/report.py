@@ -106,13 +106,13 @@ class Report(Findings):
     def to_json(self, path: str | os.PathLike | None = None) -> str:
         """Return the report as JSON, and write it to `path` if there is one."""
         document = {"format": FORMAT, "version": VERSION} | vars(self)
-        return written(json.dumps(document, indent=1, default=pl.DataFrame.to_dicts) + "\n", path)
+        return write_if_named(json.dumps(document, indent=1, default=pl.DataFrame.to_dicts) + "\n", path)
 
     def to_html(self, path: str | os.PathLike | None = None, *, whole: bool = True) -> str:
         """Return the report as one page with no script and no outside assets, or without `whole` as a part of one."""
         from recpfn.evaluation.page import render
 
-        return written(render(self, whole), path)
+        return write_if_named(render(self, whole), path)
 
 
 def _with_margin(figure: dict[str, Any]) -> str:
@@ -137,7 +137,7 @@ def notebook_html(result: Any) -> str | None:
     return result.to_html(whole=False) if find_spec("matplotlib") else None
 
 
-def written(text: str, path: str | os.PathLike | None) -> str:
+def write_if_named(text: str, path: str | os.PathLike | None) -> str:
     if path is not None:
         with atomic_path(Path(path)) as temporary:
             temporary.write_text(text, encoding="utf-8")

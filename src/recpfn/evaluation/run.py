@@ -15,21 +15,19 @@ from recpfn.dataset.decisions import Decisions, decide_anew
 from recpfn.errors import DataError
 from recpfn.evaluation.comparison import compare, find_twins, measure
 from recpfn.evaluation.contenders import Contenders, Contest, OutsideModel, default_models, name_models
-from recpfn.evaluation.context_curve import context_curve_of
-from recpfn.evaluation.folds import fold_table, pooled, splits_of
+from recpfn.evaluation.diagnostics import measure_context_curve, reliability_table
+from recpfn.evaluation.folds import fold_table, pool_folds, splits_of
 from recpfn.evaluation.large_logs import SampledLog, read_sampled
-from recpfn.evaluation.metrics import per_query, users_of
-from recpfn.evaluation.notes import notes_on, sample_lists
+from recpfn.evaluation.metrics import NO_UPLIFT, per_query, users_of, with_revenue
+from recpfn.evaluation.notes import sample_lists, write_notes
 from recpfn.evaluation.products import by_product, counts_by_product, split_by_product
-from recpfn.evaluation.reliability import reliability_table
 from recpfn.evaluation.repeats import compare_views, describe_views, opposite_contests, views_table
 from recpfn.evaluation.report import Report
-from recpfn.evaluation.revenue import NO_UPLIFT, with_revenue
 from recpfn.evaluation.slices import describe_targets, slice_table
 from recpfn.evaluation.slot_tables import SlotTables, slot_tables
-from recpfn.evaluation.slots import Trial, slots_to_judge, tried
+from recpfn.evaluation.slots import Trial, run_trials, slots_to_evaluate
 from recpfn.evaluation.splits import Split
-from recpfn.evaluation.verdict import decision_on, verdict_on
+from recpfn.evaluation.verdict import write_decision, write_verdict
 from recpfn.ingest.catalogue import Catalogue, ItemsLike
 from recpfn.ingest.embeddings import read_embeddings
 from recpfn.ingest.event_types import PURCHASE
@@ -45,6 +43,7 @@ from recpfn.settings import Settings
 from recpfn.site.placements import Placements
 
 MOST_FOLDS = 50
+MAIN_K = 10  # the length of list that the verdict rests on, if it is measured
 
 
 class Sizes(Settings):
@@ -95,7 +94,7 @@ def evaluate(
         queries: The most to ask.
         seed: Of the split, and of the intervals.
         context_curve: Whether to measure the first model with a part of the users in the log as well, and whether its
-            scores are real chances.
+            scores are calibrated.
         folds: For a backtest: the number of cuts in time, of which `cut` is the last.
         target: The event types to ask for. By default all.
         placements: A site's slots, each of which is judged for the first model under its own rules.
@@ -113,7 +112,7 @@ def evaluate(
     lengths = k if isinstance(k, list | tuple) else [k]
     sizes = Sizes.parse({"k": lengths, "queries": queries, "seed": seed, "folds": folds}, "evaluate")
     ks = sorted(set(sizes.k))
-    main_k = 10 if 10 in ks else ks[-1]
+    main_k = MAIN_K if MAIN_K in ks else ks[-1]
 
     reader = CatalogueReader.of(items)
     sampled = read_sampled(events, read_options or {}, reader.first, memory_limit)
@@ -127,7 +126,7 @@ def evaluate(
         models = ["evidence", *default_models(log, catalogue, embeddings, seed=seed)]
     named = name_models(models, seed) | ({} if extra is None else name_models(extra, seed))
     first = next(iter(named))
-    slots = slots_to_judge(placements, questions, main_k, types or None)
+    slots = slots_to_evaluate(placements, questions, main_k, types or None)
     if slots and not isinstance(named[first], RecPFN):
         raise DataError("Placements and questions are judged for the first model, which must then be a RecPFN.")
 
@@ -146,7 +145,7 @@ def evaluate(
     masked = _masked_types(log, exclude_seen, decisions)
     splits = [_with_products_alone(each, decisions, catalogue) for each in splits]
     contests = [
-        Contest(sampled.completed(each), catalogue, embeddings, ks[-1], masked, seed, users, types, memory_limit)
+        Contest(sampled.add_other_users(each), catalogue, embeddings, ks[-1], masked, seed, users, types, memory_limit)
         for each in splits
     ]
     if len(contests) > 1:
@@ -159,14 +158,14 @@ def evaluate(
         contest, model = contests[fold], named[name]
         started = time.perf_counter()
         if is_askable := isinstance(model, RecPFN | OutsideModel):
-            model = contest.fitted(model) if isinstance(model, RecPFN) else contest.fitted_outside(model)
+            model = contest.fit(model) if isinstance(model, RecPFN) else contest.fit_outside(model)
         results.lists[name].append(by_product(contest.lists(model, name, is_fitted=True), data.descriptions))
         results.seconds[name] += time.perf_counter() - started
         if opposites and is_askable:
             found = opposites[fold].lists(model, name, is_fitted=True)
             results.opposite_lists.setdefault(name, []).append(by_product(found, data.descriptions))
         if name == first and slots:
-            results.trials.append(tried(model.snapshot, name, contest.split, slots, seed))
+            results.trials.append(run_trials(model.snapshot, name, contest.split, slots, seed))
         wants_reliability = (context_curve or folds) and contest is contests[-1] and not sampled.others
         if name == first and wants_reliability and isinstance(model, RecPFN):
             reliability = reliability_table(model, contest.split, log, types, seed)
@@ -175,7 +174,7 @@ def evaluate(
     report = _report(contests, results, data, slot_tables(results.trials, slots, seed), baselines, ks, main_k)
     curve = None
     if context_curve:
-        curve = context_curve_of(contests[-1], named[first], results.lists[first][-1], data, main_k)
+        curve = measure_context_curve(contests[-1], named[first], results.lists[first][-1], data, main_k)
     return replace(report, context_curve=curve, reliability=reliability, source=log.report.source)
 
 
@@ -205,20 +204,20 @@ def _report(
         with_revenue(describe_targets(contest.split, counts, contest.seen), contest.split.lines, contest.catalogue)
         for contest, counts in zip(contests, item_events, strict=True)
     ]
-    targets = pooled(by_fold)
-    lists = {name: pooled(folds) for name, folds in results.lists.items()}
+    targets = pool_folds(by_fold)
+    lists = {name: pool_folds(folds) for name, folds in results.lists.items()}
     first = next(iter(lists))
     queries = targets["query_id"].unique().sort()
     scores = {name: per_query(targets, found, ks).drop("query_id") for name, found in lists.items()}
     folds = fold_table(by_fold, results.lists, ks)
-    notes = notes_on(splits, targets, seed)
+    notes = write_notes(splits, targets, seed)
     if data.descriptions.product_column is not None:
         notes.append("Lists are judged by product, so any variant of the right product is a hit.")
     if "revenue" in targets.columns:
         notes.append(NO_UPLIFT)
     twins = find_twins(lists, baselines)
     distinct = {name: found for name, found in lists.items() if name not in twins}
-    opposite = {name: pooled(folds) for name, folds in results.opposite_lists.items()}
+    opposite = {name: pool_folds(folds) for name, folds in results.opposite_lists.items()}
     opposite_twins = find_twins(opposite, baselines) if opposite else {}
     views = compare_views(
         targets, distinct, {n: opposite[n] for n in opposite if n not in opposite_twins}, main_k, seed
@@ -231,9 +230,9 @@ def _report(
     on_repeats = describe_views(views, first, targets, "events" if has_other_types else "purchases")
     titles = dict(zip(data.items.text, data.item_info.titles, strict=True))
     return Report(
-        decision=decision_on(targets, distinct, of_slots, main_k, seed),
+        decision=write_decision(targets, distinct, of_slots, main_k, seed),
         verdict=" ".join(
-            [verdict_on(targets, distinct, baselines, folds, main_k, seed, of_slots.slot_decisions), *on_repeats]
+            [write_verdict(targets, distinct, baselines, folds, main_k, seed, of_slots.slot_decisions), *on_repeats]
         ),
         table=pl.concat([measure(name, targets, found, item_events[-1], ks, seed) for name, found in lists.items()]),
         differences=compare(scores, baselines, f"ndcg@{main_k}", seed, users_of(queries)),

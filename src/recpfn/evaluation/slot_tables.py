@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from recpfn.evaluation.comparison import FIGURES
-from recpfn.evaluation.folds import pooled
+from recpfn.evaluation.folds import pool_folds
 from recpfn.evaluation.leads import Lead
 from recpfn.evaluation.metrics import QUERY_AND_ITEM, intervals, per_query, users_of
 from recpfn.evaluation.slots import Trial
@@ -45,7 +45,7 @@ def slot_tables(folds: list[dict[str, Trial]], slots: dict[str, Slot | None], se
         if not trials:
             unjudged[name] = NO_QUESTIONS.get(slot.question if slot else "audience", "The split has no targets.")
             continue
-        trial = _pooled_trial(trials)
+        trial = _pool_trials(trials)
         length = _length_of(slot, trial)
         scores = {model: per_query(trial.targets, lists, [length]) for model, lists in trial.lists.items()}
         ours = next(iter(scores.values()))
@@ -56,7 +56,7 @@ def slot_tables(folds: list[dict[str, Trial]], slots: dict[str, Slot | None], se
                 (*about, model, metric, *row) for metric, row in zip(("hr", "ndcg", "mrr"), figures, strict=True)
             ]
         decision_rows.append(
-            about + _against_best_rule(ours, {rule: scores[rule] for rule in trial.rules}, length, seed)
+            about + _compare_with_best_rule(ours, {rule: scores[rule] for rule in trial.rules}, length, seed)
         )
         for strength, lists in trial.by_strength.items():
             assert slot is not None
@@ -73,13 +73,13 @@ def slot_tables(folds: list[dict[str, Trial]], slots: dict[str, Slot | None], se
     )
 
 
-def _pooled_trial(trials: list[Trial]) -> Trial:
+def _pool_trials(trials: list[Trial]) -> Trial:
     first = trials[0]
     return Trial(
-        pooled([trial.targets for trial in trials]),
-        {model: pooled([trial.lists[model] for trial in trials]) for model in first.lists},
+        pool_folds([trial.targets for trial in trials]),
+        {model: pool_folds([trial.lists[model] for trial in trials]) for model in first.lists},
         first.rules,
-        {strength: pooled([trial.by_strength[strength] for trial in trials]) for strength in first.by_strength},
+        {strength: pool_folds([trial.by_strength[strength] for trial in trials]) for strength in first.by_strength},
     )
 
 
@@ -89,7 +89,9 @@ def _length_of(slot: Slot | None, trial: Trial) -> int:
     return slot.k * slot.per_group if slot.question == "groups" else slot.k
 
 
-def _against_best_rule(ours: pl.DataFrame, rules: dict[str, pl.DataFrame], length: int, seed: int) -> tuple[Any, ...]:
+def _compare_with_best_rule(
+    ours: pl.DataFrame, rules: dict[str, pl.DataFrame], length: int, seed: int
+) -> tuple[Any, ...]:
     metric = f"ndcg@{length}"
     best = max(rules, key=lambda rule: rules[rule][metric].sum())
     lead = Lead.of(ours, rules[best], metric, seed)

@@ -43,6 +43,7 @@ N_RESULTS = 100  # of a made-up search
 LARGEST_CART = 3
 N_CAMPAIGNS = 100  # items whose audience is judged
 MAILED_SHARE = 0.05  # of the users are in each one's audience
+LARGEST_AUDIENCE = 1000
 STRENGTHS = (0.0, 0.25, 0.5, 0.75, 1.0)  # at which `maximise` is tried
 
 
@@ -55,7 +56,7 @@ class Trial(NamedTuple):
     by_strength: dict[float, pl.DataFrame]  # for a slot with `maximise`. These lists have the column worth
 
 
-def slots_to_judge(
+def slots_to_evaluate(
     placements: PathLike | Placements | None, questions: bool | str | Iterable[str], k: int, target: Any
 ) -> dict[str, Slot | None]:
     """Return a slot with no rules for each question, and the placements' slots. None stands for the audience."""
@@ -70,7 +71,9 @@ def slots_to_judge(
     return slots | (placements if isinstance(placements, Placements) else Placements.read(placements)).slots
 
 
-def tried(snapshot: Snapshot, name: str, split: Split, slots: dict[str, Slot | None], seed: int) -> dict[str, Trial]:
+def run_trials(
+    snapshot: Snapshot, name: str, split: Split, slots: dict[str, Slot | None], seed: int
+) -> dict[str, Trial]:
     """Return each slot's trial. Those for which the split has no questions are left out."""
     trials = {
         slot_name: _audience_trial(snapshot, name, split) if slot is None else _trial(snapshot, name, split, slot, seed)
@@ -175,7 +178,7 @@ def _audience_trial(snapshot: Snapshot, name: str, split: Split) -> Trial:
     taken = split.targets.select(query_id="item_id", item_id="query_id")
     taken = taken.filter((data.users.numbers(taken["item_id"]) >= 0) & (data.items.numbers(taken["query_id"]) >= 0))
     items = taken.group_by("query_id").len().sort("len", "query_id", descending=True).head(N_CAMPAIGNS).drop("len")
-    size = int(np.clip(MAILED_SHARE * len(data.users), 1, 1000))
+    size = int(np.clip(MAILED_SHARE * len(data.users), 1, LARGEST_AUDIENCE))
     subjects = of_items(snapshot, items["query_id"])
     request = Request("audience", size, exclude_seen=False)
     ours = audiences_frame(snapshot, subjects, answer(snapshot, request, subjects, Audiences))
@@ -188,14 +191,14 @@ def _audience_trial(snapshot: Snapshot, name: str, split: Split) -> Trial:
     past_buyers = pairs.group_by(QUERY_AND_ITEM).agg(n_bought=pl.len()).collect().join(activity, "item_id")
     buyers_first = pl.concat([past_buyers, most_active], how="diagonal").unique(QUERY_AND_ITEM, keep="first")
 
-    def ranked(candidates: pl.DataFrame, *by: str) -> pl.DataFrame:
+    def rank_by(candidates: pl.DataFrame, *by: str) -> pl.DataFrame:
         ordered = candidates.sort(*by, "item_id", descending=True, nulls_last=True)
         lists = ordered.select(*QUERY_AND_ITEM, rank=pl.int_range(1, pl.len() + 1).over("query_id"))
         return lists.filter(pl.col("rank") <= size)
 
     lists = {
         name: ours.select("rank", query_id="item_id", item_id="user_id"),
-        "active": ranked(most_active, "n_events"),
-        "repeat": ranked(buyers_first, "n_bought", "n_events"),
+        "active": rank_by(most_active, "n_events"),
+        "repeat": rank_by(buyers_first, "n_bought", "n_events"),
     }
     return Trial(taken.join(items, "query_id"), lists, list(RULES["audience"]), {})

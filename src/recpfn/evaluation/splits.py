@@ -12,6 +12,7 @@ from recpfn.errors import DataError
 from recpfn.ingest.events import EventLog, check_clocks, in_time_order
 from recpfn.ingest.times import describe_moment, parse_moment
 from recpfn.io.output import write_table
+from recpfn.io.time_units import SMALLEST_DATE
 
 SPLITS = ("last", "users", "time")
 USER = pl.col("user_id")
@@ -139,4 +140,4 @@ def cut_time(times: pl.Series, cut: Any) -> float:
     """Return the time of a cut, which is a share of the sorted `times` or a moment."""
     if isinstance(cut, float) and 0 < cut < 1:
         return times[int(cut * (len(times) - 1))]
-    return parse_moment(cut, counters=times[len(times) // 2] < 1e8)
+    return parse_moment(cut, counters=times[len(times) // 2] < SMALLEST_DATE)

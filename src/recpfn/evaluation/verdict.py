@@ -11,7 +11,7 @@ from recpfn.evaluation.wording import group_name, model_name, percent
 MOST_NAMED = 2  # kinds of query on which a loss is not sure. More are only counted
 
 
-def decision_on(targets: pl.DataFrame, lists: dict[str, pl.DataFrame], slots: SlotTables, k: int, seed: int) -> str:
+def write_decision(targets: pl.DataFrame, lists: dict[str, pl.DataFrame], slots: SlotTables, k: int, seed: int) -> str:
     """Say whether to adopt the first model in place of the best other one, or with slots for which of them."""
     if slots.slot_decisions is not None and slots.slot_decisions.height:
         decision = _decision_on_slots(model_name(next(iter(lists))), slots.slot_decisions)
@@ -43,7 +43,7 @@ def _decision_on_models(targets: pl.DataFrame, lists: dict[str, pl.DataFrame], k
     return f"Collect more data: this log does not show whether {ours} or {theirs} is better."
 
 
-def verdict_on(
+def write_verdict(
     targets: pl.DataFrame,
     lists: dict[str, pl.DataFrame],
     baselines: list[str],

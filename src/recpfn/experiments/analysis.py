@@ -11,15 +11,15 @@ import polars as pl
 from recpfn.dataset.dataset import Dataset
 from recpfn.errors import DataError
 from recpfn.experiments.comparison import choose_revenue_cap
-from recpfn.experiments.earlier import earlier_activity, earlier_revenues
 from recpfn.experiments.looks import PREFERENCE, Design
 from recpfn.experiments.outcomes import outcome_of, outcome_without_traffic
 from recpfn.experiments.results import Experiments
 from recpfn.experiments.users import (
-    DAY,
     IS_CLICK,
     METRICS,
     classify,
+    earlier_activity,
+    earlier_revenues,
     slot_figures,
     summarise_answers,
     team_figures,
@@ -27,13 +27,14 @@ from recpfn.experiments.users import (
     user_figures,
 )
 from recpfn.io.names import listing
+from recpfn.io.time_units import DAY
 from recpfn.site.plans import Plan
 
 MOST_TYPES = 100  # that are remembered, to name them if none is a purchase
 
 
 def analyse(answers: pl.DataFrame, events: pl.DataFrame, **options: Any) -> Experiments:
-    """Judge each experiment in whole logs of answers and events. The options are those of `analyse_parts`."""
+    """Analyse each experiment in whole logs of answers and events. The options are those of `analyse_parts`."""
     in_experiments = answers.drop_nulls(["experiment", "user_id"])
     starts = dict(in_experiments.group_by("experiment").agg(pl.min("logged")).rows())
     return analyse_parts([(summarise_answers(answers), trace_answers(events, answers))], starts, **options)
@@ -51,7 +52,7 @@ def analyse_parts(
     log: Dataset | None = None,
     now: float | None = None,
 ) -> Experiments:
-    """Judge each experiment. The result stays valid however often this is called while an experiment runs.
+    """Analyse each experiment. The result stays valid however often this is called while an experiment runs.
 
     Args:
         parts: The logs, some users at a time: their answers as `summarise_answers` gives them, and their events as

@@ -15,6 +15,7 @@ from scipy import optimize, special
 Numbers = Any  # a float, or an array with one for each run and look of a simulation
 
 WIDEST_LOG_RATIO = 12.0
+HUGE_GROWTH = 1e6  # at which the continuity correction vanishes, so that z² is proportional to the growth
 CONTINUITY = 0.15  # of an event, by which a count moves towards its expectation. It matters only for a handful
 POOLED_WEIGHT = 100  # users with an event, at which an arm's own dispersion counts as much as that of both arms
 FEWEST_FOR_CUPED = 100  # users with an event, under which the slope is too noisy to help
@@ -116,7 +117,7 @@ class Comparison:
 
     def growth_needed(self, gain: float, z: float) -> float:
         """Return the factor by which both arms must grow for a true gain of this size to have this z-score."""
-        return float((z / max(self._with_gain(gain, 1e6).z_score(), 1e-9)) ** 2 * 1e6)
+        return float((z / max(self._with_gain(gain, HUGE_GROWTH).z_score(), 1e-9)) ** 2 * HUGE_GROWTH)
 
     def detectable_gain(self, z: float, growth: float = 1.0) -> float:
         """Return the true gain that has this z-score once both arms have grown by a factor."""
@@ -162,3 +163,17 @@ def mean_with_interval(values: np.ndarray, alpha: float) -> list[float]:
 def _divide(numerator: Numbers, denominator: Numbers) -> Numbers:
     """Divide, with 0 where the denominator is not positive."""
     return numerator / np.where(denominator > 0, denominator, np.inf)
+
+
+def compare_votes(for_control: Numbers, for_other: Numbers) -> Comparison:
+    """Return the sign test of an interleaved experiment. Its ratio is the odds of a vote for the other arm.
+
+    Each user votes for the arm whose items they took more often. Team draft treats both arms alike, so without a real
+    preference each vote is a fair coin, whatever the user's activity.
+    """
+    return Comparison(n_control=1, n_other=1, control_sum=for_control, other_sum=for_other, dispersion=1)
+
+
+def share_of(odds: float) -> float:
+    """Return the share of the votes that has these odds, which may be infinite."""
+    return 1 - 1 / (1 + odds)

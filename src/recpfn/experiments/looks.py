@@ -10,9 +10,8 @@ import polars as pl
 from scipy import special
 
 from recpfn.experiments.boundaries import final_boundary, interim_boundary, z_for_power
-from recpfn.experiments.comparison import Comparison, Moments, cap_covariate
-from recpfn.experiments.preference import compare_votes
-from recpfn.experiments.users import DAY
+from recpfn.experiments.comparison import Comparison, Moments, cap_covariate, compare_votes
+from recpfn.io.time_units import DAY
 from recpfn.site.plans import Plan
 
 PREFERENCE = "preference"

@@ -1,6 +1,7 @@
-"""One experiment's outcome: the arms' figures, their differences from the control, and the verdict."""
+"""One experiment's outcome: the arms' figures, their differences from the control, the verdict, and their labels."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,11 +9,19 @@ import polars as pl
 
 from recpfn.experiments import verdicts
 from recpfn.experiments.boundaries import ALPHA, p_value_of
-from recpfn.experiments.comparison import Comparison, mean_with_interval
+from recpfn.experiments.comparison import Comparison, mean_with_interval, share_of
 from recpfn.experiments.looks import PREFERENCE, Design, Look, choose_look
-from recpfn.experiments.preference import share_of
 from recpfn.experiments.users import METRICS
 from recpfn.experiments.verdicts import date_of
+
+NO_EXPERIMENT = "No answer of an experiment has been logged. Give a slot arms, and use --log-answers."
+HEADINGS = {
+    "clicks": ("clicks", "per user"),
+    "purchases": ("purchases", "per user"),
+    "revenue": ("revenue", "per user"),
+    "capped_revenue": ("capped revenue", "per user"),
+    PREFERENCE: ("share", "of the votes"),
+}
 
 
 @dataclass(frozen=True)
@@ -65,7 +74,7 @@ class Outcome:
 def outcome_of(name: str, design: Design, users: pl.DataFrame, users_at_end: pl.DataFrame | None) -> Outcome:
     """Judge an experiment from its users' figures: those of today and, once it is over, those of its planned end."""
     look = choose_look(design, users, users_at_end)
-    state, verdict = verdicts.judge(look)
+    state, verdict = verdicts.reach_verdict(look)
     is_open = state in verdicts.OPEN_STATES and not design.is_over
     return Outcome(
         name,
@@ -129,3 +138,13 @@ def _difference(comparison: Comparison, boundary: float) -> dict[str, Any]:
         "gain_low": least - 1,
         "gain_high": None if math.isinf(most) else most - 1,
     }
+
+
+def with_interval(figures: Sequence[float], column: str) -> str:
+    """Write a mean with the ends of its interval."""
+    number = "{:.0%}" if column == PREFERENCE else "{:.3g}" if abs(figures[0]) < 100 else "{:,.0f}"
+    return f"{number} ({number} to {number})".format(*figures)
+
+
+def describe_period(outcome: Outcome) -> str:
+    return f"The figures cover {' to '.join(outcome.covers)}. The plan is for {outcome.days} days."

@@ -8,8 +8,7 @@ from markupsafe import Markup
 from recpfn.evaluation import charts
 from recpfn.evaluation.wording import percent
 from recpfn.experiments.looks import PREFERENCE
-from recpfn.experiments.outcomes import Outcome
-from recpfn.experiments.wording import HEADINGS, NO_EXPERIMENT, describe_period, with_interval
+from recpfn.experiments.outcomes import HEADINGS, NO_EXPERIMENT, Outcome, describe_period, with_interval
 
 LOADER = ChoiceLoader([PackageLoader("recpfn.experiments"), PackageLoader("recpfn.evaluation")])
 TEMPLATES = Environment(loader=LOADER, autoescape=True, undefined=StrictUndefined)

@@ -14,12 +14,11 @@ from recpfn.errors import DataError
 from recpfn.evaluation.report import as_columns
 from recpfn.evaluation.wording import percent
 from recpfn.experiments.boundaries import z_for_power
-from recpfn.experiments.comparison import Comparison, Moments, cap_covariate, choose_revenue_cap
-from recpfn.experiments.earlier import EARLIER_PERIOD
+from recpfn.experiments.comparison import Comparison, Moments, cap_covariate, choose_revenue_cap, compare_votes
 from recpfn.experiments.looks import FEWEST_AT_THE_END
-from recpfn.experiments.preference import compare_votes
-from recpfn.experiments.users import DAY, classify_log, sum_by_user
+from recpfn.experiments.users import EARLIER_PERIOD, classify_log, sum_by_user
 from recpfn.experiments.verdicts import date_of
+from recpfn.io.time_units import DAY
 from recpfn.site.plans import DEFAULT_DAYS, LONGEST_DAYS
 
 VISIT_GAP = 1800  # seconds with no event, after which a user's next event starts a visit

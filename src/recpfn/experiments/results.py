@@ -6,9 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
-from recpfn.evaluation.report import as_columns, notebook_html, written
-from recpfn.experiments.outcomes import Outcome
-from recpfn.experiments.wording import HEADINGS, NO_EXPERIMENT, describe_period, with_interval
+from recpfn.evaluation.report import as_columns, notebook_html, write_if_named
+from recpfn.experiments.outcomes import HEADINGS, NO_EXPERIMENT, Outcome, describe_period, with_interval
 from recpfn.io.files import read_manifest
 
 FORMAT = "recpfn-experiment"
@@ -43,13 +42,13 @@ class Experiments:
         """Return the results as JSON, and write them to `path` if there is one."""
         outcomes = list(map(vars, self.outcomes))
         document = {"format": FORMAT, "version": VERSION, "experiments": outcomes, "slots": self.slots}
-        return written(json.dumps(document, indent=1) + "\n", path)
+        return write_if_named(json.dumps(document, indent=1) + "\n", path)
 
     def to_html(self, path: str | os.PathLike | None = None, *, whole: bool = True) -> str:
         """Return the results as one page, and write it to `path` if there is one."""
         from recpfn.experiments.page import render
 
-        return written(render(self.outcomes, self.slots, whole), path)
+        return write_if_named(render(self.outcomes, self.slots, whole), path)
 
 
 def _outcome_text(outcome: Outcome) -> str:

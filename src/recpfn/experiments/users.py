@@ -1,19 +1,22 @@
-"""From the service's logs of answers and events to each user's figures, and each slot's."""
+"""Each user's figures and each slot's, from the service's logs and from what the served log knew beforehand."""
 
 from collections.abc import Sequence
 
+import numpy as np
 import polars as pl
 
+from recpfn.dataset.dataset import Dataset
 from recpfn.ingest import event_types
+from recpfn.io.time_units import DAY
 
 METRICS = ("clicks", "purchases", "revenue")
-DAY = 86_400
 ROUNDING = 1  # second, by which an event's own time may lie before it happened
 ANSWER_KEYS = ("user_id", "slot", "experiment", "arm", "share")
 USER_AND_ITEM = ["user_id", "item_id"]
 IS_PURCHASE = pl.col("is_purchase")
 IS_RETURN = pl.col("is_return")
 IS_CLICK = ~IS_PURCHASE & ~IS_RETURN & pl.col("answer_id").is_not_null()
+EARLIER_PERIOD = 90 * DAY  # before an experiment, whose activity CUPED uses
 
 
 def classify(events: pl.DataFrame, purchases: Sequence[str]) -> pl.DataFrame:
@@ -174,3 +177,35 @@ def _with_kept_lines(events: pl.DataFrame) -> pl.DataFrame:
     """Mark the purchases that were kept. Each return cancels the user's latest purchase of that item."""
     n_kept = IS_PURCHASE.sum().cast(pl.Int64) - IS_RETURN.sum().cast(pl.Int64)
     return events.with_columns(is_kept=IS_PURCHASE & (IS_PURCHASE.cum_sum() <= n_kept).over(USER_AND_ITEM))
+
+
+def earlier_activity(users: pl.Series, start: float, log: Dataset | None) -> np.ndarray:
+    """Count each user's events in the period before `start`. Without dates, none is known to lie before it."""
+    if log is None or not _has_dates(log):
+        return np.zeros(len(users))
+    histories = log.events.histories_of(log.users.numbers(users))
+    times = histories.column("times")
+    return histories.keep((times < start) & (times >= start - EARLIER_PERIOD)).lengths.astype(float)
+
+
+def earlier_revenues(start: float, days: int, log: Dataset | None, purchases: tuple[str, ...]) -> np.ndarray:
+    """Return what each user spent in the last `days` that the log has before `start`."""
+    details = None if log is None else log.events.details
+    if log is None or details is None or "price" not in details.columns or not _has_dates(log):
+        return np.zeros(0)
+    settled = log.events.settled
+    times = settled.column("times")
+    end = times.max(where=times < start, initial=-np.inf)
+    positions = np.flatnonzero((times <= end) & (times > end - days * DAY))
+    owners = np.searchsorted(settled.offsets, positions, "right")
+    lines = classify_log(details[positions].with_columns(user_id=owners, timestamp=times[positions]), purchases)
+    return (
+        lines.filter(pl.col("is_purchase") | pl.col("is_return"))
+        .group_by("user_id")
+        .agg(pl.sum("revenue"))["revenue"]
+        .to_numpy()
+    )
+
+
+def _has_dates(log: Dataset) -> bool:
+    return log.events.has_clock and not log.events.has_counters

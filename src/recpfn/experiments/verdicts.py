@@ -4,16 +4,16 @@ import math
 from datetime import UTC, datetime
 
 from recpfn.evaluation.wording import percent
+from recpfn.experiments.comparison import share_of
 from recpfn.experiments.looks import SPLIT_ALPHA, Look
-from recpfn.experiments.preference import share_of
-from recpfn.experiments.users import DAY
+from recpfn.io.time_units import DAY
 
 OPEN_STATES = ("too early", "no events", "running")  # in which waiting can bring a result
 SILENCE = 3 * DAY  # with no answer, after which traffic has stopped. A shop may close for a weekend
 NO_TRAFFIC = "There is no traffic yet. Ask for the slot with each visitor's user_id, and the experiment starts."
 
 
-def judge(look: Look) -> tuple[str, str]:
+def reach_verdict(look: Look) -> tuple[str, str]:
     """Return the state and the verdict."""
     design = look.design
     if look.split_p < SPLIT_ALPHA:
