@@ -112,7 +112,7 @@ def test_the_transformers_cache_gives_the_plain_forward_pass(cache_bytes, monkey
 
 @pytest.mark.parametrize("shape", SHAPES)
 def test_awkward_shapes_give_full_lists_through_the_approximate_index(shape, monkeypatch):
-    monkeypatch.setattr("recpfn.signals.vectors.neighbours.EXACT_UP_TO", 100)
+    monkeypatch.setattr("recpfn.signals.vectors.neighbours.SEARCHED", 25)
     events, embeddings = shaped(shape, 12_000)
     recommender = RecPFN(model_options={"examples": 200}).fit(events, embeddings=embeddings)
     found = recommender.recommend(recommender.users[:1], exclude_seen=False)

@@ -1,6 +1,3 @@
-import subprocess
-import sys
-
 import numpy as np
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
@@ -15,7 +12,7 @@ from recpfn.signals.core.table import Tables
 from recpfn.signals.factors.retriever import LOW_RANK
 from recpfn.signals.factors.table import FLOW, TASTE
 from recpfn.signals.text.table import TEXT
-from recpfn.signals.vectors import neighbours
+from recpfn.signals.vectors import neighbours, search
 from recpfn.signals.vectors.factorisation import right_factors
 from recpfn.text.vectors import unit
 
@@ -38,14 +35,22 @@ def test_neighbours_are_exact_in_a_small_catalogue_and_nearly_so_in_a_large_one(
     points = unit(np.repeat(rng.standard_normal((50, 16)), 20, 0) + 0.5 * rng.standard_normal((1000, 16)))
     expected = np.argsort(9 * np.eye(1000) - points @ points.T)[:, :5]
     assert np.array_equal(neighbours.nearest(points, points, 5)[:-1], expected)
-    monkeypatch.setattr(neighbours, "EXACT_UP_TO", 100)
-    assert (neighbours.nearest(points, points, 5)[:-1] == expected).mean() > 0.95
-    assert "faiss" not in sys.modules  # its OpenMP runtime must never meet PyTorch's
+    monkeypatch.setattr(search, "CELL_SIZE", 20)
+    assert (neighbours.nearest(points, points, 5, searched=100)[:-1] == expected).mean() > 0.95
 
 
-def test_the_inverted_file_runs_without_pytorch():
-    script = "import sys, recpfn.signals.vectors.inverted_file, faiss; sys.exit('torch' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+def test_equal_vectors_do_not_make_the_search_quadratic(monkeypatch):
+    compared, merge = [], search.Best.merge
+
+    def count_and_merge(best, rows, places, products):
+        compared.append(products.size)
+        merge(best, rows, places, products)
+
+    monkeypatch.setattr(search.Best, "merge", count_and_merge)
+    monkeypatch.setattr(search, "CELL_SIZE", 20)
+    points = np.ones((4000, 16), np.float32)
+    assert (neighbours.nearest(points, points, 5, searched=40)[:-1] >= 0).all()
+    assert sum(compared) < len(points) ** 2 / 10
 
 
 def test_neighbours_do_not_depend_on_the_threads_of_linear_algebra():

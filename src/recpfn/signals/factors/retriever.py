@@ -13,6 +13,8 @@ from recpfn.signals.vectors.neighbours import nearest
 from recpfn.signals.vectors.profiles import NEIGHBOURS, RELATED, SCALE
 
 DESTINATIONS = 50_000  # the most chosen items, which alone can be low-rank neighbours
+SEARCHED = 2048  # of those are compared with each item. Other retrievers find most of what is missed
+POPULARITY_LEAN = np.float32(0.08)  # a destination's product is multiplied by its popularity to this power
 
 
 class LowRank(Struct):
@@ -29,10 +31,10 @@ def _build(tables: Tables) -> LowRank:
     taste = tables[TASTE].vectors
     flow = tables[FLOW]
     destinations = np.sort(np.argsort(-popularity, kind="stable")[:DESTINATIONS])
-    lean = SCALE * SCALE * (popularity[destinations, None] + 1) ** np.float32(0.08)
+    lean = SCALE * SCALE * (popularity[destinations, None] + 1) ** POPULARITY_LEAN
     targets = np.hstack([taste[destinations], flow.sinks[destinations]]) * lean
     sources = np.hstack([taste, flow.sources])[:-1]
-    return LowRank(neighbours=nearest(sources, targets, NEIGHBOURS, RELATED, destinations))
+    return LowRank(neighbours=nearest(sources, targets, NEIGHBOURS, RELATED, destinations, SEARCHED))
 
 
 LOW_RANK = Table("low_rank", _build, forget=keep_until_refit)
