@@ -1,13 +1,12 @@
 """The networks' adaptations to one log: an array for each kind of question, made when it is first asked."""
 
-from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable
 from functools import cached_property
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
-from recpfn._native.memos import Lock, RecentValues
+from recpfn._native.memos import Lock, Memo
 from recpfn._native.threads import at_most_threads, fixed_rounding
 from recpfn.dataset.sequences import offsets_of
 from recpfn.scorer import Learned
@@ -37,28 +36,27 @@ class AdaptationCache:
         self.partitioning = tables.partitioning
         self._lock = Lock()
         self._tables = tables
-        self._examples = RecentValues(1)
+        self._examples = Memo()
 
-    @contextmanager
-    def adapting(self) -> Iterator[None]:
-        """Take the turn to adapt, on as many threads as the memory allows."""
-        with self._lock, fixed_rounding, at_most_threads(self.partitioning.most_threads):
-            yield
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_examples": Memo()}
 
     def get_or_compute(self, name: str, adapt: Callable[[], np.ndarray]) -> np.ndarray:
         """Return the array of this name, which `adapt` makes if there is none yet."""
         if name not in self.arrays:
-            with self.adapting():
+            with self._lock, fixed_rounding, at_most_threads(self.partitioning.most_threads):
                 if name not in self.arrays:
                     self.arrays[name] = adapt().astype(np.float32)
         return self.arrays[name]
 
     def examples(self, key: Hashable, label: Callable[[], Value]) -> Value:
-        """Return labelled examples. The latest are kept, since several questions may be adapted to the same ones."""
+        """Return examples, or what labels them. The latest are kept, since several questions may share them."""
+        if key not in self._examples:
+            self.drop_examples()  # first, so that two sets are never in memory at once
         return self._examples.get_or_compute(key, label)
 
     def drop_examples(self) -> None:
-        self._examples = RecentValues(1)
+        self._examples = Memo()
 
     def tables(self, target: tuple[int, ...]) -> Tables:
         """Return the tables of the log that examples are held out of."""

@@ -111,21 +111,22 @@ class Softmax(Likelihood):
         return self._estimate(logits, 0, lambda deviations: np.einsum("ij,ij->j", deviations, deviations))
 
     def _estimate(self, logits: Blocks, step: int, moment: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-        """Sum a second moment of the bases about their expectations over a sample of the blocks, and scale it up."""
+        """Sum a second moment of the bases about their expectations over a sample of the examples, and scale it up."""
+        stride = min(-(-self.count // HESSIAN_EXAMPLES), max(map(len, logits)))
+        sample = slice(step % stride, None, stride)
 
         def of_block(n: int) -> np.ndarray:
-            probabilities = softmax(logits[n], 1)
-            expected = (probabilities[:, None] @ self.bases[n])[:, 0]
+            bases = self.bases[n][sample]
+            probabilities = softmax(logits[n][sample], 1)
+            expected = (probabilities[:, None] @ bases)[:, 0]
             rows, places = np.nonzero(probabilities > UNLIKELY)
-            deviations = self.bases[n][rows, places]
+            deviations = bases[rows, places]
             deviations -= expected[rows]
             deviations *= np.sqrt(probabilities[rows, places, None])
-            return moment(deviations).astype(float)
+            return moment(deviations)
 
-        stride = min(-(-self.count // HESSIAN_EXAMPLES), len(logits))
-        sample = range(step % stride, len(logits), stride)
-        n_sampled = sum(len(logits[n]) for n in sample)
-        return self.count / n_sampled * np.sum(each_in_parallel(of_block, sample), 0)
+        n_sampled = sum(len(block[sample]) for block in logits)
+        return self.count / n_sampled * np.sum(self._each_block(of_block), 0, float)
 
 
 class Bernoulli(Likelihood):

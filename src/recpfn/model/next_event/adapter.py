@@ -46,16 +46,16 @@ class Adapter:
 
     def adaptation(self, kind: Kind) -> tuple[Adaptation, np.ndarray]:
         """Return the adaptation for a kind of question, and the weights of its coverage."""
-        self.adapt([kind])
         sizes = np.cumsum([self.setup.config.context, len(self.setup.weights["readout"])])
-        context, readout, coverage_weights = np.split(self.adaptations.arrays[kind.name], sizes)
+        context, readout, coverage_weights = np.split(self.adapt(kind), sizes)
         return Adaptation(context, readout), coverage_weights
 
     def adapt_to_all(self, target: tuple[int, ...] = (), horizons: Collection[int] = (STEP, LATEST, VISIT)) -> None:
         """Make every adaptation that questions with this target and these horizons could need."""
-        for sharing_tables in ([STEP], self.later_horizons(self.adaptations.tables(target))):
-            wanted = [horizon for horizon in sharing_tables if horizon in horizons]
-            self.adapt([Kind(horizon, masked, target) for horizon in wanted for masked in (False, True)])
+        for horizon in [STEP, *self.later_horizons(self.adaptations.tables(target))]:
+            if horizon in horizons:
+                self.adapt(Kind(horizon, False, target))
+                self.adapt(Kind(horizon, True, target))
 
     def later_horizons(self, tables: Tables) -> list[int]:
         """Return the horizons beside STEP that this log has."""
@@ -63,26 +63,21 @@ class Adapter:
         has = {LATEST: rhythm.is_shared and len(tables.log.items) >= FEWEST_EVENTS, VISIT: rhythm.has_visits}
         return [horizon for horizon in has if has[horizon]]
 
-    def adapt(self, kinds: list[Kind]) -> None:
-        """Make the missing adaptations of these kinds, which must have one target and hold out the same events."""
-        arrays = self.adaptations.arrays
-        if all(kind.name in arrays for kind in kinds):
-            return
-        with self.adaptations.adapting():
-            labeller = None
-            for kind in kinds:
-                if kind.name in arrays:
-                    continue
-                tables = self.adaptations.tables(kind.target)
-                held, new = self.hold_out(tables, kind.horizon)
-                if kind.horizon == LATEST and len(held.positions) < min(FEWEST_EXAMPLES, self.setup.options.examples):
-                    self.adapt([step := kind._replace(horizon=STEP)])
-                    arrays[kind.name] = arrays[step.name]
-                    continue
-                labeller = labeller or Labeller(
-                    self.setup.config.plan, tables, held.kept, new, self.setup.options.without
-                )
-                arrays[kind.name] = self._adapt_kind(labeller, held, kind)
+    def adapt(self, kind: Kind) -> np.ndarray:
+        """Return the array for a kind of question, and make it if there is none yet."""
+        return self.adaptations.get_or_compute(kind.name, lambda: self._adapt(kind))
+
+    def _adapt(self, kind: Kind) -> np.ndarray:
+        tables = self.adaptations.tables(kind.target)
+        held, new = self.hold_out(tables, kind.horizon)
+        if kind.horizon == LATEST and len(held.positions) < min(FEWEST_EXAMPLES, self.setup.options.examples):
+            return self.adapt(kind._replace(horizon=STEP))
+        # LATEST and VISIT hold out the same events, so they share one second set of tables.
+        labeller = self.adaptations.examples(
+            ("next event", kind.target, kind.horizon == STEP),
+            lambda: Labeller(self.setup.config.plan, tables, held.kept, new, self.setup.options.without),
+        )
+        return self._fit(labeller, held, kind)
 
     def hold_out(self, tables: Tables, horizon: int) -> tuple[HeldOut, np.ndarray]:
         """Return the held-out examples, and the items that stand for new ones."""
@@ -91,16 +86,17 @@ class Adapter:
         held = hold_out_for(tables, horizon, self.setup.options.examples, rng, spares_targets=True)
         return held, items_to_hide(tables, np.random.default_rng([seed, 1]))
 
-    def _adapt_kind(self, labeller: Labeller, held: HeldOut, kind: Kind) -> np.ndarray:
+    def _fit(self, labeller: Labeller, held: HeldOut, kind: Kind) -> np.ndarray:
         spill = self.adaptations.partitioning.spill
 
-        def label(rows: slice) -> tuple[Examples, list[Labelled]]:
+        def label(rows: np.ndarray) -> tuple[Examples, list[Labelled]]:
             queries, answers = labeller.queries(held, rows, kind.masked, kind.horizon != STEP)
             labelled = labeller.label(queries, answers, self.setup.options.candidates)
             without_features = [part._replace(examples=part.examples.take([])) for part in labelled]
             return spill(labeller.fair_examples(labelled)), without_features
 
-        blocks = each_in_parallel(label, blocks_of(len(held.positions), BLOCK))
+        order = np.argsort(held.positions)  # one user's examples read the same rows of the tables, which stay in cache
+        blocks = each_in_parallel(label, [order[block] for block in blocks_of(len(order), BLOCK)])
         network = self.network_for(labeller.gatherer)
         examples = ExampleSet(network, [block for block, _ in blocks], spill)
         adaptation = adapt(examples)

@@ -78,6 +78,11 @@ class _Answers(NamedTuple):
     starts: np.ndarray  # of its history
     ends: np.ndarray
 
+    def able_groups(self) -> np.ndarray:
+        """Return the groups that have an answer, in rising order."""
+        groups = self.group[self.is_able]
+        return groups[np.diff(groups, prepend=-1) > 0]
+
 
 def hold_out_for(
     tables: Tables, horizon: int, most: int, rng: np.random.Generator, spares_targets: bool = False
@@ -121,7 +126,7 @@ def hold_out_for(
     if horizon == LATEST:  # the latest step follows an event that the tables lack too
         is_answer &= is_held[answers.ends - 1]
     chosen = np.flatnonzero(is_answer)
-    if by_time and len(groups := np.unique(answers.group[chosen])) > most:
+    if by_time and len(groups := answers._replace(is_able=is_answer).able_groups()) > most:
         chosen = chosen[times[answers.group[chosen]] <= np.sort(times[groups])[most]]
     chosen = by_turns(chosen, answers.group, most, rng)
     return HeldOut(
@@ -171,7 +176,7 @@ def _steps(log: Sequences, is_target: np.ndarray, rng: np.random.Generator) -> _
 
 def _cut(times: np.ndarray, answers: _Answers, most: int, earliest: float) -> float:
     """Return the time that `most` groups follow. A kind of answer that the log lacks does not move the cut."""
-    moments = np.sort(times[np.unique(answers.group[answers.is_able])])
+    moments = np.sort(times[answers.able_groups()])
     if len(moments) > most:
         return moments[-most - 1]
     return earliest if len(moments) else np.inf
@@ -179,7 +184,7 @@ def _cut(times: np.ndarray, answers: _Answers, most: int, earliest: float) -> fl
 
 def _last_groups(log: Sequences, answers: _Answers, most: int, budget: int, rng: np.random.Generator) -> np.ndarray:
     """Mark users' last groups, and all that follows those. With few users, each gives up to a quarter of theirs."""
-    groups = np.unique(answers.group[answers.is_able])
+    groups = answers.able_groups()
     owners = log.owners[groups]
     counts = np.bincount(owners, minlength=len(log))
     from_end = offsets_of(counts)[owners + 1] - 1 - np.arange(len(groups))

@@ -20,7 +20,7 @@ TIE = 1e-3  # the weight of a share of all events, which orders the items that h
 
 
 class Demand(Struct):
-    scores: np.ndarray  # each item's faded count of target events; see votes.py
+    scores: np.ndarray  # each item's faded count of target events; see `votes_of`
     half_life: float  # in events
     n_users: np.ndarray  # of each item
 
@@ -42,9 +42,14 @@ def latest_events(tables: Tables) -> LatestEvents:
     latest = log.at(positions)
     values = _target_weights(latest, tables.target, count_users(latest, tables.n_items))
     order = np.flatnonzero(values)
-    order = order[np.argsort(latest.column("times")[order], kind="stable")]
+    order = order[_stable_order(tables[TIMELINE].ticks[positions[order]])]
     is_first = positions[order] == log.offsets[latest.owners[order]]
     return LatestEvents(latest.items[order], latest.column("times")[order], values[order], is_first)
+
+
+def _stable_order(ticks: np.ndarray) -> np.ndarray:
+    """Return the stable order of some ticks. Sorting them with their places attached is far quicker than argsort."""
+    return np.sort(ticks.astype(np.int64) << 32 | np.arange(len(ticks))) & 0xFFFF_FFFF
 
 
 def _build(tables: Tables) -> Demand:
@@ -80,8 +85,9 @@ def added_counts(tables: Tables) -> np.ndarray:
 def _target_weights(log: Sequences, target: tuple[int, ...], n_users: np.ndarray) -> np.ndarray:
     """Return each event's weight as a target. Those of a type that is asked for may repeat in a day."""
     is_target = are_targets(log, target)
+    targets = log if is_target.all() else log.keep(is_target)
     weights = np.zeros(len(log.items), np.float32)
-    weights[is_target] = log.event_weights[is_target] * votes_of(log.keep(is_target), n_users, once_a_day=not target)
+    weights[is_target] = targets.event_weights * votes_of(targets, n_users, once_a_day=not target)
     return weights
 
 
@@ -94,7 +100,9 @@ def _best_half_life(items: np.ndarray, values: np.ndarray, is_first: np.ndarray,
 
     Lists are evaluated on newcomers' first events if there are enough, since it is newcomers who get them.
     """
-    known, items = np.unique(items, return_inverse=True)
+    is_known = np.bincount(items) > 0
+    known = np.flatnonzero(is_known)
+    items = (is_known.cumsum() - 1)[items]
     half_lives = [np.inf, *HALF_LIVES[len(items) > 4 * HALF_LIVES][::-1]]
     stretch = max(len(items) // 200, 100)
     if len(half_lives) == 1 or len(items) < 2 * TRIALS * stretch:

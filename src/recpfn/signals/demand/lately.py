@@ -25,6 +25,7 @@ N_PARTNERS = 96
 
 class LatePairs(Pairs):
     sales: np.ndarray  # each item's faded events
+    arrivals: np.ndarray  # the time at which each item arrived, or -inf if it has no events
 
 
 class Rising(Struct):
@@ -44,7 +45,17 @@ def _build_pairs(tables: Tables) -> LatePairs:
     latest = replace(latest, weights=latest.event_weights * fading)
     sales = latest.popularity(tables.n_items)
     pairs = count_pairs(latest, index_events(latest, tables.n_items), sales)
-    return LatePairs(**pairs.as_dict(), sales=np.append(sales, f32(0)))
+    return LatePairs(**pairs.as_dict(), sales=np.append(sales, f32(0)), arrivals=_arrivals(timeline))
+
+
+def _arrivals(timeline: Timeline) -> np.ndarray:
+    """Return when each item had had a tenth of its events, which a stray early one does not move."""
+    n_events = np.diff(timeline.item_offsets)
+    items = np.flatnonzero(n_events)
+    arrivals = np.full(len(n_events) + 1, -np.inf)
+    ticks = timeline.position_ticks[timeline.item_offsets[items] + n_events[items] // 10]
+    arrivals[items] = timeline.sorted_times[ticks]
+    return arrivals
 
 
 def _build_rising(tables: Tables) -> Rising:
@@ -114,10 +125,8 @@ def describe(query: Query, tables: Inputs, out: Features) -> None:
         row.late_sales = row_or_blank(sales, item)
         row.late_near = tally.near
         row.late_next = tally.next
-        first = timeline.item_offsets[item]
-        n_events = timeline.item_offsets[item + 1] - first
-        if n_events:  # it counts as having arrived after a tenth of its events, which a stray early one does not move
-            arrival = timeline.sorted_times[timeline.position_ticks[first + n_events // 10]]
+        arrival = row_or_blank(tables.late_pairs.arrivals, item)
+        if arrival > -np.inf:
             row.hours_old = quick_log(1 + (timeline.sorted_times[-1] - arrival) / 3600) / f32(4)
             row.is_news = arrival > query.times[-1] and query.times[-1] > 0
 

@@ -64,7 +64,7 @@ def votes_of(log: Sequences, n_users: np.ndarray, once_a_day: bool = True) -> np
     events = _Events(
         offsets=log.offsets.astype(np.int64),
         items=log.items.astype(np.int32),
-        days=(log.column("times") // DAY).astype(np.int64) if once_a_day else np.arange(len(log.items)),
+        days=np.floor(log.column("times") / DAY).astype(np.int64) if once_a_day else np.arange(len(log.items)),
         types=log.column("types").astype(np.uint64),
         votes=np.zeros(len(log.items), np.float32),
     )
