@@ -4,7 +4,7 @@ import torch
 from scipy.special import log_softmax
 
 from recpfn.model.next_event.adaptation import ExampleSet, adapt, calibrate
-from recpfn.model.next_event.compiled import layers_of, logits_of
+from recpfn.model.next_event.compiled import layers_of, write_logits
 from recpfn.model.next_event.examples import ABSENT, Examples, padding_offsets
 from recpfn.model.next_event.network import Network
 from recpfn.model.parameters import EvidenceNetwork
@@ -72,7 +72,9 @@ def test_the_compiled_network_gives_the_logits_of_the_plain_one(shape, n_columns
     candidates = np.maximum(rng.normal(0, 1, (3, n_candidates, n_columns)), 0).astype("f4")
     queries = rng.random((3, len(config.plan.query_features)), np.float32)
 
-    found = logits_of(layers_of(network, adaptation), items, candidates, queries)
+    found = np.empty(items.shape, np.float32)
+    for arguments in zip(items, candidates, queries, found, strict=True):
+        write_logits(layers_of(network, adaptation), *arguments)
     expected = network.logits(candidates, queries, padding_offsets(items), adaptation)
     np.testing.assert_allclose(found[items > 0], expected[items > 0], atol=1e-3)
     assert (found[items < 0] == ABSENT).all()

@@ -7,11 +7,12 @@ from typing import TypeVar
 
 import numpy as np
 
-from recpfn._native.threads import blocks_of, each_in_parallel, fixed_rounding
+from recpfn._native.threads import blocks_of, each_in_parallel, fixed_rounding, thread_count
 from recpfn.signals.core.queries import Queries, Scored
 from recpfn.signals.core.query import HEAD
 
 BATCH = 32  # queries: enough to outweigh the Python around them, and few enough to stay in cache
+STREAMED_FACTOR = 8  # a batch is so many times larger if its features are never held together
 MOST_CANDIDATES = 1 << 15  # of all a batch's queries, which bounds its memory
 ALL_SCORED = 2048  # the longest `allow` list of which every item is scored
 CANDIDATES_A_PLACE = 2  # of a long list
@@ -58,17 +59,23 @@ def score_in_batches(
     queries: Queries,
     groups: Mapping[BatchKey, np.ndarray],
     score: Callable[[Queries, BatchKey], Scored],
-    uses_blas: bool = True,
+    is_streamed: bool = False,
 ) -> Scored:
-    """Call `score(batch, key)` on batches of each group's queries, and put the results back in order."""
-    jobs = [(key, rows[block]) for key, rows in groups.items() for block in blocks_of(len(rows), _batch_size(key))]
+    """Call `score(batch, key)` on batches of each group's queries, and put the results back in order.
+
+    A score function that `is_streamed` takes one query at a time in a kernel, and uses no BLAS.
+    """
+    n_queries = len(queries.histories)
+    factor = STREAMED_FACTOR if is_streamed and n_queries > STREAMED_FACTOR * BATCH * thread_count() else 1
+    jobs = [
+        (key, rows[block]) for key, rows in groups.items() for block in blocks_of(len(rows), factor * _batch_size(key))
+    ]
 
     def run(job: tuple[BatchKey, np.ndarray]) -> tuple[np.ndarray, Scored]:
         key, rows = job
         return rows, score(queries.take(rows), key)
 
-    n_queries = len(queries.histories)
-    with fixed_rounding if uses_blas else nullcontext():
+    with nullcontext() if is_streamed else fixed_rounding:
         return Scored.merge(each_in_parallel(run, jobs) if n_queries > BATCH else list(map(run, jobs)), n_queries)
 
 

@@ -2,16 +2,19 @@
 
 import numpy as np
 
-from recpfn._native.kernels import f32, greater, helper, inline, lesser
+from recpfn._native.kernels import f32, greater, helper, inline, lesser, rows_in
 from recpfn._native.simd import prefetch, quick_log
 from recpfn._native.structs import Struct
 from recpfn.signals.core.feature_group import FeatureGroup, Features
 from recpfn.signals.core.query import Query
+from recpfn.signals.core.table import Tables
 from recpfn.signals.core.timeline import TIMELINE, Timeline, closeness, has_clock, past_half
 from recpfn.signals.matches import MATCHES
 
 SHORT, MIDDLING, LONG = 400, 3200, 25600  # the log's latest events, over which trends are counted
 TIES_WITHIN = 10  # the latest steps, of which the tied share is taken
+EVENTS, AGE, STALENESS = range(3, 6)  # an item's values at a tick, after its events in the three stretches
+N_VALUES = 6
 
 
 class Inputs(Struct):
@@ -26,9 +29,15 @@ def describe(query: Query, tables: Inputs, out: Features) -> None:
     tick = query.tick
     last = query.history[-1]
     last_arrival = lesser(ticks[offsets[last]], tick) if offsets[last] < offsets[last + 1] else tick
+    # Most queries are asked at the log's end, where an item's values are the same for all, so those are kept.
+    is_at_end = tick >= len(ticks)
+    all_values = rows_in(out.scratch, 0, len(offsets), N_VALUES)
     for item in query.candidates:
-        prefetch(ticks, offsets[item])
-        prefetch(ticks, (offsets[item] + offsets[item + 1]) // 2)
+        if is_at_end:
+            prefetch(all_values[item], 0)
+        else:
+            prefetch(ticks, offsets[item])
+            prefetch(ticks, (offsets[item] + offsets[item + 1]) // 2)
     for n, item in enumerate(query.candidates):
         row = out.candidates[n]
         tally = tables.matches_tallies[query.slots[item]]
@@ -37,16 +46,20 @@ def describe(query: Query, tables: Inputs, out: Features) -> None:
         first = offsets[item]
         if first == offsets[item + 1] or ticks[first] >= tick:
             continue
-        now = _count_trends(ticks, first, offsets[item + 1], tick, row.trend)
-        row.events_so_far = now - first
-        row.age = quick_log(tick - ticks[first]) / f32(6)
-        row.staleness = quick_log(tick - ticks[now - 1]) / f32(6)
+        values = all_values[item if is_at_end else -1]
+        if not is_at_end or not values[EVENTS]:
+            _count_until(ticks, first, offsets[item + 1], tick, values)
+        for stretch in range(3):
+            row.trend[stretch] = values[stretch]
+        row.events_so_far = values[EVENTS]
+        row.age = values[AGE]
+        row.staleness = values[STALENESS]
         row.age_gap = np.sqrt(f32(abs(ticks[first] - last_arrival)) / f32(tick))
 
 
 @inline
-def _count_trends(ticks: np.ndarray, low: int, high: int, tick: int, trends: np.ndarray) -> int:
-    """Count an item's events in the three stretches before the tick, and return the place at which they end."""
+def _count_until(ticks: np.ndarray, low: int, high: int, tick: int, values: np.ndarray) -> None:
+    """Write the values of an item whose events have the ticks low:high, of which the first is before this tick."""
     now = short = middling = long = low
     size = high - low
     while size > 1:  # four binary searches in step, so that their loads overlap
@@ -56,10 +69,12 @@ def _count_trends(ticks: np.ndarray, low: int, high: int, tick: int, trends: np.
         long = past_half(ticks, long, size // 2, tick - LONG)
         size -= size // 2
     now = past_half(ticks, now, 1, tick)
-    trends[0] = now - past_half(ticks, short, 1, tick - SHORT)
-    trends[1] = now - past_half(ticks, middling, 1, tick - MIDDLING)
-    trends[2] = now - past_half(ticks, long, 1, tick - LONG)
-    return now
+    values[0] = now - past_half(ticks, short, 1, tick - SHORT)
+    values[1] = now - past_half(ticks, middling, 1, tick - MIDDLING)
+    values[2] = now - past_half(ticks, long, 1, tick - LONG)
+    values[EVENTS] = now - low
+    values[AGE] = quick_log(tick - ticks[low]) / f32(6)
+    values[STALENESS] = quick_log(tick - ticks[now - 1]) / f32(6)
 
 
 @helper
@@ -87,6 +102,10 @@ def _describe_query(query: Query, out: Features) -> None:
         summary.last_tied = times[-1] == times[-2]
 
 
+def _scratch_size(tables: Tables) -> int:
+    return N_VALUES * (tables.n_items + 1)
+
+
 GROUP = FeatureGroup(
     "time",
     describe,
@@ -111,4 +130,5 @@ GROUP = FeatureGroup(
     tables=[TIMELINE],
     retrievers=[MATCHES],
     applies=has_clock,
+    scratch=_scratch_size,
 )

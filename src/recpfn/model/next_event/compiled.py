@@ -10,7 +10,10 @@ from recpfn._native.simd import SIMD, add_row, aligned_zeros, dot, sparse_produc
 from recpfn._native.structs import Struct
 from recpfn.model.next_event.examples import ABSENT
 from recpfn.model.next_event.network import Adaptation, Network
-from recpfn.signals.core.query import HEAD
+from recpfn.signals.core.query import HEAD, Query
+from recpfn.signals.gathering.candidates import Choice
+from recpfn.signals.gathering.gatherer import Batch, Evidence, Filter, gather_query
+from recpfn.signals.gathering.workspace import Stages
 
 # The units of each layer that are summed in registers at a time. A layer is padded with zeros to whole tiles.
 FIRST_TILE = 6 * SIMD
@@ -74,49 +77,59 @@ def _pad(values: np.ndarray, *shape: int) -> np.ndarray:
 
 
 @allocating_kernel
-def logits_of(layers: Layers, items: np.ndarray, candidates: np.ndarray, queries: np.ndarray) -> np.ndarray:
-    """Return the (queries, candidates) logits of a batch's evidence. Those of padding are ABSENT."""
-    n_candidates = items.shape[1]
+def gather_and_score(
+    query: Query, choice: Choice, stages: Stages, batch: Batch, wanted: Filter, evidence: Evidence, layers: Layers
+) -> np.ndarray:
+    """Return a batch's logits. Each query is scored as soon as it is gathered, while its features are in cache."""
+    logits = np.empty(evidence.items.shape, np.float32)
+    for n in range(len(logits)):
+        gather_query(query, choice, stages, batch, wanted, evidence, n, 0)
+        write_logits(layers, evidence.items[n], evidence.candidates[0], evidence.queries[0], logits[n])
+    return logits
+
+
+@allocating_kernel
+def write_logits(
+    layers: Layers, items: np.ndarray, candidates: np.ndarray, query_features: np.ndarray, logits: np.ndarray
+) -> None:
+    """Write the logits of one query's candidates. Those of padding are ABSENT."""
     n_first = len(layers.first_bias)
     n_second = len(layers.second_readout)
-    logits = np.empty(items.shape, np.float32)
     summary = np.empty((1 + len(layers.attention), n_first), np.float32)  # the situation, and each head's rivals
     situation = summary[0]
     first_bias = np.empty(n_first, np.float32)
-    first = np.empty((n_candidates, n_first), np.float32)
-    attention = np.empty(lesser(n_candidates, HEAD), np.float32)
+    first = np.empty((len(items), n_first), np.float32)
+    attention = np.empty(lesser(len(items), HEAD), np.float32)
     steering = np.empty(2 * n_second, np.float32)
     second_readout = np.empty(n_second, np.float32)
     second = np.empty(n_second, np.float32)
 
-    for query in range(len(items)):
-        _wide_layer(queries[query], layers.situation, layers.situation_bias, situation)
-        for unit in range(n_first):
-            situation[unit] *= _sigmoid(situation[unit])
+    _wide_layer(query_features, layers.situation, layers.situation_bias, situation)
+    for unit in range(n_first):
+        situation[unit] *= _sigmoid(situation[unit])
 
-        _wide_layer(situation, layers.first_shift, layers.first_bias, first_bias)
-        for place in range(n_candidates):
-            if items[query, place] < 0 and place >= HEAD:
-                continue
-            _wide_layer(candidates[query, place], layers.first, first_bias, first[place])
-            _relu(first[place])
-            logits[query, place] = _any_dot(layers.feature_readout, candidates[query, place])
+    _wide_layer(situation, layers.first_shift, layers.first_bias, first_bias)
+    for place in range(len(items)):
+        if items[place] < 0 and place >= HEAD:
+            continue
+        _wide_layer(candidates[place], layers.first, first_bias, first[place])
+        _relu(first[place])
+        logits[place] = _any_dot(layers.feature_readout, candidates[place])
 
-        for head in range(len(layers.attention)):
-            _attend(layers.attention[head], first, items[query], attention, summary[1 + head])
-        _narrow_layer(summary.reshape(-1), layers.steering, layers.steering_bias, steering)
-        for unit in range(n_second):
-            gate = f32(2) * _sigmoid(steering[n_second + unit])
-            second_readout[unit] = gate * layers.second_readout[unit]
+    for head in range(len(layers.attention)):
+        _attend(layers.attention[head], first, items, attention, summary[1 + head])
+    _narrow_layer(summary.reshape(-1), layers.steering, layers.steering_bias, steering)
+    for unit in range(n_second):
+        gate = f32(2) * _sigmoid(steering[n_second + unit])
+        second_readout[unit] = gate * layers.second_readout[unit]
 
-        for place in range(n_candidates):
-            if items[query, place] < 0:
-                logits[query, place] = ABSENT
-                continue
-            _narrow_layer(first[place], layers.second, steering, second)
-            _relu(second)
-            logits[query, place] += dot(layers.first_readout, first[place]) + dot(second_readout, second)
-    return logits
+    for place in range(len(items)):
+        if items[place] < 0:
+            logits[place] = ABSENT
+            continue
+        _narrow_layer(first[place], layers.second, steering, second)
+        _relu(second)
+        logits[place] += dot(layers.first_readout, first[place]) + dot(second_readout, second)
 
 
 @inline

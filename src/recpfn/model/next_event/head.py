@@ -9,13 +9,13 @@ from recpfn._native.memos import Memo
 from recpfn.model.batches import extra_candidates, group_rows, score_in_batches
 from recpfn.model.horizons import VISIT
 from recpfn.model.next_event.adapter import Adapter, Kind
-from recpfn.model.next_event.compiled import Layers, layers_of, logits_of
+from recpfn.model.next_event.compiled import Layers, gather_and_score, layers_of
 from recpfn.model.next_event.coverage import coverages_of
 from recpfn.model.next_event.examples import LONG_HISTORY
 from recpfn.model.next_event.probabilities import ColdItems, probabilities_of
 from recpfn.signals.core.queries import Queries, Scored
 from recpfn.signals.core.table import Tables
-from recpfn.signals.gathering.gatherer import Evidence, Gatherer
+from recpfn.signals.gathering.gatherer import Gatherer
 
 
 class BatchKey(NamedTuple):
@@ -51,12 +51,9 @@ class NextEventModel:
         adapted = {key: self.adapt_for(Kind(key.horizon, queries.exclude_seen, queries.target)) for key in groups}
 
         def score_batch(batch: Queries, key: BatchKey) -> Scored:
-            evidence = self.gather(adapted[key].gatherer, batch, key)
-            probabilities = self.probabilities(adapted[key], evidence, batch, key)
-            self.cold_items.lift(probabilities, batch.histories, evidence.items)
-            return Scored.from_matrix(evidence.items, probabilities)
+            return self._score_batch(adapted[key], batch, key)
 
-        return score_in_batches(queries, groups, score_batch, uses_blas=False)
+        return score_in_batches(queries, groups, score_batch, is_streamed=True)
 
     def group_by_batch_key(self, queries: Queries, horizons: np.ndarray) -> dict[BatchKey, np.ndarray]:
         usual = self.options.candidates
@@ -64,16 +61,16 @@ class NextEventModel:
         n_extra = extra_candidates(queries, n_candidates)
         return group_rows(map(BatchKey, horizons.tolist(), n_candidates.tolist(), n_extra.tolist()))
 
-    def gather(self, gatherer: Gatherer, batch: Queries, key: BatchKey) -> Evidence:
+    def _score_batch(self, adapted: Adapted, batch: Queries, key: BatchKey) -> Scored:
         batch = batch._replace(horizon="visit" if key.horizon == VISIT else "step")
-        return gatherer.gather(batch, key.n_candidates, key.n_extra)
-
-    def probabilities(self, adapted: Adapted, evidence: Evidence, batch: Queries, key: BatchKey) -> np.ndarray:
-        """Return the (queries, candidates) probabilities."""
-        logits = logits_of(adapted.layers, evidence.items, evidence.candidates, evidence.queries)
+        evidence = adapted.gatherer.blank_evidence(batch, key.n_candidates, key.n_extra, n_slots=1)
+        with adapted.gatherer.kernel_arguments(batch, key.n_candidates, key.n_extra) as arguments:
+            logits = gather_and_score(*arguments, evidence, adapted.layers)
         self.cold_items.demote_rejected(logits, evidence.items)
         coverages = coverages_of(evidence.strengths, batch.histories.offsets, adapted.coverage_weights)
-        return probabilities_of(logits, evidence.items, key.n_candidates, self.cold_items.is_cold, coverages)
+        probabilities = probabilities_of(logits, evidence.items, key.n_candidates, self.cold_items.is_cold, coverages)
+        self.cold_items.lift(probabilities, batch.histories, evidence.items)
+        return Scored.from_matrix(evidence.items, probabilities)
 
     @cached_property
     def cold_items(self) -> ColdItems:

@@ -1,5 +1,7 @@
 """Candidates and their evidence for a batch of queries. Pretraining and answering both come through here."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, NamedTuple, cast
 
@@ -115,24 +117,38 @@ class Gatherer:
             answers: For labelled examples, each query's answer. The candidates are then thinned, and a query whose
                 answer is not among them gets none.
         """
+        evidence = self.blank_evidence(queries, count, extra, len(queries.histories), is_thinned=answers is not None)
+        with self.kernel_arguments(queries, count, extra, NO_ANSWERS if answers is None else answers) as arguments:
+            _gather(*arguments, evidence)
+        return evidence
+
+    def blank_evidence(
+        self, queries: Queries, count: int, extra: int, n_slots: int, is_thinned: bool = False
+    ) -> Evidence:
+        """Return evidence with no candidates, which has room for the features of `n_slots` queries."""
         n_queries = len(queries.histories)
         favoured = queries.eligible.favoured or NONE_FAVOURED
-        width = count + extra + int(favoured.depths.sum()) if answers is None else HEAD + TAIL
-        evidence = Evidence(
+        width = HEAD + TAIL if is_thinned else count + extra + int(favoured.depths.sum())
+        return Evidence(
             items=np.full((n_queries, width), -1, np.int32),
-            candidates=np.zeros((n_queries, width, len(self.columns)), np.float32),
-            queries=np.zeros((n_queries, len(self.plan.query_features)), np.float32),
+            candidates=np.zeros((n_slots, width, len(self.columns)), np.float32),
+            queries=np.zeros((n_slots, len(self.plan.query_features)), np.float32),
             strides=np.ones(n_queries, np.float32),
             strengths=np.zeros((n_queries, 2), np.float32),
         )
-        batch = self._batch(queries, NO_ANSWERS if answers is None else answers)
+
+    @contextmanager
+    def kernel_arguments(
+        self, queries: Queries, count: int, extra: int, answers: np.ndarray = NO_ANSWERS
+    ) -> Iterator[tuple[Query, Choice, Stages, Batch, Filter]]:
+        """Lend a workspace to a kernel that calls `gather_query`, and yield that function's first arguments."""
         try:
             space = self._idle.pop()
         except IndexError:
             space = Workspace(self.plan, self.tables, self.retrievers, self.groups, self.columns)
-        _gather(space.query, space.choice, space.stages, batch, self._filter(queries.eligible, count, extra), evidence)
+        batch = self._batch(queries, answers)
+        yield space.query, space.choice, space.stages, batch, self._filter(queries.eligible, count, extra)
         self._idle.append(space)
-        return evidence
 
     def _batch(self, queries: Queries, answers: np.ndarray) -> Batch:
         histories = queries.histories.tails(HISTORY)
@@ -158,7 +174,9 @@ class Gatherer:
             return np.zeros(len(histories), np.int64)
         sorted_times = self.tables[TIMELINE].sorted_times
         if asked_at is not None:
-            return sorted_times.searchsorted(asked_at)
+            # A question at the log's end comes after its last events, as the held-out examples for it do.
+            is_at_end = asked_at >= sorted_times[-1:].max(initial=-np.inf)
+            return np.where(is_at_end, len(sorted_times), sorted_times.searchsorted(asked_at))
         if histories.times is None or not len(histories.items):
             return np.full(len(histories), len(sorted_times))
         return sorted_times.searchsorted(histories.times[histories.last_positions])
@@ -199,29 +217,37 @@ class Gatherer:
 @kernel
 def _gather(query: Query, choice: Choice, stages: Stages, batch: Batch, wanted: Filter, evidence: Evidence) -> None:
     for n in range(len(batch.ticks)):
-        if batch.offsets[n] == batch.offsets[n + 1]:
-            continue
-        _point_at_query(query, batch, n)
-        _point_at_filter(query, choice, wanted, n)
-        open_query(query, choice)
-        for stage in range(len(stages.retrievers)):
-            run_stage(stages.retrievers[stage])
-        n_unfiltered = query.unfiltered = choose_unfiltered(query, choice)
-        for place in range(n_unfiltered):
-            evidence.strengths[n, BEST] = choice.retrieval_scores[0]
-            evidence.strengths[n, SUMMED] += choice.retrieval_scores[place]
-        size = _add_extra_candidates(query, choice, wanted, n_unfiltered)
-        if len(batch.answers):
-            size, evidence.strides[n] = thin(choice, size, batch.answers[n], query.used)
-            n_unfiltered = size
-        if size:
-            _describe(query, choice, stages, size)
-            for place in range(size):
-                at = place if place < n_unfiltered else query.count + place - n_unfiltered
-                evidence.items[n, at] = choice.candidates[place]
-                _hand_over(stages.features[place], stages.is_count, stages.columns, evidence.candidates[n, at])
-            _hand_over(stages.query_features, span(stages.is_count, 0, 0), stages.query_columns, evidence.queries[n])
-        close_query(query, choice)
+        gather_query(query, choice, stages, batch, wanted, evidence, n, n)
+
+
+@helper
+def gather_query(
+    query: Query, choice: Choice, stages: Stages, batch: Batch, wanted: Filter, evidence: Evidence, n: int, slot: int
+) -> None:
+    """Gather the evidence for the batch's n-th query. Its features go into this slot of the evidence."""
+    if batch.offsets[n] == batch.offsets[n + 1]:
+        return
+    _point_at_query(query, batch, n)
+    _point_at_filter(query, choice, wanted, n)
+    open_query(query, choice)
+    for stage in range(len(stages.retrievers)):
+        run_stage(stages.retrievers[stage])
+    n_unfiltered = query.unfiltered = choose_unfiltered(query, choice)
+    for place in range(n_unfiltered):
+        evidence.strengths[n, BEST] = choice.retrieval_scores[0]
+        evidence.strengths[n, SUMMED] += choice.retrieval_scores[place]
+    size = _add_extra_candidates(query, choice, wanted, n_unfiltered)
+    if len(batch.answers):
+        size, evidence.strides[n] = thin(choice, size, batch.answers[n], query.used)
+        n_unfiltered = size
+    if size:
+        _describe(query, choice, stages, size)
+        for place in range(size):
+            at = place if place < n_unfiltered else query.count + place - n_unfiltered
+            evidence.items[n, at] = choice.candidates[place]
+            _hand_over(stages.features[place], stages.is_count, stages.columns, evidence.candidates[slot, at])
+        _hand_over(stages.query_features, span(stages.is_count, 0, 0), stages.query_columns, evidence.queries[slot])
+    close_query(query, choice)
 
 
 @inline
