@@ -38,7 +38,9 @@ def positions_in(starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
 def find_in(known: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Return the place of each value among the known ones, which are in any order, or -1."""
     order = np.argsort(known)
-    places = np.append(order, -1)[np.searchsorted(known, values, sorter=order)]
+    rising = np.argsort(values)  # a search in this order stays in the cache, which more than pays for the sort
+    places = np.empty(len(values), np.int64)
+    places[rising] = np.append(order, -1)[np.searchsorted(known[order], values[rising])]
     return np.where(np.append(known, -1)[places] == values, places, -1)
 
 
@@ -202,7 +204,8 @@ class Sequences:
     def distinct(self) -> Self:
         """Return the items of each sequence, each once and in rising order."""
         n_items = int(self.items.max(initial=0)) + 1
-        owners, items = np.divmod(np.unique(self.cells(n_items)), n_items)
+        cells = np.sort(self.cells(n_items))  # np.unique hashes, which takes many times longer
+        owners, items = np.divmod(cells[np.diff(cells, prepend=-1) > 0], n_items)
         return type(self)(np.searchsorted(owners, np.arange(len(self) + 1)), items.astype(np.int32))
 
     def cells(self, n_items: int) -> np.ndarray:

@@ -29,20 +29,22 @@ def answer(snapshot: Snapshot, request: Request, subjects: Subjects) -> PairScor
     """
     assert subjects.pairs is not None
     owners, items = subjects.pairs
-    is_waiting = items >= 0
+    is_known = items >= 0
     if snapshot.products is not None:
         items = snapshot.products.of_item[items]
     n_items = len(snapshot.model_data.items)
-    cells = owners.astype(np.int64) * n_items + items
-    scores = np.zeros(len(items))
+    cells, cell_of_pair = np.unique((owners.astype(np.int64) * n_items + items)[is_known], return_inverse=True)
+    cell_scores = np.zeros(len(cells))
+    waiting = np.arange(len(cells))
     for asked in (request, request.replace(exclude_seen=False)):
-        if is_waiting.any():
+        if len(waiting):
             queries = resolve(snapshot, asked, subjects).queries
-            is_scored = is_waiting & ~np.isin(cells, queries.eligible.barred.cells(n_items))
-            distinct = np.unique(cells[is_scored])
-            found = _score_cells(snapshot, queries, *np.divmod(distinct, n_items))
-            scores[is_scored] = found[find_in(distinct, cells[is_scored])]
-            is_waiting &= ~is_scored
+            is_barred = find_in(queries.eligible.barred.cells(n_items), cells[waiting]) >= 0
+            eligible = waiting[~is_barred]
+            cell_scores[eligible] = _score_cells(snapshot, queries, *np.divmod(cells[eligible], n_items))
+            waiting = waiting[is_barred]
+    scores = np.zeros(len(items))
+    scores[is_known] = cell_scores[cell_of_pair]
     return PairScores(scores)
 
 
