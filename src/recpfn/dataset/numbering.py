@@ -13,6 +13,7 @@ from recpfn.ingest.schema import ORDER_GUEST_PREFIX
 
 FEW = 500  # ids are looked up one by one, which needs no hash table of all the others
 REMEMBERED = 100_000  # of those lookups
+BLOCK = 32  # sorted ids, of which the first is also held as a Python string, since those are far quicker to bisect
 
 
 class IdMap:
@@ -27,6 +28,7 @@ class IdMap:
         self.shuffle = shuffle  # row 0 is each number's place in `ordered`, and row 1 is each place's number
         self.added: dict[str, int] = {}
         self._found: dict[str, int] = {}
+        self._block_starts: list[str] = []  # filled by the first lookup
 
     @classmethod
     def of(cls, text: pl.Series, type_name: str) -> Self:
@@ -72,6 +74,7 @@ class IdMap:
         larger = type(self)(self.ordered, _type_of(new, self.type_name), self.shuffle)
         larger.added = self.added | {key: number for number, key in enumerate(new, len(self))}
         larger._found = self._found
+        larger._block_starts = self._block_starts
         return larger
 
     def only(self, is_kept: np.ndarray) -> Self:
@@ -91,13 +94,16 @@ class IdMap:
         number = self._found.get(key, self.added.get(key))
         if number is not None:
             return number
-        place = bisect.bisect_left(self.ordered, key)  # type: ignore[call-overload]
-        if place == len(self.ordered) or self.ordered[place] != key:
+        if not self._block_starts:
+            self._block_starts[:] = self.ordered.gather_every(BLOCK).to_list()
+        start = BLOCK * max(bisect.bisect_right(self._block_starts, key) - 1, 0)
+        block = self.ordered.slice(start, BLOCK).to_list()
+        if key not in block:
             # A folder of an earlier release may hold an id's accents as separate marks.
             return -1 if unicodedata.is_normalized("NFD", key) else self.number(unicodedata.normalize("NFD", key))
         if len(self._found) >= REMEMBERED:
             self._found.clear()
-        number = self._found[key] = int(self.shuffle[1, place])
+        number = self._found[key] = int(self.shuffle[1, start + block.index(key)])
         return number
 
     def numbers(self, text: pl.Series) -> np.ndarray:
