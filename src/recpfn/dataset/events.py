@@ -11,8 +11,7 @@ from recpfn._native.memos import RecentValues
 from recpfn.dataset.details import details_of, stack_details
 from recpfn.dataset.event_batch import EventBatch, interleave, with_types_of
 from recpfn.dataset.sequences import Sequences, positions_in
-
-SMALLEST_DATE = 1e8  # seconds since 1970. Times below this only count steps or visits
+from recpfn.io.time_units import SMALLEST_DATE
 
 
 class EventRows(NamedTuple):

@@ -36,15 +36,16 @@ SAMPLE = 1_000_000  # events whose behaviour is looked at
 FEWEST_BASKETS = 0.25  # of the orders have several lines, in a shop's log
 MOST_ALONE = 0.34  # of a fee's orders have no other line
 UBIQUITOUS = 0.5  # of all orders. An item with no title that is in more, and never alone, is a fee by that alone
+NEARLY_ALL = 0.9  # of an item's lines, or of the ids
 FEWEST_ORDERS = 100  # and so many items, for that to mean anything
 
 
 class _Behaviour(NamedTuple):
-    """For each item."""
+    """How each item appears in orders, and whether the log is a shop's."""
 
     orders: np.ndarray
     lone_orders: np.ndarray  # with no other line
-    is_credit: np.ndarray  # whether most of its lines have a negative price
+    is_credit: np.ndarray  # whether nearly all of its lines have a negative price
     is_only_returned: np.ndarray
     n_orders: int
     is_of_a_shop: bool
@@ -84,8 +85,8 @@ def _behaviour_of(data: Dataset) -> _Behaviour:
     return _Behaviour(
         orders=n_lines,
         lone_orders=np.bincount(log.items, sizes[order_numbers] == 1, n_items),
-        is_credit=(n_credits > 0.9 * n_lines) & (n_returns == 0),
-        is_only_returned=n_returns > 0.9 * n_lines,
+        is_credit=(n_credits > NEARLY_ALL * n_lines) & (n_returns == 0),
+        is_only_returned=n_returns > NEARLY_ALL * n_lines,
         n_orders=len(sizes),
         is_of_a_shop=log.orders is not None or prices is not None or (has_baskets and log.rated is None),
     )
@@ -101,4 +102,4 @@ def _starts_basket(log: Sequences) -> np.ndarray:
 def _has_odd_id(ids: pl.Series) -> np.ndarray:
     """Mark the ids with no digit, where nearly all others have one."""
     has_digit = ids.str.contains(r"\d").to_numpy()
-    return ~has_digit & (has_digit.mean() > 0.9)
+    return ~has_digit & (has_digit.mean() > NEARLY_ALL)

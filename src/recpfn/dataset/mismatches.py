@@ -3,13 +3,13 @@
 import polars as pl
 
 from recpfn.dataset.dataset import Dataset
-from recpfn.dataset.events import SMALLEST_DATE
 from recpfn.errors import DataError, warn
 from recpfn.ingest.catalogue import Catalogue
 from recpfn.ingest.embeddings import Embeddings
 from recpfn.ingest.events import EventLog
 from recpfn.ingest.schema import USER_ID
 from recpfn.io.names import listing
+from recpfn.io.time_units import SMALLEST_DATE
 
 UNDESCRIBED = 0.05  # the share of a log's items that fees and delisted products explain
 

@@ -17,6 +17,7 @@ from recpfn.dataset.events import EventRows
 from recpfn.dataset.sequences import offsets_of
 from recpfn.ingest.event_types import PURCHASE, is_purchase
 from recpfn.ingest.schema import EVENT_KEY, ITEM_ID, USER_ID
+from recpfn.io.time_units import DAY
 
 COMPARED = {
     "timestamp": pl.Float64,
@@ -31,10 +32,11 @@ HELD_AT_ONCE = 500_000  # events that are searched together
 # With no time and no order, so many events must repeat the ends of their users' histories to show an overlap:
 SHORTEST_OVERLAP = 2  # if every known user's events do so
 SHORTEST_LEADING_OVERLAP = 10  # and if only the first rows do
+COMPARED_BASKETS = 10  # a file of baskets with no ids overlaps the held ones if so many of its first repeat them
 
 ANY = pl.lit(True)
 HAS_KEY = pl.col(EVENT_KEY).is_not_null()
-DAY = 86_400
+BASKET_NUMBER = pl.col(USER_ID).cast(pl.Int64, strict=False)
 IS_RETURN = pl.col("is_return")
 IS_PURCHASE = (pl.col("event_type").fill_null(PURCHASE) == PURCHASE) & ~pl.col("is_return")
 
@@ -65,6 +67,23 @@ def events_of_users(data: Dataset, users: pl.Series) -> pl.DataFrame:
     """Return these users' events as a frame like an EventLog's, without titles."""
     numbers = data.users.numbers(users)
     return _frame_of(data, data.events.rows_of(numbers[numbers >= 0]))
+
+
+def renumber_baskets(data: Dataset, events: pl.DataFrame) -> pl.DataFrame:
+    """Number a later file's baskets, which have no ids and so count from 1 again.
+
+    They follow the held ones. If the file begins by repeating some of those, its baskets take their numbers.
+    """
+    held = _basket_contents(events_of_users(data, data.users.text))
+    first = _basket_contents(events).head(COMPARED_BASKETS)
+    if held.is_empty() or first.is_empty():
+        return events
+    shifts = held.join(first, "items").select(shift=pl.col("row") - pl.col("row_right"))["shift"].value_counts()
+    n_repeated = first.height if first.height > 1 else 2  # one basket alone may be a coincidence
+    overlapping = shifts.filter(pl.col("count") >= n_repeated)["shift"]
+    shift = overlapping.max() if len(overlapping) else held["row"].max()
+    numbers = (BASKET_NUMBER + shift).cast(pl.String)
+    return events.with_columns(numbers.alias(name) for name in (USER_ID, "order_id") if name in events.columns)
 
 
 class _Matching:
@@ -209,3 +228,9 @@ def _overlap_length(earlier: Sequence[int], later: Sequence[int]) -> int:
         if has_same_ends and earlier[-length:] == later[:length]:
             return length
     return 0
+
+
+def _basket_contents(events: pl.DataFrame) -> pl.DataFrame:
+    """Return each basket's row number, with a hash of its items."""
+    baskets = events.group_by(row=BASKET_NUMBER).agg(items=pl.col(ITEM_ID).sort()).drop_nulls("row")
+    return baskets.with_columns(pl.col("items").list.join("\x1f").hash()).sort("row")

@@ -13,7 +13,8 @@ from recpfn.ingest.schema import OTHER_PREFIX, USER_ID
 from recpfn.io.names import plain
 
 MOST_VALUES = 1000  # of a column that sorts users into segments
-BANDED_FROM = 60  # distinct numbers, from which a column is taken in bands of a third of an octave
+BANDED_FROM = 60  # distinct numbers, from which a column is taken in bands
+BANDS_PER_OCTAVE = 3
 STEADY = 0.8  # a column of the log describes the user if this share of their steps keep its value
 SAMPLE = 500_000  # events that decide that
 
@@ -65,7 +66,7 @@ def segment_code(name: str, value: object, banded: bool) -> int:
     text = str(value).strip().lower().removesuffix(".0")
     if banded:
         try:
-            band = math.floor(3 * math.log2(1 + abs(float(text))))
+            band = math.floor(BANDS_PER_OCTAVE * math.log2(1 + abs(float(text))))
         except (ValueError, OverflowError):
             return 0
         text = f"band {math.copysign(band, float(text))}"

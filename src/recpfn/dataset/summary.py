@@ -18,8 +18,9 @@ from recpfn.io.names import listing
 from recpfn.text.neural_encoder import MINILM
 
 NEW_SHARE = 0.05  # of the items, from which the encoder matters
-N_HISTORIES = 3  # that are told as examples
-N_TOLD = 5  # events of each
+N_HISTORIES = 3  # that are shown as examples
+N_SHOWN = 5  # events of each
+TYPICAL_QUANTILE = 0.6  # of the histories' lengths, at which those examples are taken
 
 
 @dataclass(frozen=True)
@@ -151,15 +152,15 @@ def _advice_on_items(measures: _Measures) -> Iterator[str]:
 
 
 def _histories(data: Dataset) -> list[str]:
-    """Tell the histories of a few users of middling length. Nonsense here shows a wrong column at a glance."""
+    """Describe the histories of a few users of typical length. Nonsense here shows a wrong column at a glance."""
     settled = data.events.settled
     by_length = np.argsort(settled.lengths, kind="stable")
-    middle = max(int(0.6 * len(by_length)) - 1, 0)
-    told = []
+    middle = max(int(TYPICAL_QUANTILE * len(by_length)) - 1, 0)
+    sentences = []
     for user in by_length[middle : middle + N_HISTORIES].tolist():
         items = settled[user].tolist()
-        names = [(data.item_info.titles[item] or data.items.text[item])[:40] for item in items[:N_TOLD]]
+        names = [(data.item_info.titles[item] or data.items.text[item])[:40] for item in items[:N_SHOWN]]
         start = "" if settled.times is None else f", from {describe_moment(settled.times[settled.offsets[user]])},"
-        more = f", and {len(items) - N_TOLD:,} more" if len(items) > N_TOLD else ""
-        told.append(f"The user {data.users.text[user][:40]}{start} chose {', then '.join(names)}{more}.")
-    return told
+        more = f", and {len(items) - N_SHOWN:,} more" if len(items) > N_SHOWN else ""
+        sentences.append(f"The user {data.users.text[user][:40]}{start} chose {', then '.join(names)}{more}.")
+    return sentences

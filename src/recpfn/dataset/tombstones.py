@@ -15,12 +15,12 @@ import polars as pl
 
 from recpfn.dataset.compaction import compact
 from recpfn.dataset.dataset import Dataset
-from recpfn.dataset.events import SMALLEST_DATE
 from recpfn.dataset.overlap import events_of_users
 from recpfn.dataset.parts import Partitioning
 from recpfn.dataset.retention import append_events
 from recpfn.errors import warn
 from recpfn.ingest.schema import EVENT_KEY, USER_ID
+from recpfn.io.time_units import SMALLEST_DATE
 
 SCHEMA = pl.Schema(
     {

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from recpfn.arguments import EmbeddingsLike, TableLike
-from recpfn.dataset.baskets import renumber_baskets
 from recpfn.dataset.changes import Change
 from recpfn.dataset.dataset import Dataset
 from recpfn.dataset.mismatches import check_kind_of_times, warn_of_unusable_items, warn_of_unusable_users
+from recpfn.dataset.overlap import renumber_baskets
 from recpfn.dataset.products import with_products_as_variants
 from recpfn.dataset.retention import with_events
 from recpfn.dataset.revisions import with_cancellations

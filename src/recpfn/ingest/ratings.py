@@ -9,6 +9,7 @@ FEWEST_RATINGS = 20  # from which a scale can be told. Fewer are taken to be sta
 STARS = 5
 UNRATED_SHARE = 0.1  # of the events, from which a 0 or a -1 may stand for no rating
 MOST_LOW_SHARE = 0.7  # of the values. People rate what they chose, so a column with more low ones holds counts
+CONSTANT_SHARE = 0.9  # of the items have a single value, in a column that holds their averages
 
 
 class RatingScale(NamedTuple):
@@ -47,4 +48,4 @@ def _describes_items(rated: pl.DataFrame) -> bool:
     by_item = rated.group_by("item").agg(events=pl.len(), values=pl.col("rating").n_unique(), rating=pl.first("rating"))
     often_rated = by_item.filter(pl.col("events") > 2)
     has_fractions = (often_rated["rating"] * 2 % 1 != 0).any()
-    return has_fractions and (often_rated["values"] == 1).sum() > 0.9 * often_rated.height
+    return has_fractions and (often_rated["values"] == 1).sum() > CONSTANT_SHARE * often_rated.height

@@ -13,6 +13,7 @@ from recpfn.ingest.roles.lookup import require_column
 from recpfn.ingest.schema import ITEM_ID
 from recpfn.io.names import plain
 from recpfn.io.tables import as_text
+from recpfn.io.time_units import HOUR, SMALLEST_DATE
 
 # The names of columns, without case or punctuation. A bare "duration" may be the item's own length, and is not taken.
 CONSUMED = r"(watch|play|listen|read|view|stream)(ed|ing)?"
@@ -23,15 +24,14 @@ DURATION = re.compile(rf"(total)?({UNIT}{CONSUMED}|{CONSUMED}(time|duration)?(in
 COUNT = re.compile(r"(n|num|total)?(plays|listens|streams|scrobbles)|(play|listen|stream)count")
 CLOCK = re.compile(r"view(ed)?time|timeviewed")  # which are moments more often than lengths
 QUANTITY = re.compile(r"quantity|qty|count")  # which are strengths only when the option names them
-TIME_UNITS = {r"^(total)?(ms|milli)|(ms|millis|milliseconds)$": 0.001, r"^(total)?min|min(ute)?s?$": 60, "hours": 3600}
+TIME_UNITS = {r"^(total)?(ms|milli)|(ms|millis|milliseconds)$": 0.001, r"^(total)?min|min(ute)?s?$": 60, "hours": HOUR}
 CLOCK_READING = r"^(\d+:)?\d+:\d\d(\.\d+)?$"
 
 TYPICAL = "typical strength"  # the entry of `EventOptions.fitted` that holds the first reading's scale
 FULL_QUANTILE = 0.75  # of the strengths, from which an event counts in full
 ABANDONED = 0.02  # a watch under this share of the full strength gets the weight 0. Play counts are exempt
 FEWEST_VALUES = 20
-SMALLEST_DATE = 1e8  # a column of larger numbers holds moments
-LONGEST_TYPICAL = 43_200  # seconds. Larger watch times with no unit in their name are milliseconds
+LONGEST_TYPICAL = 12 * HOUR  # seconds. Larger watch times with no unit in their name are milliseconds
 
 # Watches that reach an item's end pile up at its length, while those that give up are scattered.
 END_TOLERANCE = 0.05  # of the length, within which a watch has reached the end

@@ -10,7 +10,7 @@ from recpfn.signals.demand.popularity import popularity_of
 from recpfn.signals.text.table import TEXT, has_text
 
 LARGEST_EXPONENT = 30.0
-NEAREST = 10
+NEAREST = 10  # titles, to the last item's, that the floor applies to
 REJECTION = 15.0  # of a logit, which puts an item under nearly all others
 PLAUSIBLE_SHARE = 0.2  # of a catalogue may be new. If more has no events, the same probability is spread over it all
 
@@ -27,7 +27,7 @@ def probabilities_of(
     probabilities = np.zeros(logits.shape)
     for query in range(len(logits)):
         row = logits[query]
-        _restrain_cold_items(row, items[query], n_unfiltered, is_cold)
+        _cap_cold_logits(row, items[query], n_unfiltered, is_cold)
         best = row[0]
         for place in range(n_unfiltered):
             best = greater(best, row[place])
@@ -42,7 +42,7 @@ def probabilities_of(
 
 
 @helper
-def _restrain_cold_items(logits: np.ndarray, items: np.ndarray, n_unfiltered: int, is_cold: np.ndarray) -> None:
+def _cap_cold_logits(logits: np.ndarray, items: np.ndarray, n_unfiltered: int, is_cold: np.ndarray) -> None:
     """Keep the logit of an item with no events under 1 more than the best other one's, as few examples bear on it."""
     best_warm = -np.inf
     for place in range(n_unfiltered):
