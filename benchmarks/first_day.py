@@ -18,7 +18,7 @@ from recpfn import DataWarning, RecPFN
 LOGS = ("ml100k", "steam", "amazon14_beauty", "amazon14_toys")
 SIZES = (0, 30, 300, 3000, 30_000)
 MODELS = ("evidence", "embknn", "bestsellers")
-N_QUERIES = 1500
+N_QUERIES = 5000
 STRETCH = 12_000  # events from which the queries are drawn
 HISTORY = 5
 
