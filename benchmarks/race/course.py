@@ -23,7 +23,8 @@ RACES = {  # each log's split
 }
 BASELINES = ("itemknn", "markov", "popular", "repeat")
 TRANSFORMERS = ("sasrec", "esasrec")
-RIVALS = ("ease", *TRANSFORMERS, "boosted")
+QUICK_RIVALS = ("als", "bm25")
+RIVALS = (*QUICK_RIVALS, "ease", *TRANSFORMERS, "boosted")
 VALIDATION_QUERIES = 3000
 VALIDATION_BASKETS = 1000
 USER = pl.col("user_id")

@@ -12,6 +12,8 @@ STYLES = {  # label, colour and marker
     "sasrec": ("SASRec", "#d1571c", "s"),
     "esasrec": ("eSASRec", "#a0247a", "D"),
     "ease": ("EASE", "#2d8a4e", "^"),
+    "als": ("ALS", "#1c9aa8", "P"),
+    "bm25": ("BM25", "#6b4fc8", "*"),
     "boosted": ("boosted trees", "#8a6d1d", "v"),
     "baseline": ("best simple rule", "#777777", "x"),
 }
