@@ -25,6 +25,7 @@ RETRIEVED_KEPT = 0.12  # the share of those that are sampled
 N_RANDOM = 24  # items that are drawn for each user, the more popular the likelier
 MOST_EVENTS = 1500  # of one user's window. One who has more is no ordinary customer
 OLDER_CUT = 0.8  # the weight of a cut against the one after it
+WINDOW_GROWTH = 0.85  # the odds of a purchase grow with the window to this power
 BLOCK = 64  # users
 
 
@@ -64,7 +65,7 @@ class CustomerExamples(NamedTuple):
 
 def window_offset(units: float) -> float:
     """Return how much higher the logits are expected to be for this window than for one step between cuts."""
-    return 0.85 * math.log(units / STEP_UNITS)
+    return WINDOW_GROWTH * math.log(units / STEP_UNITS)
 
 
 def customer_examples(
@@ -132,9 +133,9 @@ class _Outcomes(NamedTuple):
         known, firsts = np.unique(self.items.cells(n_items), return_index=True)
         places = np.searchsorted(known, cells)
         places[np.append(known, -1)[places] != cells] = len(known)
-        return np.append(self.delays[firsts], np.float32(np.inf))[places], np.append(self.in_visit[firsts], False)[
-            places
-        ]
+        delays = np.append(self.delays[firsts], np.float32(np.inf))
+        in_visit = np.append(self.in_visit[firsts], False)
+        return delays[places], in_visit[places]
 
 
 def _outcomes(cut: Cut, users: np.ndarray, window: float) -> _Outcomes:

@@ -6,20 +6,16 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import expit
 
-from recpfn._native.memos import Memo
 from recpfn.dataset.sequences import Sequences
 from recpfn.dataset.visits import starts_visit
-from recpfn.model.adaptation_cache import AdaptationCache, name_for
-from recpfn.model.batches import extra_candidates, group_rows, score_in_batches
-from recpfn.model.options import Setup
+from recpfn.model.adaptation_cache import name_for
+from recpfn.model.batches import score_in_batches
 from recpfn.model.pointwise.customer_examples import CustomerExamples, customer_examples, window_offset
 from recpfn.model.pointwise.cuts import LEAST_PAST, STEP_UNITS, cut_times, cuts_of
 from recpfn.model.pointwise.fitting import adapted_readout, with_level_of
-from recpfn.model.pointwise.network import PointwiseNetwork
+from recpfn.model.pointwise.head import PointwiseModel, pointwise_groups
 from recpfn.signals.core.calendar import CALENDAR, Calendar, on_calendar, visit_pause
 from recpfn.signals.core.queries import Queries, Scored
-from recpfn.signals.core.table import Tables
-from recpfn.signals.gathering.gatherer import Gatherer
 
 NEXT_VISIT: Sequence[float | None] = [None]  # in place of a window
 N_CUTS = 5
@@ -27,25 +23,18 @@ SHORTEST_WINDOW = 1 / 8  # in the calendar's units. Windows are adapted to at po
 LATE_GROWTH = 0.85  # of the hazard, for each factor of e by which a window passes the longest
 CANDIDATE_FACTOR = 2  # times the option `candidates` are scored for a list
 USERS_AN_EXAMPLE = 0.9  # so many users are labelled, over all cuts, for each of the option `examples`
-ALL_LISTED = 16_000  # the longest list of which every item is scored
 
 
-class CustomerModel:
+class CustomerModel(PointwiseModel):
     """A window that lies between two that were adapted to gets a hazard between theirs."""
 
-    def __init__(self, setup: Setup, adaptations: AdaptationCache, tables: Tables) -> None:
-        self.setup = setup
-        self.config = setup.config.customers
-        self.adaptations = adaptations
-        self.tables = tables
-        self._gatherers = Memo()
-        self._networks = Memo()
+    name = "customers"
 
     def score(self, queries: Queries) -> Scored:
         """Return the probabilities within the queries' window, or at their next visit if they have none."""
         calendar = self.tables[CALENDAR]
         gatherer = self.gatherer(queries.target)
-        network = self._networks.get_or_compute(queries.target, lambda: self._network(gatherer))
+        network = self.network(queries.target)
         windows = None if queries.window is None else self._windows_up_to(queries.window)
         readouts = [self.readout(queries.target, units) for units in windows or NEXT_VISIT]
         narrowed = np.column_stack(readouts)[network.basis]
@@ -74,9 +63,6 @@ class CustomerModel:
         for units in windows or NEXT_VISIT:
             self.readout(target, units)
 
-    def gatherer(self, target: tuple[int, ...]) -> Gatherer:
-        return self._gatherers.get_or_compute(target, lambda: self._gatherer_on(self.tables.for_target(target)))
-
     def readout(self, target: tuple[int, ...], units: float | None) -> np.ndarray:
         """Return the adapted read-out for a window of so many units, or for the next visit if that is None."""
         name = name_for("customers.visit" if units is None else f"customers.window{self._seconds(units):.0f}", target)
@@ -87,7 +73,7 @@ class CustomerModel:
         examples, columns = self.adaptations.examples(
             ("customers", target, window), lambda: self._label(target, window)
         )
-        network = PointwiseNetwork("customers", self.setup.weights, columns, self.config.n_features)
+        network = self.network_on(columns)
         partitioning = self.adaptations.partitioning
         if units is None:
             return adapted_readout(network, "visit", examples and examples.for_visit(partitioning), partitioning)
@@ -106,7 +92,7 @@ class CustomerModel:
         parts: list[CustomerExamples] = []
         columns = np.arange(self.config.n_features)
         for n, cut in enumerate(cuts_of(tables, times)):
-            gatherer = self._gatherer_on(cut.tables)
+            gatherer = self.gatherer_on(cut.tables)
             if parts and not np.array_equal(gatherer.columns, columns):  # the log's start lacks some kind of evidence
                 break
             columns = gatherer.columns
@@ -127,21 +113,6 @@ class CustomerModel:
 
     def _seconds(self, units: float) -> float:
         return units * self.tables[CALENDAR].unit
-
-    def _gatherer_on(self, tables: Tables) -> Gatherer:
-        return Gatherer(self.config.plan, tables, self.setup.options.without)
-
-    def _network(self, gatherer: Gatherer) -> PointwiseNetwork:
-        return PointwiseNetwork("customers", self.setup.weights, gatherer.columns, self.config.n_features)
-
-
-def pointwise_groups(queries: Queries, usual: int) -> dict[tuple[int, int], np.ndarray]:
-    """Group queries by their numbers of unfiltered and of extra candidates.
-
-    No candidate's score depends on the others, so a query with extra candidates needs only those.
-    """
-    n_extra = extra_candidates(queries, np.full(len(queries.histories), usual), ALL_LISTED)
-    return group_rows(zip(np.where(n_extra > 0, 0, usual).tolist(), n_extra.tolist(), strict=True))
 
 
 def _visit_sizes(histories: Sequences, calendar: Calendar) -> np.ndarray:

@@ -6,17 +6,14 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.special import expit
 
-from recpfn._native.memos import Memo
 from recpfn._native.threads import blocks_of, each_in_parallel
 from recpfn.dataset.sequences import Sequences, positions_in
 from recpfn.dataset.visits import starts_order, starts_visit
-from recpfn.model.adaptation_cache import AdaptationCache, name_for
+from recpfn.model.adaptation_cache import name_for
 from recpfn.model.batches import score_in_batches
-from recpfn.model.options import Setup
-from recpfn.model.pointwise.customers import pointwise_groups
 from recpfn.model.pointwise.cuts import STEP_UNITS, Cut, cut_times, cuts_of
 from recpfn.model.pointwise.fitting import Rows, adapted_readout
-from recpfn.model.pointwise.network import PointwiseNetwork
+from recpfn.model.pointwise.head import PointwiseModel, pointwise_groups
 from recpfn.signals.core.calendar import CALENDAR, visit_pause
 from recpfn.signals.core.chosen import chosen_matrix
 from recpfn.signals.core.queries import Eligible, Queries, Scored
@@ -37,16 +34,10 @@ SUBSTITUTE_PENALTY = 0.3  # the share of its "together" score that a sure substi
 BLOCK = 64  # items
 
 
-class RelationModel:
+class RelationModel(PointwiseModel):
     """No log shows which items are substitutes, so that read-out stays as it was pretrained."""
 
-    def __init__(self, setup: Setup, adaptations: AdaptationCache, tables: Tables) -> None:
-        self.setup = setup
-        self.config = setup.config.relations
-        self.adaptations = adaptations
-        self.tables = tables
-        self._gatherers = Memo()
-        self._networks = Memo()
+    name = "relations"
 
     def score(self, queries: Queries) -> Scored:
         """Return the probability that each candidate is a substitute, or that it is in the same order.
@@ -55,7 +46,7 @@ class RelationModel:
         """
         gatherer = self.gatherer(queries.target)
         is_of_orders = has_orders(gatherer.tables)
-        network = self._networks.get_or_compute(queries.target, lambda: self._network(gatherer.columns))
+        network = self.network(queries.target)
         readouts = [network.weights["similar_readout"]]
         if queries.relation == "together" or is_of_orders:
             readouts.append(self.readout(queries.target))
@@ -79,9 +70,6 @@ class RelationModel:
             return scored.append_each(_cold_neighbours(gatherer.tables, last.items))
         return scored
 
-    def gatherer(self, target: tuple[int, ...]) -> Gatherer:
-        return self._gatherers.get_or_compute(target, lambda: self._gatherer_on(self.tables.for_target(target)))
-
     def readout(self, target: tuple[int, ...]) -> np.ndarray:
         """Return the adapted read-out for being in the same order."""
         return self.adaptations.get_or_compute(name_for("relations.together", target), lambda: self._adapt(target))
@@ -96,17 +84,11 @@ class RelationModel:
         columns = self.gatherer(target).columns
         parts = []
         for cut in cuts_of(tables, times):
-            gatherer = self._gatherer_on(cut.tables)
+            gatherer = self.gatherer_on(cut.tables)
             if np.array_equal(gatherer.columns, columns):
                 parts += together_examples(gatherer, cut, window, n_items // len(times) + 1, count, rng)
         rows = Rows.join(parts, tables.partitioning) if parts else None
-        return adapted_readout(self._network(columns), "together", rows, tables.partitioning)
-
-    def _gatherer_on(self, tables: Tables) -> Gatherer:
-        return Gatherer(self.config.plan, tables, self.setup.options.without)
-
-    def _network(self, columns: np.ndarray) -> PointwiseNetwork:
-        return PointwiseNetwork("relations", self.setup.weights, columns, self.config.n_features)
+        return adapted_readout(self.network_on(columns), "together", rows, tables.partitioning)
 
 
 def _cold_neighbours(tables: Tables, pages: np.ndarray) -> Scored:
