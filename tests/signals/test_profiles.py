@@ -22,7 +22,7 @@ from plain import (
 from recpfn.signals import consensus, dislikes
 from recpfn.signals.factors import features as factors
 from recpfn.signals.factors import table as sketches
-from recpfn.signals.factors.retriever import LOW_RANK
+from recpfn.signals.factors.features import LOW_RANK
 from recpfn.signals.text import features as text
 from recpfn.signals.text.table import TEXT
 

@@ -9,7 +9,7 @@ from recpfn.dataset.source import PlainSide, Source
 from recpfn.signals.cooccurrence import table as pairs
 from recpfn.signals.core.chosen import as_rows
 from recpfn.signals.core.table import Tables
-from recpfn.signals.factors.retriever import LOW_RANK
+from recpfn.signals.factors.features import LOW_RANK
 from recpfn.signals.factors.table import FLOW, TASTE
 from recpfn.signals.text.table import TEXT
 from recpfn.signals.vectors import neighbours, search

@@ -8,6 +8,8 @@ from recpfn._native.structs import Struct
 from recpfn.dataset.events import SMALLEST_DATE
 from recpfn.dataset.sequences import Sequences
 from recpfn.dataset.visits import SESSION, has_calendar, starts_history, starts_visit
+from recpfn.io.time_units import DAY
+from recpfn.signals.core.calendar import GOLDEN_RATIO
 from recpfn.signals.core.queries import Queries
 from recpfn.signals.core.table import Table, Tables
 from recpfn.signals.core.timeline import TIMELINE, Timeline
@@ -18,7 +20,7 @@ STEP, LATEST, VISIT = range(3)
 HORIZON_NAMES = ("step", "latest", "visit")
 FEWEST_VISITS = 30  # later visits, without which a log cannot show what they bring
 FEWEST_EVENTS = 4000  # of a log whose last eighth gives enough examples of the latest step
-FLEETING = 2 * 86_400  # seconds within which an item gets the middle four fifths of its events, on a news site
+FLEETING = 2 * DAY  # seconds within which an item gets the middle four fifths of its events, on a news site
 SAMPLE = 200_000  # sequences that the pace is taken from
 
 
@@ -128,4 +130,4 @@ def _lifetime(timeline: Timeline) -> float:
 def _closings(log: Sequences) -> np.ndarray:
     """Return a number for each sequence's last event, made from its time and its item."""
     ends = log.last_positions[log.lengths > 0]
-    return log.column("times")[ends] + log.items[ends] * 0.6180339887 % 1
+    return log.column("times")[ends] + log.items[ends] * GOLDEN_RATIO % 1

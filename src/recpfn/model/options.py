@@ -23,7 +23,7 @@ def _known_group(name: str) -> str:
 class EvidenceOptions(Settings):
     candidates: Annotated[int, Field(ge=HEAD, le=5000)] = CANDIDATES
     examples: Annotated[int, Field(ge=0, le=100_000)] = 8000  # the most that are held out to adapt to the log
-    novelty: Annotated[float, Field(ge=0, le=1)] = 0  # the least probability of a new item; see cold_items.py
+    novelty: Annotated[float, Field(ge=0, le=1)] = 0  # the least probability of a new item; see probabilities.py
     without: tuple[Annotated[str, AfterValidator(_known_group)], ...] = ()  # groups of evidence to hide, for ablations
 
 

@@ -9,7 +9,7 @@ from recpfn.signals.cooccurrence.table import PAIRS, flow_of, partners_of
 from recpfn.signals.core.feature_group import FeatureGroup, Features
 from recpfn.signals.core.query import Query
 from recpfn.signals.core.table import Tables
-from recpfn.signals.demand.popularity import POPULARITY
+from recpfn.signals.demand.popularity import POPULARITY, PSEUDO_EVENTS
 from recpfn.signals.factors.table import FLOW, TASTE, Flow, Taste
 from recpfn.signals.text.table import TEXT, Text
 from recpfn.signals.vectors.factorisation import RANK
@@ -45,7 +45,7 @@ def describe(query: Query, tables: Inputs, out: Features) -> None:
         add_row(taste, weight * SCALE, row_or_blank(tables.taste.vectors, rival))
         add_row(sink, weight * SCALE, row_or_blank(tables.flow.sinks, rival))
         add_row(text, weight * SCALE, span(row_or_blank(tables.text.vectors, rival), 0, SHORT))
-        share = weight / (popularity[rival].count + f32(2))
+        share = weight / (popularity[rival].count + f32(PSEUDO_EVENTS))
         others, counts = partners_of(tables.pairs, rival)
         for pair in range(lesser(N_PARTNERS, len(others))):
             walk = walks[greater(query.slots[others[pair]], 0)]

@@ -13,6 +13,9 @@ from recpfn.signals.core.timeline import TIMELINE, Timeline, first_from, margins
 
 OCCURRENCES = 160  # of the last item, the latest before the time of asking
 REACH = 8  # steps that are compared around each
+TALLIED_BEFORE = 4  # steps before each whose items are tallied
+TALLIED_AFTER = 6
+HALF_LATE = 8  # an occurrence with so many after it counts half as a late one
 
 
 class TimelineTables(Struct):
@@ -34,7 +37,7 @@ def retrieve(query: Query, tables: TimelineTables, out: Tallies) -> None:
         prefetch(timeline.margins[here], 0)
     query.freshness[last] = 0  # it is in every match, so it shows no overlap
     for occurrence in range(start, end):
-        lateness = f32(8) / f32(8 + now - occurrence) if occurrence < now else f32(0)
+        lateness = f32(HALF_LATE) / f32(HALF_LATE + now - occurrence) if occurrence < now else f32(0)
         _tally_around(query, timeline, timeline.positions[occurrence], lateness, out)
     query.freshness[last] = 1
 
@@ -53,7 +56,7 @@ def _tally_around(query: Query, timeline: Timeline, here: int, lateness: float, 
     lead_up = overlap_before * overlap_before
     if overlap == 0 and lateness == 0:
         return
-    for there in range(here - lesser(before, 4), here + lesser(after, 6) + 1):
+    for there in range(here - lesser(before, TALLIED_BEFORE), here + lesser(after, TALLIED_AFTER) + 1):
         if there == here:
             continue
         tally = out.tallies[row_of(query, items[unsigned(there)])]

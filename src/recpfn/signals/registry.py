@@ -11,7 +11,7 @@ from recpfn.signals.demand.lately import LATELY
 from recpfn.signals.demand.sales import SELLING
 from recpfn.signals.ease.affinity import AFFINE_ITEMS
 from recpfn.signals.event_types.retrievers import LEADS_TO, TYPED_ITEMS
-from recpfn.signals.factors.retriever import SKETCH_NEIGHBOURS
+from recpfn.signals.factors.features import SKETCH_NEIGHBOURS
 from recpfn.signals.matches import MATCHES
 from recpfn.signals.orders.cart import CART_PARTNERS
 from recpfn.signals.purchases.retriever import PURCHASES

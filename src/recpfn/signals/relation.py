@@ -30,7 +30,7 @@ def retrieve(query: Query, tables: BuyerTables, out: Tallies) -> None:
     item = lesser(query.history[-1], len(table.totals) - 1)
     users = span(table.users, table.item_offsets[item], table.item_offsets[item + 1])
     n_users = n_entries = 0
-    votes = squares = f32(1e-6)
+    votes = squares = f32(1e-6)  # so that neither divides by zero
     while n_users < len(users) and n_entries < MOST_ENTRIES:
         user = users[n_users]
         votes += table.votes[user]
@@ -50,6 +50,7 @@ def retrieve(query: Query, tables: BuyerTables, out: Tallies) -> None:
         tally = out.tallies[row]
         theirs = row_or_blank(table.totals, query.items[row])[1]
         tally.cosine = tally.weighted / np.sqrt((table.totals[item, 1] + f32(1)) * (theirs + f32(1)))
+        # An asymmetric cosine, which penalises a popular candidate more than the plain one does.
         tally.promise = tally.weighted / (table.totals[item, 1] + f32(1)) ** f32(0.25) / (theirs + f32(3)) ** f32(0.75)
 
 

@@ -20,6 +20,10 @@ NAMES = (
 )
 REPEATS, AGAIN, CLOSINGS, DEPTH = range(len(NAMES))
 PRIOR_EVENTS = 3  # each rate is shrunk towards the whole log's, which is all that a rare item can go by
+WITHIN_SESSION = 0.999  # how `lately_seen` fades with each later event of the same session
+ACROSS_SESSIONS = 0.88  # and with each later session
+NEAR_BEFORE = 4  # steps before an earlier event of the last item that count as near it
+NEAR_AFTER = 6
 
 
 class ItemHabits(Struct):
@@ -71,11 +75,11 @@ def retrieve(query: Query, _: Struct, out: Tallies) -> None:
             tally.time_since = times[-1] - times[n]
         tally.times_seen += 1
         tally.lately_seen += 3 * fading
-        fading *= 0.88 + 0.119 * closeness(times[n] - times[greater(n - 1, 0)])
+        fading *= ACROSS_SESSIONS + (WITHIN_SESSION - ACROSS_SESSIONS) * closeness(times[n] - times[greater(n - 1, 0)])
     for n in range(length - 1):
         if history[n] == history[-1]:
             out.tallies[row_of(query, history[n + 1])].own_next += 1
-            for near in range(greater(n - 4, 0), lesser(n + 7, length - 1)):
+            for near in range(greater(n - NEAR_BEFORE, 0), lesser(n + NEAR_AFTER + 1, length - 1)):
                 if near != n:
                     out.tallies[row_of(query, history[near])].own_near += 1 / abs(near - n)
 

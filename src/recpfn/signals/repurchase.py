@@ -16,6 +16,8 @@ FEWEST_RETURNS = 20  # in a log in which they count as common
 LEAST_SHARE = 0.005  # and their least share of its events
 PRIOR_VISITS = 30  # that draw an item's rate towards the log's
 PRIOR_RETURNS = 2  # and likewise its interval
+SLOW_FADING = f32(0.9)  # of a purchase, with each later visit
+QUICK_FADING = f32(0.6)
 # The sums for an item. An opportunity is a later visit by a user who has had it.
 USERS, RETURNS, OPPORTUNITIES, LOG_GAPS = range(4)
 # What the history says of an item. Visits are counted backwards, from 1 for the last.
@@ -133,8 +135,8 @@ def _walk_history(query: Query, all_sums: np.ndarray, out: Features) -> int:
             sums[FIRST_VISIT] = visit
         if n and (times[n] - times[n - 1] > SESSION or (orders[n - 1] != 0 and orders[n - 1] != orders[n])):
             visit += 1
-            slow *= f32(0.9)
-            quick *= f32(0.6)
+            slow *= SLOW_FADING
+            quick *= QUICK_FADING
     summary = out.query[0]
     summary.visits = quick_log(visit) / 2
     summary.visit_size = quick_log(len(times) / visit) / 2

@@ -24,15 +24,15 @@ class Shoppers(NamedTuple):
     pickiness: float  # how strongly an item's traits decide
     likings: np.ndarray  # for each grouping, how much customers differ in their liking for its classes
     loyalty: np.ndarray  # each customer's readiness to reorder
-    habit: float  # the power of past purchases that an item's chance of being reordered grows with
+    habit: float  # the power of past purchases that an item's probability of being reordered grows with
     memory: float  # weeks in which a habit fades by 1/e
     intervals: np.ndarray  # for each item, the weeks that it lasts at home
     urgency: float  # how sharply it falls due after those
     swayed: float  # the power of an item's present appeal in a reorder
-    switching: float  # the chance that a reorder is of any item of the same kind
-    follows: float  # the chance that a fresh line follows another of the basket
+    switching: float  # the probability that a reorder is of any item of the same kind
+    follows: float  # the probability that a fresh line follows another of the basket
     recalls: float  # or else one of an earlier basket
-    moves: np.ndarray  # the cumulative chances of the ways to follow a line
+    moves: np.ndarray  # the cumulative probabilities of the ways to follow a line
 
 
 def sample_shoppers(catalogue: SyntheticCatalogue, n_users: int, rng: np.random.Generator) -> Shoppers:

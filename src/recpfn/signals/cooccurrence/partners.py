@@ -9,9 +9,9 @@ from recpfn.signals.cooccurrence.table import CHANNELS, EARLIER, LATER, LIFT, NE
 from recpfn.signals.core.feature_group import FeatureGroup, Features
 from recpfn.signals.core.query import RECENT, VIEWS, Query, row_of
 from recpfn.signals.core.retriever import Retriever, Tallies
-from recpfn.signals.demand.popularity import POPULARITY, Popularity
+from recpfn.signals.demand.popularity import POPULARITY, PSEUDO_EVENTS, TALLY_SCALE, Popularity
 
-LOOK_BACK = 30  # history items whose partners are tallied. The older the item, the fewer of them
+N_PARTNERS = np.repeat([ROW, 100, 40], [3, 5, 22])  # that are tallied for the history's item of each age
 VOTES = 3 * CHANNELS  # the place, after the shares of three views, that counts the items which have it as a partner
 
 
@@ -21,9 +21,9 @@ class PairTables(Struct):
 
 
 def retrieve(query: Query, tables: PairTables, out: Tallies) -> None:
-    for age in range(lesser(len(query.history), LOOK_BACK)):
+    for age in range(lesser(len(query.history), len(N_PARTNERS))):
         item = query.history[-1 - age]
-        share = 30 / (tables.popularity.items[item].count + 2)
+        share = TALLY_SCALE / (tables.popularity.items[item].count + PSEUDO_EVENTS)
         for view in range(3):
             for channel in range(CHANNELS):  # the lift is a ratio already
                 out.scratch[view * CHANNELS + channel] = query.weights[age, RECENT + view] * (
@@ -32,7 +32,7 @@ def retrieve(query: Query, tables: PairTables, out: Tallies) -> None:
         out.scratch[VOTES] = 1
         factors = load(out.scratch, 0)
         others, counts = partners_of(tables.pairs, item)
-        for pair in range(lesser(ROW if age < 3 else 100 if age < 8 else 40, len(others))):
+        for pair in range(lesser(N_PARTNERS[age], len(others))):
             tally = out.tallies[row_of(query, others[pair])]
             store(tally.shares, 0, multiply_add(load_five_thrice(counts[pair]), factors, load(tally.shares, 0)))
             if age < 2:
@@ -59,7 +59,7 @@ class Inputs(Struct):
 
 def describe(query: Query, tables: Inputs, out: Features) -> None:
     popularity = tables.popularity.items
-    last_rarity = f32(30) / np.sqrt(popularity[query.history[-1]].count + f32(2))
+    last_rarity = f32(TALLY_SCALE) / np.sqrt(popularity[query.history[-1]].count + f32(PSEUDO_EVENTS))
     for n, item in enumerate(query.candidates):
         row = out.candidates[n]
         direct = tables.partners_tallies[query.slots[item]].direct
@@ -70,7 +70,7 @@ def describe(query: Query, tables: Inputs, out: Features) -> None:
             row.pairs[RECENT * CHANNELS + column] = shares[column]
         row.votes = shares[VOTES]
         row.followed_last = direct[NEXT] > 0
-        rarity = f32(1) / np.sqrt(popularity[item].count + f32(2))
+        rarity = f32(1) / np.sqrt(popularity[item].count + f32(PSEUDO_EVENTS))
         row.next_cosine = rarity * last_rarity * direct[NEXT]
         row.near_cosine = rarity * last_rarity * (direct[LATER] + direct[EARLIER])
         row.recent_cosine = f32(3) * rarity * (shares[NEXT] + shares[LATER] + shares[EARLIER])

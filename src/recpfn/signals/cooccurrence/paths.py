@@ -9,11 +9,12 @@ from recpfn.signals.cooccurrence.table import PAIRS, flow_of, partners_of
 from recpfn.signals.core.feature_group import FeatureGroup, Features
 from recpfn.signals.core.query import Query, row_of
 from recpfn.signals.core.retriever import Retriever, Tallies
-from recpfn.signals.demand.popularity import POPULARITY
+from recpfn.signals.demand.popularity import POPULARITY, PSEUDO_EVENTS
 
 LOOK_BACK = 3
 FIRST_STEPS = 16
 SECOND_STEPS = 24
+PATH_SCALE = 100  # of the probability of a walk of two steps
 
 
 def retrieve(query: Query, tables: PairTables, out: Tallies) -> None:
@@ -22,8 +23,8 @@ def retrieve(query: Query, tables: PairTables, out: Tallies) -> None:
         item = query.history[-1 - age]
         partners, first_counts = partners_of(tables.pairs, item)
         for pair in range(lesser(FIRST_STEPS // (1 + age), len(partners))):
-            share = 100 * flow_of(first_counts[pair]) / (1 + age) / (popularity[item].count + 2)
-            weight = f32(share / (popularity[partners[pair]].count + 2))
+            share = PATH_SCALE * flow_of(first_counts[pair]) / (1 + age) / (popularity[item].count + PSEUDO_EVENTS)
+            weight = f32(share / (popularity[partners[pair]].count + PSEUDO_EVENTS))
             others, counts = partners_of(tables.pairs, partners[pair])
             for onward in range(lesser(SECOND_STEPS, len(others))):
                 out.tallies[row_of(query, others[onward])].two_steps += weight * flow_of(counts[onward])

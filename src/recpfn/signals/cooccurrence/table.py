@@ -25,6 +25,8 @@ BUDGET = 32_000_000  # pairs in all. Past it, rare items keep fewer partners
 NEXT, LATER, EARLIER, TOGETHER, LIFT = range(5)
 CHANNELS = 5
 FADING = (1 / np.sqrt(np.maximum(np.arange(REACH + 1), 1))).astype(np.float32)  # by distance
+NEXT_WEIGHT = f32(2)  # against LATER, in the strength by which a row's partners are kept
+EARLIER_WEIGHT = f32(0.6)
 CANCELLED = 1e-5  # the strength that rounding leaves of what a patch added and took away again
 
 
@@ -265,7 +267,7 @@ def _keep_strongest(events: _Log, scratch: _Scratch, n_met: int, dropped_earlier
     row_total: Any = np.float64(dropped_earlier)
     for n in range(n_met):
         totals = scratch.totals[n + 1]
-        strengths[n] = greater(f32(2) * totals[NEXT] + totals[LATER] + f32(0.6) * totals[EARLIER], f32(0))
+        strengths[n] = greater(NEXT_WEIGHT * totals[NEXT] + totals[LATER] + EARLIER_WEIGHT * totals[EARLIER], f32(0))
         row_total += strengths[n]
     start = rows.offsets[row]
     n_kept = largest(strengths, rows.offsets[row + 1] - start, scratch.order, scratch.bins)

@@ -18,6 +18,7 @@ MOST_UNITS = 200
 LONGEST_UNIT = 4 * WEEK
 IMPLIED_SPAN = 48 * WEEK  # over which each history is spread if users share no clock
 SAMPLE = 100_000  # events from which the log's start is taken
+GOLDEN_RATIO = 0.6180339887  # less one. Its multiples spread evenly between 0 and 1
 
 
 class Calendar(Struct):
@@ -67,9 +68,8 @@ def on_calendar(log: Sequences, calendar: Calendar) -> Sequences:
     first = log.offsets[owners]
     steps = starts_order(log).cumsum()
     n_steps = steps[log.last_positions[owners]] - steps[first] + 1
-    phase = (
-        (log.items[first] + n_steps) * 0.6180339887 % 1
-    )  # so that short histories do not all stand at the same times
+    # Each history gets a phase, so that short ones do not all stand at the same times.
+    phase = (log.items[first] + n_steps) * GOLDEN_RATIO % 1
     return replace(log, times=IMPLIED_SPAN * (steps - steps[first] + phase) / n_steps)
 
 

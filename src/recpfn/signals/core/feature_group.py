@@ -23,6 +23,10 @@ class Features(Struct):
 class FeatureGroup:
     """Features that are computed together. Checkpoints list their names, so a changed feature needs a new name.
 
+    A bare factor or divisor on a feature, as in `row.due = 3 * rate`, only brings it near the range of ±1. A small
+    number that is added under a logarithm or a fraction is a pseudo-count. The networks were pretrained with these, so
+    they are part of the feature, and are not settings.
+
     Attributes:
         name: The group's name.
         describe: A function of (query, tables, out) that fills `out.candidates[n]` and `out.query[0]`.

@@ -30,7 +30,8 @@ def best_sellers(query: Query, tables: PopularityTables, out: Tallies) -> None:
         if place >= query.count:
             break
         row = row_of(query, item)
-        out.tallies[row].standing += f32(0.8) / f32(5 + place) * tables.popularity.items[unsigned(item)].log
+        reciprocal_rank = f32(0.8) / f32(5 + place)  # flattened at the top
+        out.tallies[row].standing += reciprocal_rank * tables.popularity.items[unsigned(item)].log
         place += 1 if row > 0 else 0
 
 

@@ -16,6 +16,7 @@ LATEST_EVENTS = 2_000_000  # are looked at. Earlier ones would count under a tho
 TRIALS = 12  # cuts in time at which each half-life is evaluated
 SHOWN = 20  # the length of the list that is evaluated
 WORTH = 1.02  # a shorter memory must be so much better, since it is the less steady
+N_BEST_SELLERS = 96
 TIE = 1e-3  # the weight of a share of all events, which orders the items that have none of late
 
 
@@ -23,6 +24,8 @@ class Demand(Struct):
     scores: np.ndarray  # each item's faded count of target events; see `votes_of`
     half_life: float  # in events
     n_users: np.ndarray  # of each item
+    shares: np.ndarray  # each item's share of the scores, in thousandths. The last is for items that came later
+    best_sellers: np.ndarray  # the items with the highest
 
 
 class LatestEvents(NamedTuple):
@@ -63,13 +66,20 @@ def _build(tables: Tables) -> Demand:
             ages = len(latest.times) - np.searchsorted(latest.times, latest.times, side="right")
             scores = np.bincount(latest.items, latest.values * 0.5 ** (ages / half_life), tables.n_items)
             scores += TIE * overall / max(overall.max(), 1)
-    return Demand(scores=np.maximum(scores, 0).astype(np.float32), half_life=float(half_life), n_users=n_users)
+    return _from_scores(scores, half_life, n_users)
 
 
 def _patch(demand: Demand, tables: Tables) -> Demand:
     new = added_counts(tables)
     scores = tables.grown(demand.scores, 0) * 0.5 ** (max(new.sum(), 0) / demand.half_life) + new
-    return demand.replace(scores=np.maximum(scores, 0).astype(np.float32))
+    return _from_scores(scores, demand.half_life, demand.n_users)
+
+
+def _from_scores(scores: np.ndarray, half_life: float, n_users: np.ndarray) -> Demand:
+    scores = np.maximum(scores, 0).astype(np.float32)
+    shares = np.append(1000 * scores / max(scores.sum(), 1e-9), 0).astype(np.float32)
+    best_sellers = np.argsort(-scores, kind="stable")[:N_BEST_SELLERS].astype(np.int32)
+    return Demand(scores=scores, half_life=float(half_life), n_users=n_users, shares=shares, best_sellers=best_sellers)
 
 
 DEMAND = Table("demand", _build, _patch, scope="target")

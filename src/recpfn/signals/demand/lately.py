@@ -8,17 +8,18 @@ from recpfn._native.kernels import f32, lesser, row_or_blank
 from recpfn._native.simd import quick_log
 from recpfn._native.structs import Struct
 from recpfn.dataset.visits import has_calendar
+from recpfn.io.time_units import HOUR
 from recpfn.signals.cooccurrence.table import NEXT, Pairs, count_pairs, flow_of, partners_of
 from recpfn.signals.core.feature_group import FeatureGroup, Features
 from recpfn.signals.core.query import RECENT, Query, row_of
 from recpfn.signals.core.retriever import Retriever, Tallies
 from recpfn.signals.core.table import Table, Tables
 from recpfn.signals.core.timeline import TIMELINE, Timeline, index_events, positions_since
-from recpfn.signals.demand.current import DEMAND
+from recpfn.signals.demand.current import DEMAND, Demand
+from recpfn.signals.demand.popularity import PSEUDO_EVENTS, TALLY_SCALE
 
 SLOWER = 4  # pairs fade so many times more slowly than demand, since they are fewer
 HALF_LIVES = (2000, 100_000)  # the bounds of that, in events
-N_BEST_SELLERS = 96
 LOOK_BACK = 5
 N_PARTNERS = 96
 
@@ -26,11 +27,6 @@ N_PARTNERS = 96
 class LatePairs(Pairs):
     sales: np.ndarray  # each item's faded events
     arrivals: np.ndarray  # the time at which each item arrived, or -inf if it has no events
-
-
-class Rising(Struct):
-    shares: np.ndarray  # each item's share of the demand, in thousandths
-    best: np.ndarray  # the items with the highest
 
 
 def _build_pairs(tables: Tables) -> LatePairs:
@@ -58,19 +54,7 @@ def _arrivals(timeline: Timeline) -> np.ndarray:
     return arrivals
 
 
-def _build_rising(tables: Tables) -> Rising:
-    scores = tables[DEMAND].scores
-    shares = (1000 * scores / max(scores.sum(), 1e-9)).astype(np.float32)
-    best = np.argsort(-scores, kind="stable")[:N_BEST_SELLERS].astype(np.int32)
-    return Rising(shares=np.append(shares, f32(0)), best=best)
-
-
-def _patch_rising(_: Rising, tables: Tables) -> Rising:
-    return _build_rising(tables)
-
-
 LATE_PAIRS = Table("late_pairs", _build_pairs)
-RISING = Table("rising", _build_rising, _patch_rising, scope="target")
 
 
 def has_lately(tables: Tables) -> bool:
@@ -80,7 +64,7 @@ def has_lately(tables: Tables) -> bool:
 class LateTables(Struct):
     timeline: Timeline
     late_pairs: LatePairs
-    rising: Rising
+    demand: Demand
 
 
 def retrieve(query: Query, tables: LateTables, out: Tallies) -> None:
@@ -89,19 +73,19 @@ def retrieve(query: Query, tables: LateTables, out: Tallies) -> None:
     for age in range(lesser(len(query.history), LOOK_BACK)):
         item = query.history[-1 - age]
         if item < len(tables.late_pairs.dropped):
-            share = f32(30) / (tables.late_pairs.sales[item] + f32(2))
+            share = f32(TALLY_SCALE) / (tables.late_pairs.sales[item] + f32(PSEUDO_EVENTS))
             others, counts = partners_of(tables.late_pairs, item)
             for pair in range(lesser(N_PARTNERS, len(others))):
                 tally = out.tallies[row_of(query, others[pair])]
                 tally.near += query.weights[age, RECENT] * share * flow_of(counts[pair])
                 if age == 0:
                     tally.next += 3.0 * share * counts[pair, NEXT]
-    for item in tables.rising.best:
-        out.tallies[row_of(query, item)].demand = np.sqrt(tables.rising.shares[item])
+    for item in tables.demand.best_sellers:
+        out.tallies[row_of(query, item)].demand = np.sqrt(tables.demand.shares[item])
 
 
 LATELY = Retriever(
-    "lately", retrieve, {"near": 0.5, "next": 0.1, "demand": 0.5}, [TIMELINE, LATE_PAIRS, RISING], has_lately
+    "lately", retrieve, {"near": 0.5, "next": 0.1, "demand": 0.5}, [TIMELINE, LATE_PAIRS, DEMAND], has_lately
 )
 
 
@@ -121,13 +105,13 @@ def describe(query: Query, tables: Inputs, out: Features) -> None:
     for n, item in enumerate(query.candidates):
         row = out.candidates[n]
         tally = tables.lately_tallies[query.slots[item]]
-        row.demand = f32(3) * row_or_blank(tables.rising.shares, item)
+        row.demand = f32(3) * row_or_blank(tables.demand.shares, item)
         row.late_sales = row_or_blank(sales, item)
         row.late_near = tally.near
         row.late_next = tally.next
         arrival = row_or_blank(tables.late_pairs.arrivals, item)
         if arrival > -np.inf:
-            row.hours_old = quick_log(1 + (timeline.sorted_times[-1] - arrival) / 3600) / f32(4)
+            row.hours_old = quick_log(1 + (timeline.sorted_times[-1] - arrival) / HOUR) / f32(4)
             row.is_news = arrival > query.times[-1] and query.times[-1] > 0
 
 
@@ -137,7 +121,7 @@ GROUP = FeatureGroup(
     counts={"demand": 1, "late_sales": 1, "late_near": 1, "late_next": 1},
     levels={"hours_old": 1, "is_news": 1},  # it is news if it came after the history's last event
     of_query=["is_latest", "has_times", "last_late_sales"],
-    tables=[TIMELINE, LATE_PAIRS, RISING],
+    tables=[TIMELINE, LATE_PAIRS, DEMAND],
     retrievers=[LATELY],
     applies=has_lately,
 )

@@ -6,12 +6,14 @@ from recpfn._native.kernels import kernel, lesser
 from recpfn._native.structs import Struct
 from recpfn.dataset.parts import IN_MEMORY, Partitioning
 from recpfn.dataset.sequences import Sequences
+from recpfn.io.time_units import DAY
 from recpfn.signals.core.chosen import chosen_items
 from recpfn.signals.core.table import Table, Tables
 
 LEAN = 0.125  # an item's retrieval score is multiplied by its popularity to this power
+TALLY_SCALE = 30  # a share of an item's events is tallied times this, so that the logarithm of a usual one is near 1
+PSEUDO_EVENTS = 2  # are added to an item's events before a count is divided by them, so that rare items count less
 FIELDS = [("count", "f4"), ("log", "f4"), ("lean", "f4")]
-DAY = 86_400.0
 MOST_PER_USER = 3.0  # events that one user counts as, for each user of the item
 MARKS = [("user", "i4"), ("day", "i8"), ("types", "u8"), ("count", "f4")]
 

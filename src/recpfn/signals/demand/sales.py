@@ -16,8 +16,10 @@ from recpfn.signals.event_types.table import TYPES
 from recpfn.signals.text.table import TEXT, has_text
 
 HALF_LIVES = np.array([0.25, 0.5, 1, 2, 4, 12, np.inf])  # in the calendar's units
-RECENT_SALES, MIDDLING_SALES, ALL_SALES = 2, 3, 6  # places among those
+RECENT_SALES, MIDDLING_SALES, SLOW_SALES, ALL_SALES = 2, 3, 4, 6  # places among those
 YEAR = 52 * WEEK
+YEAR_AGO_SPAN = 3  # units on either side of this time last year, whose sales are compared
+FADED_OUT = 16  # half-lives, after which an event is not counted
 N_BEST_SELLERS = 256
 KIN = 5  # nearest titles, whose sales stand in for those of a new item
 # The columns of an item's sums. The first are its target events, faded by each half-life.
@@ -134,14 +136,14 @@ def _add_up(events: _Events, last_buyer: np.ndarray, all_sums: np.ndarray) -> No
                 sums[OTHER_EVENTS] += weight * decay(age, HALF_LIVES[RECENT_SALES])
                 continue
             for n, half_life in enumerate(HALF_LIVES):
-                if age < 16 * half_life:
+                if age < FADED_OUT * half_life:
                     sums[n] += weight * decay(age, half_life)
             if last_buyer[item] != user:
                 last_buyer[item] = user
                 sums[NEW_BUYERS] += weight * decay(age, HALF_LIVES[MIDDLING_SALES])
                 sums[ALL_BUYERS] += weight
                 sums[LOG_VISIT_SIZES] += weight * quick_log(events.visit_sizes[event])
-            if abs(age - events.year) < 3:
+            if abs(age - events.year) < YEAR_AGO_SPAN:
                 sums[YEAR_AGO_BEFORE if age > events.year else YEAR_AGO_AFTER] += weight
 
 

@@ -15,13 +15,9 @@ from recpfn.signals.core.feature_group import FeatureGroup, Features
 from recpfn.signals.core.query import Query, row_of
 from recpfn.signals.core.retriever import Retriever, Tallies
 from recpfn.signals.core.table import Table, Tables, keep_until_refit
-from recpfn.signals.demand.sales import SALES, SalesTables
+from recpfn.signals.demand.sales import SALES, SLOW_SALES, SalesTables
 from recpfn.signals.ease.solver import LINK_SCALE, Links, fit_links
-from recpfn.signals.purchases.retriever import (
-    LASTING,
-    LATEST_TASTE,
-    taste_weight,
-)
+from recpfn.signals.purchases.retriever import LASTING, LATEST_TASTE, taste_weight
 
 CORE_ITEMS = 4096  # the inverse takes over a second, and grows with the cube
 HALF_LIFE = 16  # in the calendar's units
@@ -29,6 +25,7 @@ FEWEST_BUYERS = 1.5  # faded ones, of an item in the core
 LEAST_RIDGE = 60
 RIDGE = 4  # times the mean of the Gram matrix's diagonal is added to that
 NEGLIGIBLE = 0.04  # as an item's weight in a taste
+VOTE_DAMPING = 15  # items that are added to a history's length before it weakens its user's vote
 
 
 class Affinity(Links):
@@ -57,7 +54,8 @@ def _summed_squares(rows: Sequences, n_items: int) -> np.ndarray:
 def _build(tables: Tables) -> Affinity:
     rows = _choices(tables)
     diagonal = tables.partitioning.total(rows, _summed_squares, tables.n_items)
-    demand = np.where(diagonal >= FEWEST_BUYERS / 2, tables.for_target(())[SALES].sums[:-1, 4] + diagonal / 10, 0)
+    sales = tables.for_target(())[SALES].sums[:-1, SLOW_SALES]
+    demand = np.where(diagonal >= FEWEST_BUYERS / 2, sales + diagonal / 10, 0)
     core = np.argsort(-demand, kind="stable")[: min(CORE_ITEMS, np.count_nonzero(demand))].astype(np.int32)
     ridge = LEAST_RIDGE + RIDGE * diagonal[core].mean() if len(core) else 0
     return Affinity(**fit_links(rows, core, tables.n_items, ridge, tables.partitioning).as_dict(), core=core)
@@ -98,7 +96,8 @@ def _build_buyers(tables: Tables) -> Buyers:
 
 
 def _votes(rows: Sequences) -> np.ndarray:
-    return (4 / (rows.lengths + 15) ** 0.5).astype(np.float32)
+    """Return each user's vote: 1 for a user of one item, and falling with the root of a long history's length."""
+    return (np.sqrt(1 + VOTE_DAMPING) / (rows.lengths + VOTE_DAMPING) ** 0.5).astype(np.float32)
 
 
 def _summed_votes(rows: Sequences, n_items: int) -> np.ndarray:

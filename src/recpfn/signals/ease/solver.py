@@ -18,6 +18,8 @@ from recpfn.signals.core.chosen import as_sparse
 
 CORE = 2048  # items. The inverse takes a quarter of a second, and grows with the cube
 FEWEST_USERS = 10
+LEAST_RIDGE = 100
+RIDGE = 0.6  # times the mean of the Gram matrix's diagonal is added to that
 LARGEST = 32767  # of the 16-bit integers that hold the links. A link past ±1 is cut there
 LINK_SCALE = np.float32(1 / LARGEST)
 TILE = 32  # columns that are written together, so that their rows stay in cache
@@ -32,7 +34,7 @@ def link_core(chosen: Sequences, n_items: int, partitioning: Partitioning = IN_M
     """Fit EASE to sequences of distinct items, with a ridge that grows with the core's mean popularity."""
     n_users = partitioning.total(chosen, Sequences.popularity, n_items)
     core = np.argsort(-n_users, kind="stable")[: min(CORE, int((n_users >= FEWEST_USERS).sum()))]
-    ridge = 100 + 0.6 * n_users[core].mean() if len(core) else 0
+    ridge = LEAST_RIDGE + RIDGE * n_users[core].mean() if len(core) else 0
     return fit_links(chosen, core, n_items, ridge, partitioning)
 
 

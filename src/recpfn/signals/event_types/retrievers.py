@@ -9,11 +9,13 @@ from recpfn.signals.cooccurrence.table import Pairs, flow_of, partners_of
 from recpfn.signals.core.query import RECENT, Query, is_latest, row_of
 from recpfn.signals.core.retriever import Retriever, Tallies
 from recpfn.signals.core.table import Tables
-from recpfn.signals.demand.popularity import POPULARITY, Popularity
+from recpfn.signals.demand.popularity import POPULARITY, PSEUDO_EVENTS, TALLY_SCALE, Popularity
 from recpfn.signals.event_types.table import FUNNEL, LEADS_TO_TARGET, Funnel, has_types, place_of
 
 LOOK_BACK = 20
 N_LEADS = 60
+LASTING_WORTH = f32(0.2)  # an event counts so many times its type's worth for good
+FRESH_WORTH = f32(2)  # and so many times more, fading with the root of its age
 
 
 class FunnelTables(Struct):
@@ -31,7 +33,7 @@ def by_type(query: Query, tables: FunnelTables, out: Tallies) -> None:
     for n in range(length):
         tally = out.tallies[row_of(query, query.history[n])]
         event_type = query.types[n]
-        tally.worth += funnel.worth[event_type] * (f32(0.2) + f32(2) / np.sqrt(f32(length - n)))
+        tally.worth += funnel.worth[event_type] * (LASTING_WORTH + FRESH_WORTH / np.sqrt(f32(length - n)))
         if funnel.is_target[event_type]:
             tally.targets += 1
             tally.since_target = 0
@@ -57,7 +59,7 @@ def to_target(query: Query, tables: LeadTables, out: Tallies) -> None:
     for age in range(lesser(len(query.history), LOOK_BACK)):
         item = query.history[-1 - age]
         if item < len(tables.leads.dropped):
-            share = 30 / (tables.popularity.items[item].count + 2) / np.sqrt(funnel.share)
+            share = TALLY_SCALE / (tables.popularity.items[item].count + PSEUDO_EVENTS) / np.sqrt(funnel.share)
             by_recency = f32(share * query.weights[age, RECENT])
             by_worth = f32(share * funnel.worth[query.types[-1 - age]] / (2 + age))
             others, counts = partners_of(tables.leads, item)
@@ -66,7 +68,7 @@ def to_target(query: Query, tables: LeadTables, out: Tallies) -> None:
                 tally.recent += by_recency * flow_of(counts[pair])
                 tally.by_worth += by_worth * flow_of(counts[pair])
     for place, item in enumerate(funnel.best_sellers):
-        out.tallies[row_of(query, item)].standing += 8 / (5 + place)
+        out.tallies[row_of(query, item)].standing += 8 / (5 + place)  # a reciprocal rank, flattened at the top
 
 
 def _has_target(tables: Tables) -> bool:

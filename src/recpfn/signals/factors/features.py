@@ -1,4 +1,4 @@
-"""The candidate's cosines with the history in the low-rank sketches."""
+"""The recent items' neighbours by their low-rank sketches, and the candidate's cosines with the history in those."""
 
 import numpy as np
 
@@ -7,14 +7,58 @@ from recpfn._native.simd import dot, five_dots
 from recpfn._native.structs import Struct
 from recpfn.signals.core.feature_group import FeatureGroup, Features
 from recpfn.signals.core.query import LAST, RECENT, SECOND, VIEWS, WHOLE, Query
-from recpfn.signals.factors.retriever import SKETCH_NEIGHBOURS
+from recpfn.signals.core.retriever import Retriever, Tallies
+from recpfn.signals.core.table import Table, Tables, keep_until_refit
+from recpfn.signals.demand.popularity import popularity_of
 from recpfn.signals.factors.table import FLOW, TASTE, Flow, Taste
 from recpfn.signals.vectors.factorisation import RANK
-from recpfn.signals.vectors.profiles import SCALE, copy_axes, copy_older, prefetch_profile, sum_views
+from recpfn.signals.vectors.neighbours import nearest, tally_neighbours
+from recpfn.signals.vectors.profiles import (
+    NEIGHBOURS,
+    RELATED,
+    SCALE,
+    copy_axes,
+    copy_older,
+    prefetch_profile,
+    sum_views,
+)
 
+DESTINATIONS = 50_000  # the most chosen items, which alone can be low-rank neighbours
+SEARCHED = 2048  # of those are compared with each item. Other retrievers find most of what is missed
+POPULARITY_LEAN = np.float32(0.08)  # a destination's product is multiplied by its popularity to this power
 BROAD = 16  # the strongest axes of a sketch
-TWO = f32(2) * SCALE
-THREE = f32(3) * SCALE
+COSINE_SCALE = f32(2) * SCALE
+BROAD_SCALE = f32(3) * SCALE  # of a cosine on those axes alone, which is smaller
+
+
+class LowRank(Struct):
+    neighbours: np.ndarray
+
+
+class SketchInputs(Struct):
+    low_rank: LowRank
+
+
+def _build_low_rank(tables: Tables) -> LowRank:
+    """Find the items that each item's sketches lead to, with a lean towards popular ones."""
+    popularity = popularity_of(tables)
+    taste = tables[TASTE].vectors
+    flow = tables[FLOW]
+    destinations = np.sort(np.argsort(-popularity, kind="stable")[:DESTINATIONS])
+    lean = SCALE * SCALE * (popularity[destinations, None] + 1) ** POPULARITY_LEAN
+    targets = np.hstack([taste[destinations], flow.sinks[destinations]]) * lean
+    sources = np.hstack([taste, flow.sources])[:-1]
+    return LowRank(neighbours=nearest(sources, targets, NEIGHBOURS, RELATED, destinations, SEARCHED))
+
+
+LOW_RANK = Table("low_rank", _build_low_rank, forget=keep_until_refit)
+
+
+def by_sketch(query: Query, tables: SketchInputs, out: Tallies) -> None:
+    tally_neighbours(query, tables.low_rank.neighbours, out)
+
+
+SKETCH_NEIGHBOURS = Retriever("sketch_neighbours", by_sketch, {"nearness": 0.5}, [LOW_RANK])
 
 
 class Inputs(Struct):
@@ -51,14 +95,14 @@ def describe(query: Query, tables: Inputs, out: Features) -> None:
         by_flow = five_dots(sources, row_or_blank(tables.flow.sinks, item))
         by_more_flow = five_dots(more_flows, row_or_blank(tables.flow.sinks, item))
         for view in range(VIEWS):
-            row.by_taste[view] = TWO * by_taste[view]
-            row.by_flow[view] = TWO * by_flow[view]
+            row.by_taste[view] = COSINE_SCALE * by_taste[view]
+            row.by_flow[view] = COSINE_SCALE * by_flow[view]
         for k in range(2):
-            row.by_broad_taste[k] = THREE * by_more_taste[k]
-            row.by_broad_flow[k] = THREE * by_more_flow[k]
-            row.by_same_way_in[k] = TWO * by_more_flow[2 + k]
+            row.by_broad_taste[k] = BROAD_SCALE * by_more_taste[k]
+            row.by_broad_flow[k] = BROAD_SCALE * by_more_flow[k]
+            row.by_same_way_in[k] = COSINE_SCALE * by_more_flow[2 + k]
         by_older = greater(greater(by_more_taste[2], by_more_taste[3]), by_more_taste[4])
-        row.closest_taste = TWO * greater(greater(by_taste[LAST], by_taste[SECOND]), by_older)
+        row.closest_taste = COSINE_SCALE * greater(greater(by_taste[LAST], by_taste[SECOND]), by_older)
         row.via_factors = tables.sketch_neighbours_tallies[query.slots[item]].nearness
 
 

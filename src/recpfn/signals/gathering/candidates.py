@@ -12,6 +12,9 @@ from recpfn.signals.core.timeline import closeness
 from recpfn.signals.demand.popularity import Popularity
 
 TAIL = 28  # a labelled example keeps its HEAD and at most so many of the other candidates, evenly spaced
+RECENT_FADING = 0.7  # of an event's weight in the RECENT view, for each later event
+SESSION_FADING = 0.92  # likewise in the view of THIS_SESSION
+ACROSS_SESSIONS = 0.3  # the share of that weight which outlasts a long pause
 
 
 class Choice(Struct):
@@ -87,8 +90,8 @@ def open_query(query: Query, choice: Choice) -> None:
         weights[THIS_SESSION] = session
         weights[WHOLE] = 1
         pause = times[-1 - age] - times[greater(len(times) - 2 - age, 0)]
-        recent = 0.7 * recent
-        session = session * 0.92 * (0.3 + 0.7 * closeness(pause))
+        recent = RECENT_FADING * recent
+        session = session * SESSION_FADING * (ACROSS_SESSIONS + (1 - ACROSS_SESSIONS) * closeness(pause))
 
 
 @helper

@@ -10,6 +10,7 @@ from recpfn.signals.core.feature_group import FeatureGroup, Features
 from recpfn.signals.core.query import Query, is_latest, row_of
 from recpfn.signals.core.retriever import Retriever, Tallies
 from recpfn.signals.core.table import Table, Tables, keep_until_refit
+from recpfn.signals.demand.popularity import TALLY_SCALE
 from recpfn.signals.ease.links import squash
 from recpfn.signals.ease.solver import CORE, LINK_SCALE, Links, link_core
 from recpfn.signals.orders.table import ALL_TIME, OF_LATE, ORDER_PAIRS, OrderPairs, has_orders, orders_of
@@ -43,13 +44,13 @@ def retrieve(query: Query, tables: CartTables, out: Tallies) -> None:
             other = table.others[pair]
             count = table.counts[pair, ALL_TIME]
             other_total = row_or_blank(table.totals, other)[ALL_TIME] + f32(1)
-            cosine = f32(30) * count / np.sqrt(total * other_total)
+            cosine = f32(TALLY_SCALE) * count / np.sqrt(total * other_total)
             tally = out.tallies[row_of(query, other)]
-            tally.share += f32(30) * count / total / size
-            tally.late_share += f32(30) * table.counts[pair, OF_LATE] / late_total / size
+            tally.share += f32(TALLY_SCALE) * count / total / size
+            tally.late_share += f32(TALLY_SCALE) * table.counts[pair, OF_LATE] / late_total / size
             tally.cosine += cosine / size
             tally.best_cosine = greater(tally.best_cosine, cosine)
-            tally.best_share = greater(tally.best_share, f32(30) * count / total)
+            tally.best_share = greater(tally.best_share, f32(TALLY_SCALE) * count / total)
             tally.lift += quick_log(f32(1) + count / (total * other_total / table.whole + f32(0.5))) / size
             tally.votes += f32(1) / size
 

@@ -19,6 +19,8 @@ ROW = 200  # partners that are kept for an item
 LARGEST_ORDER = 1000  # lines. A larger one is a stock transfer, and would cost the square of them
 HALF_LIFE = 0.1  # of the log's orders, for the recent counts
 ALL_TIME, OF_LATE = range(2)  # the two counts of a pair or an item
+LATE_WEIGHT = 3  # of the recent count, in the strength by which a row's partners are kept
+SMALL_ORDER = 4  # lines. The pairs of a larger order count less, by the root of its size
 
 
 class Orders(NamedTuple):
@@ -133,7 +135,7 @@ def _forget(table: OrderPairs, tables: Tables, leaving: Sequences) -> OrderPairs
     """
     sizes, items, _ = _orders_in(leaving, tables.n_items)
     orders = as_sparse(Sequences(offsets_of(sizes), items), tables.n_items)
-    weights = 1 / np.sqrt(1 + sizes / 4)
+    weights = 1 / _damping(sizes)
     gone = (orders.T @ sp.diags_array(weights) @ orders).tocsr()
     touched = np.unique(items)
     places = positions_in(table.offsets[touched], table.offsets[touched + 1])
@@ -175,7 +177,7 @@ def _order_weights(lines: Sequences, times: np.ndarray, partitioning: Partitioni
     weights = partitioning.zeros((len(times), 2), np.float32)
     for rows in partitioning.ranges(lines.offsets):
         ages = 1 - np.searchsorted(sorted_times, times[rows], side="right") / max(len(times), 1)
-        damping = np.sqrt(1 + lines.rows(rows).lengths / 4)
+        damping = _damping(lines.rows(rows).lengths)
         weights[rows, ALL_TIME] = 1 / damping
         weights[rows, OF_LATE] = 0.5 ** (ages / HALF_LIFE) / damping
     return weights
@@ -207,13 +209,17 @@ def _count_rows(items: slice, capacities: np.ndarray, index: _OrderIndex) -> lis
     return [rows.lengths, rows.others[used], rows.counts[used]]
 
 
+def _damping(sizes: np.ndarray) -> np.ndarray:
+    return np.sqrt(1 + sizes / SMALL_ORDER)
+
+
 @kernel
 def _count(index: _OrderIndex, scratch: _Scratch, rows: _Rows, first_item: int, first: int, stride: int) -> None:
     sums = scratch.sums
     for row in range(first, len(rows.lengths), stride):
         met = span(scratch.met, 0, _meet_partners(index, first_item + row, scratch))
         for n, other in enumerate(met):  # a strength between the count and the cosine
-            count = sums[other, ALL_TIME] + 3 * sums[other, OF_LATE]
+            count = sums[other, ALL_TIME] + LATE_WEIGHT * sums[other, OF_LATE]
             scratch.strengths[n] = count / np.sqrt(np.sqrt(index.totals[other, ALL_TIME]))
         start = rows.offsets[row]
         capacity = rows.offsets[row + 1] - start

@@ -155,7 +155,7 @@ class Inputs(SalesTables):
 
 def describe(query: Query, tables: Inputs, out: Features) -> None:
     clear(out.scratch)
-    lines = rows_in(out.scratch, 0, N_COMPARED, N_PERIODS)  # the customer's target events in each period, decay
+    lines = rows_in(out.scratch, 0, N_COMPARED, N_PERIODS)  # the customer's target events in each period, faded
     for n in range(len(query.history)):
         if tables.sales.is_target[query.types[n]]:
             period = period_of_age(greater(tables.loyalty.now - query.times[n], 0.0) / tables.sales.unit)

@@ -52,7 +52,7 @@ def _build(tables: Tables) -> TextFlow:
     facts = np.zeros(len(text.vectors), FACTS)
     facts["has_text"] = text.vectors.any(1)
     for rows in blocks_of(tables.n_items, 1 << 16):
-        tenth = text.neighbours[rows, 9]
+        tenth = text.neighbours[rows, 9]  # the nearer that is, the more crowded
         facts["crowding"][rows] = np.einsum("nd,nd->n", text.vectors[rows] * SCALE, text.vectors[tenth] * SCALE)
         kin = text.neighbours[rows, :5]
         facts["kin_popularity"][rows] = np.expm1(np.where(kin >= 0, log_popularity[kin], 0).mean(1))

@@ -8,10 +8,7 @@ from recpfn.signals.core.feature_group import FeatureGroup, Features
 from recpfn.signals.core.query import Query, is_latest, row_of
 from recpfn.signals.core.retriever import Retriever, Tallies
 from recpfn.signals.demand.sales import SALES, SalesTables
-from recpfn.signals.purchases.retriever import (
-    LASTING,
-    taste_weight,
-)
+from recpfn.signals.purchases.retriever import LASTING, taste_weight
 from recpfn.signals.text.table import TEXT, TEXT_WIDTH, Text, has_text
 from recpfn.signals.vectors.profiles import SCALE, normalise
 

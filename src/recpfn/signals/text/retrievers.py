@@ -7,9 +7,9 @@ from recpfn.signals.cooccurrence.partners import PairTables
 from recpfn.signals.cooccurrence.table import PAIRS, flow_of, partners_of
 from recpfn.signals.core.query import Query, row_of
 from recpfn.signals.core.retriever import Retriever, Tallies
-from recpfn.signals.demand.popularity import POPULARITY
+from recpfn.signals.demand.popularity import POPULARITY, PSEUDO_EVENTS, TALLY_SCALE
 from recpfn.signals.text.table import TEXT, Text, has_text
-from recpfn.signals.vectors.nearness import tally_neighbours
+from recpfn.signals.vectors.neighbours import tally_neighbours
 from recpfn.signals.vectors.profiles import SCALE
 
 ALIKE = 10  # the nearest titles
@@ -27,7 +27,7 @@ def by_text_paths(query: Query, tables: TextPathTables, out: Tallies) -> None:
         alike = row_or_blank(tables.text.neighbours, last)[rank]
         if alike >= 0:
             cosine = greater(dot(vectors[last], vectors[alike]), f32(0)) * SCALE * SCALE
-            weight = f32(30 * cosine / (tables.popularity.items[alike].count + 2))
+            weight = f32(TALLY_SCALE * cosine / (tables.popularity.items[alike].count + PSEUDO_EVENTS))
             others, counts = partners_of(tables.pairs, alike)
             for pair in range(lesser(ONWARD, len(others))):
                 out.tallies[row_of(query, others[pair])].after_like_text += weight * flow_of(counts[pair])

@@ -17,9 +17,7 @@ from recpfn.text.vectors import unit
 
 SCALE = np.float32(1 / 32767)  # turns the integers back
 NEIGHBOURS = 48  # that are kept for each item
-RELATED = (
-    1e-3  # the least product of neighbours. In a tiny catalogue many are zero, and only rounding would order those
-)
+RELATED = 1e-3  # the least product of neighbours. In a tiny catalogue many are zero, which only rounding would order
 NEGLIGIBLE = 0.01  # as a weight in a view
 OLDER = 3  # items before the last two that are compared one by one
 
