@@ -7,6 +7,7 @@ import pytest
 from samples import START
 
 from recpfn import RecPFN
+from recpfn.dataset import revisions
 from recpfn.ingest.events import read_events
 from recpfn.ingest.schema import EVENT_KEY
 
@@ -60,3 +61,16 @@ def test_a_refund_that_is_posted_and_then_exported_as_a_credit_note_counts_once(
     credit_note = [("ann", "C8", "pot", -12, START + 200, "paid")]
     recommender = RecPFN("popular").fit(export()).update(posted).update(export(more=credit_note))
     assert set(recommender.recommend(["ann"], only_seen=True)["item_id"]) == {"pot", "jug"}
+
+
+def test_only_an_order_that_its_customer_does_not_hold_is_searched_for_in_the_whole_log(monkeypatch):
+    def note(data, orders):
+        searched.append(orders.to_list())
+        return search(data, orders)
+
+    searched, search = [], revisions._settled_holders
+    monkeypatch.setattr(revisions, "_settled_holders", note)
+    more = [("u1", "B", "tea", 1, START + 5000, "paid"), ("u2", "C", "tea", 1, START + 50, "refunded")]
+    recommender = RecPFN("popular").fit(export(more=more[1:])).update(export(more=more))
+    recommender.update(export("bob", more=more))
+    assert searched == [[], ["A"]] and "ann" not in recommender.users

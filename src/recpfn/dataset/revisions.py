@@ -14,12 +14,13 @@ from recpfn.dataset.overlap import events_of_users
 from recpfn.dataset.parts import Partitioning
 from recpfn.dataset.retention import append_events
 from recpfn.ingest.schema import EVENT_KEY, ITEM_ID, ORDER_GUEST_PREFIX, USER_ID
+from recpfn.io.time_units import DAY
 
 LINE = ["order_id", ITEM_ID]
 TIMED_LINE = [*LINE, "second"]  # since some shops count each customer's orders from 1
 SAMPLE = 200_000  # events that show whether an order's id is one customer's
 SHARED_ORDERS = 0.01  # the share of the ids that may have several, as typing errors do
-CLOCK_SKEW = 86_400  # seconds by which an export's line may be later than the posted one
+CLOCK_SKEW = DAY  # seconds by which an export's line may be later than the posted one
 IS_ORDER_GUEST = pl.col(USER_ID).str.starts_with(ORDER_GUEST_PREFIX)
 
 
@@ -31,25 +32,14 @@ def revise_orders(
         return data, events
     new = _as_lines(events)
     is_outdated = _is_cancelled_since(data, new)
-    outdated = new.filter(is_outdated)["row"]
-    is_old = pl.col("second").fill_null(-np.inf) <= data.events.end + CLOCK_SKEW
-    restated = new.filter(~is_outdated, is_old, ~pl.col("is_posted"))
-    gone = None if cancelled is None else _as_lines(cancelled)
-    orders = pl.concat([lines["order_id"] for lines in (restated, gone) if lines is not None]).drop_nulls().unique()
-    held_events = events_of_users(data, _holders_of(data, orders))
-    if held_events.height:
-        held = _as_lines(held_events)
-        are_global = _are_order_ids_global(data)
-        superseded = [_with_other_quantities(held, restated)]
-        if are_global:
-            moved = _under_other_users(held, restated)
-            superseded.append(moved.filter(~pl.col("new is guest"))["row"])
-            outdated = pl.concat([outdated, moved.filter("new is guest")["new row"]])
-        if gone is not None:
-            superseded.append(held.join(gone, LINE if are_global else [*LINE, USER_ID], "semi")["row"])
-        data = _without_rows(data, held_events, pl.concat(superseded), partitioning)
-    data = with_cancellations(data, events, cancelled)
-    return data, events.filter(~pl.int_range(pl.len()).is_in(outdated.cast(pl.Int64).implode()))
+    outdated_rows = new.filter(is_outdated)["row"]
+    may_be_held = pl.col("second").fill_null(-np.inf) <= data.events.end + CLOCK_SKEW
+    restated = new.filter(~is_outdated, may_be_held, ~pl.col("is_posted"))
+    cancelled_lines = new.clear() if cancelled is None else _as_lines(cancelled)
+    if restated.height or cancelled_lines.height:
+        data, anonymous_rows = _supersede_held_lines(data, restated, cancelled_lines, partitioning)
+        outdated_rows = pl.concat([outdated_rows, anonymous_rows])
+    return with_cancellations(data, events, cancelled), events.filter(~_is_among(outdated_rows))
 
 
 def with_cancellations(data: Dataset, events: pl.DataFrame, cancelled: pl.DataFrame | None) -> Dataset:
@@ -88,16 +78,63 @@ def _is_cancelled_since(data: Dataset, lines: pl.DataFrame) -> pl.Series:
     return (as_of >= lines["second"].fill_null(-np.inf).max()).fill_null(False)
 
 
-def _holders_of(data: Dataset, orders: pl.Series) -> pl.Series:
-    """Return the users who have a line of any of these orders."""
-    events = data.events
-    owners = [np.empty(0, np.int64)]
-    if len(orders) and events.details is not None and "order_id" in events.details.columns:
-        positions = events.details["order_id"].is_in(orders.implode()).arg_true().to_numpy()
-        owners.append(np.searchsorted(events.settled.offsets, positions, side="right") - 1)
-    if events.recent is not None and events.recent_details is not None and "order_id" in events.recent_details.columns:
-        owners.append(events.recent.owners[events.recent_details["order_id"].is_in(orders.implode()).arg_true()])
-    return data.users.text.gather(np.unique(np.concatenate(owners)))
+def _supersede_held_lines(
+    data: Dataset, restated: pl.DataFrame, cancelled: pl.DataFrame, partitioning: Partitioning
+) -> tuple[Dataset, pl.Series]:
+    """Take the held lines out that an export states otherwise, or cancels.
+
+    Also return the export's rows that give no customer for an order whose customer is known. The held lines win there.
+    """
+    are_ids_global = _are_order_ids_global(data)
+    stated = pl.concat([restated, cancelled]).drop_nulls("order_id")
+    held_events = events_of_users(data, stated[USER_ID].unique().drop_nulls())
+    if are_ids_global:
+        untraced = _untraced_orders(data, _as_lines(held_events), restated, cancelled)
+        holders = pl.concat([_settled_holders(data, untraced), _recent_holders(data, stated["order_id"])]).unique()
+        if not holders.is_in(stated[USER_ID].implode()).all():
+            held_events = events_of_users(data, pl.concat([stated[USER_ID].drop_nulls(), holders]).unique())
+
+    held = _as_lines(held_events)
+    moved = _under_other_users(held if are_ids_global else held.clear(), restated)
+    superseded_rows = [
+        _with_other_quantities(held, restated),
+        moved.filter(~pl.col("new is guest"))["row"],
+        held.join(cancelled, LINE if are_ids_global else [*LINE, USER_ID], "semi")["row"],
+    ]
+    data = _without_rows(data, held_events, pl.concat(superseded_rows), partitioning)
+    return data, moved.filter("new is guest")["new row"]
+
+
+def _untraced_orders(data: Dataset, held: pl.DataFrame, restated: pl.DataFrame, cancelled: pl.DataFrame) -> pl.Series:
+    """Return the orders of an export that another user than the stated one may hold. Usually there are none.
+
+    An order that an earlier export gave to the same user, or cancelled, was searched for then.
+    """
+    if data.events.details is None or EVENT_KEY not in data.events.details.columns:
+        # Only a posted line can have another time than the export's, so a line from after the log's end is new.
+        restated = restated.filter(pl.col("second").fill_null(-np.inf) <= data.events.end)
+    if data.cancellations is not None:
+        cancelled = cancelled.join(data.cancellations, TIMED_LINE, "anti")
+    untraced = pl.concat([restated, cancelled]).join(held.filter(~pl.col("is_posted")), ["order_id", USER_ID], "anti")
+    return untraced["order_id"].drop_nulls().unique()
+
+
+def _settled_holders(data: Dataset, orders: pl.Series) -> pl.Series:
+    """Return the user of each settled line of these orders. If there are any orders, this searches the whole log."""
+    positions = _rows_of_orders(data.events.details, orders)
+    return data.users.text.gather(np.searchsorted(data.events.settled.offsets, positions, side="right") - 1)
+
+
+def _recent_holders(data: Dataset, orders: pl.Series) -> pl.Series:
+    recent = data.events.recent
+    rows = _rows_of_orders(data.events.recent_details, orders)
+    return data.users.text.gather(rows if recent is None else recent.owners[rows])
+
+
+def _rows_of_orders(details: pl.DataFrame | None, orders: pl.Series) -> np.ndarray:
+    if orders.is_empty() or details is None or "order_id" not in details.columns:
+        return np.empty(0, np.int64)
+    return details["order_id"].is_in(orders.implode()).arg_true().to_numpy()
 
 
 def _are_order_ids_global(data: Dataset) -> bool:
@@ -129,7 +166,7 @@ def _without_rows(data: Dataset, held: pl.DataFrame, rows: pl.Series, partitioni
     """Take some rows out of the dataset. `held` has all the events of their users."""
     if rows.is_empty():
         return data
-    is_dropped = pl.int_range(pl.len()).is_in(rows.cast(pl.Int64).implode())
+    is_dropped = _is_among(rows)
     users = held.filter(is_dropped)[USER_ID].unique()
     is_affected = pl.col(USER_ID).is_in(users.implode())
     kept = held.filter(~is_dropped, is_affected)
@@ -137,3 +174,7 @@ def _without_rows(data: Dataset, held: pl.DataFrame, rows: pl.Series, partitioni
     titles = pl.concat([titles.filter(~is_affected), titles.join(kept, [USER_ID, ITEM_ID], "semi")])
     rest = append_events(compact(data, users, partitioning=partitioning), kept)
     return replace(rest, user_table=data.user_table, descriptions=replace(rest.descriptions, logged_titles=titles))
+
+
+def _is_among(rows: pl.Series) -> pl.Expr:
+    return pl.int_range(pl.len()).is_in(rows.cast(pl.Int64).implode())
