@@ -270,7 +270,7 @@ def test_the_library_the_command_and_the_service_agree(shop, folder, command, mo
         client.delete(f"/users/{member}")
         assert member not in [row["user_id"] for row in client.post("/audience", json=cases[4][3]).json()]
         assert (
-            client.delete("/items/calendar").status_code == 204
+            client.delete("/items/calendar?wait=true").status_code == 204
             and "calendar" not in client.post("/placements/news", json={}).text
         )
         why = {"history": ["printer0a"], "suggestion": "ink0", "question": "together"}
