@@ -6,6 +6,7 @@ import json
 import uuid
 from pathlib import Path
 
+import psycopg
 from fastapi.testclient import TestClient
 
 from recpfn.serving.http.app import create_app
@@ -36,6 +37,17 @@ def send(client, user, item, key="1", **more):
 
 async def refresh_in_a_thread(options, readapts, warmup):
     await asyncio.to_thread(refresh_folder, options.folder, options.device, readapts, options.store, warmup)
+
+
+def execute(url, statement):
+    with psycopg.connect(url, autocommit=True) as connection:
+        connection.execute(statement)
+
+
+def new_database(postgres, options=""):
+    name = f"d{uuid.uuid4().hex}"
+    execute(postgres.url, f"CREATE DATABASE {name} {options}")
+    return postgres.url.removesuffix("postgres") + name
 
 
 def signed_customer(folder, user):

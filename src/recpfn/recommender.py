@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self, Unpack
 
@@ -41,10 +40,8 @@ from recpfn.engine import frames
 from recpfn.engine.answering import answer
 from recpfn.engine.changing import apply_change, record_departures, refit, removals_of
 from recpfn.engine.explaining.explanation import Explanation, explain
-from recpfn.engine.explaining.plotting import plot_explanation
-from recpfn.engine.explaining.sentences import shared_reasons
 from recpfn.engine.inputs import FitInputs, advance_watermark, expect_first_log, read_change, read_later_events
-from recpfn.engine.keys import distinct_keys, renaming, report_unknown
+from recpfn.engine.keys import distinct_keys, read_merges, report_unknown
 from recpfn.engine.origin import Removals
 from recpfn.engine.questions.audience import Audiences
 from recpfn.engine.questions.groups import Grouped
@@ -70,7 +67,7 @@ from recpfn.ingest.events import EventLog
 from recpfn.ingest.together import CatalogueReader
 from recpfn.io import limits
 from recpfn.persistence.writing import write_saved
-from recpfn.site.pages import Visit, fill_page, page_frame
+from recpfn.site.pages import Visit, placement_frame
 from recpfn.site.placements import Placements
 from recpfn.zoo.model import Model, ModelSettings
 
@@ -533,15 +530,10 @@ class RecPFN:
         """
         snapshot = self.snapshot
         site = placements if isinstance(placements, Placements) else Placements.read(placements)
-        visitor = None
-        if user is not None:
-            visitor = of_users(snapshot, [user])
-            visitor = visitor._replace(names=visitor.keys.to_list())
         if found is not None and not isinstance(found, Mapping):
             found = list(found)
         visit = Visit(None if item is None else [item], cart, found, context, at, where, offset)
-        slots = site.slots_of(name, None if visitor is None else visitor.keys[0])
-        return frames.as_given(snapshot, page_frame(snapshot, slots, fill_page(snapshot, slots, visitor, visit)))
+        return frames.as_given(snapshot, placement_frame(snapshot, site, name, user, visit))
 
     def explain(
         self,
@@ -569,19 +561,7 @@ class RecPFN:
             >>> print(rec.explain(["BA1", "BA2"], "BA3"))  # doctest: +ELLIPSIS
             Why ...
         """
-        snapshot = self.snapshot
-        subjects = of_histories(snapshot, history)
-        suggestion = of_items(snapshot, [item])
-        if len(subjects.keys) != 1:
-            raise DataError(f"explain takes one history, not {len(subjects.keys)}.")
-        report_unknown(suggestion.unknown, "item", "", "raise")
-        report_unknown(subjects.unknown, "items", "They are left out of the history.", on_unknown)
-        items = snapshot.as_products(subjects.sequences).items
-        number = int(snapshot.as_products(suggestion.sequences).items[0])
-        _, sentence = shared_reasons(snapshot, items, number, question)
-        if plot is not None:
-            plot_explanation(snapshot.model_data, snapshot.scorer, items, number, Path(plot))
-        return replace(explain(snapshot.model_data, snapshot.scorer, items, number), sentence=sentence)
+        return explain(self.snapshot, history, item, question, on_unknown, plot)
 
     # What the recommender holds
 
@@ -738,7 +718,7 @@ class RecPFN:
             >>> len(rec.history("9")) + len(rec.history("17")) == len(rec.merge_users({"9": "17"}).history("17"))
             True
         """
-        merges = renaming(users)
+        merges = read_merges(users)
         unknown = [guest for guest in merges if guest not in self.snapshot.data.users]
         report_unknown(unknown, "users", "They have no history to give.", on_unknown)
 

@@ -65,7 +65,7 @@ def address(folder):
     RecPFN().fit(ring(), items).remove_items(["i39"]).save(folder / "shop")
     (folder / "site.toml").write_text(SITE)
     app = create_app(folder / "shop", token=TOKEN, placements=folder / "site.toml", keep_answers=3600)
-    running = server.Server(server.uvicorn.Config(app, port=port, http=server.Impatient, log_level="error"))
+    running = server.Server(server.uvicorn.Config(app, port=port, http=server.StallTrackingProtocol, log_level="error"))
     (thread := threading.Thread(target=running.run)).start()
     servers.wait_until(lambda: running.started)
     yield f"http://{servers.HOST}:{port}"

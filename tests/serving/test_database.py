@@ -2,12 +2,10 @@
 
 import threading
 import time
-import uuid
 from contextlib import closing
 
-import psycopg
 import pytest
-from served import client_of, items, send
+from served import client_of, execute, items, new_database, send
 
 from benchmarks.servers import wait_until
 from recpfn import RecPFN
@@ -16,17 +14,6 @@ from recpfn.serving.journal import answer_tables, schema
 from recpfn.serving.journal.entries import Operation, Posted
 from recpfn.serving.journal.journal import Journal, insert_rows
 from recpfn.serving.journal.stores import StoreError
-
-
-def execute(url, statement):
-    with psycopg.connect(url, autocommit=True) as connection:
-        connection.execute(statement)
-
-
-def new_database(postgres, options=""):
-    name = f"d{uuid.uuid4().hex}"
-    execute(postgres.url, f"CREATE DATABASE {name} {options}")
-    return postgres.url.removesuffix("postgres") + name
 
 
 @pytest.mark.parametrize("refreshes", [False, True])

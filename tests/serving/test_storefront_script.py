@@ -29,7 +29,9 @@ expect.set_options(timeout=30_000)
 
 @contextmanager
 def running(app, port, **more):
-    own = server.Server(server.uvicorn.Config(app, port=port, http=server.Impatient, log_level="error", **more))
+    own = server.Server(
+        server.uvicorn.Config(app, port=port, http=server.StallTrackingProtocol, log_level="error", **more)
+    )
     (thread := threading.Thread(target=own.run)).start()
     try:
         servers.wait_until(lambda: own.started)

@@ -5,6 +5,8 @@ column says otherwise, so a blank cell and an unknown word withhold nothing.
 """
 
 import re
+from collections.abc import Callable, Hashable
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -28,7 +30,7 @@ SELLS_WITHOUT_STOCK = re.compile(
     r"(variant)?inventorypolicy|continuesellingwhenoutofstock|(allow)?backorders(allowed)?"
 )
 TRACKER = re.compile(r"(variant)?inventorytracker|managestock")
-MAGENTO_ONLINE = "productonline"  # 1 is enabled, and 2 or 0 is disabled
+MAGENTO_ONLINE = re.compile("productonline")  # 1 is enabled, and 2 or 0 is disabled
 
 YES = ("1", "true", "yes", "y", "t")
 NO = ("0", "-1", "false", "no", "n", "f")
@@ -36,6 +38,12 @@ SOLD_OUT = ("outofstock", "soldout", "unavailable", "notavailable", "discontinue
 NOT_PUBLISHED = (
     *("draft", "archived", "unpublished", "unlisted", "private", "pending", "trash", "hidden", "inactive", "disabled"),
     "deleted",
+)
+SIGNS_OF_WITHDRAWAL = (  # columns, and their values that withdraw an item
+    (PUBLISHED, NO + NOT_PUBLISHED),
+    (WITHDRAWN, YES),
+    (STATUS, NOT_PUBLISHED + SOLD_OUT),
+    (MAGENTO_ONLINE, ("0", "2")),
 )
 
 
@@ -51,61 +59,86 @@ def find_restrictions(filters: ColumnFilters, given: str | None) -> list[Restric
     """Return what the catalogue says against buying its items. `given` names the one column, and "" takes none."""
     if given is not None:
         names = [name for name in filters.names if given and plain(name) == plain(given)]
-        return [Restriction("not available", [name], _by_given_column(filters.frame[name])) for name in names]
-    columns = {plain(name): filters.frame[name] for name in filters.names}
-    found = [_stock(columns), _publication(columns)]
-    return [restriction for restriction in found if restriction.is_unavailable.any()]
+        return [Restriction("not available", [name], _by_given_column(filters, name)) for name in names]
+    found = [_stock(filters), _publication(filters)]
+    return [restriction for restriction in found if restriction and restriction.is_unavailable.any()]
 
 
-def _stock(columns: dict[str, pl.Series]) -> Restriction:
+def _stock(filters: ColumnFilters) -> Restriction | None:
     """A column that says yes or no allows for back orders, so the units count only where there is none."""
-    counts = _find_columns(columns, UNITS)
-    marks = {column.name: _has(column, *NO, *SOLD_OUT) for column in _find_columns(columns, IN_STOCK)}
-    marks |= {column.name: _has(column, *YES) for column in _find_columns(columns, OUT_OF_STOCK)}
+    counts = _find_columns(filters.names, UNITS)
+    marks = {name: _has(filters, name, *NO, *SOLD_OUT) for name in _find_columns(filters.names, IN_STOCK)}
+    marks |= {name: _has(filters, name, *YES) for name in _find_columns(filters.names, OUT_OF_STOCK)}
     if not marks:
-        marks = {column.name: _has_run_out(column, columns) for column in counts}
-    names = [*marks, *(column.name for column in counts if column.name not in marks)]
-    return Restriction("out of stock", names, np.any(list(marks.values()), axis=0))
+        # A shop that does not count its units has zeros throughout.
+        marks = {name: _has_run_out(filters, name) for name in counts if _has_any_units(filters, name)}
+    names = list(dict.fromkeys([*marks, *counts]))
+    return Restriction("out of stock", names, filters.arrays.any_of(list(marks.values()))) if marks else None
 
 
-def _publication(columns: dict[str, pl.Series]) -> Restriction:
-    marks = {column.name: _has(column, *NO, *NOT_PUBLISHED) for column in _find_columns(columns, PUBLISHED)}
-    marks |= {column.name: _has(column, *YES) for column in _find_columns(columns, WITHDRAWN)}
-    marks |= {column.name: _has(column, *NOT_PUBLISHED, *SOLD_OUT) for column in _find_columns(columns, STATUS)}
-    if MAGENTO_ONLINE in columns:
-        marks[columns[MAGENTO_ONLINE].name] = _has(columns[MAGENTO_ONLINE], "0", "2")
-    return Restriction("not published", list(marks), np.any(list(marks.values()), axis=0))
+def _publication(filters: ColumnFilters) -> Restriction | None:
+    marks = {
+        name: _has(filters, name, *values)
+        for pattern, values in SIGNS_OF_WITHDRAWAL
+        for name in _find_columns(filters.names, pattern)
+    }
+    return Restriction("not published", list(marks), filters.arrays.any_of(list(marks.values()))) if marks else None
 
 
-def _by_given_column(column: pl.Series) -> np.ndarray:
-    if OUT_OF_STOCK.fullmatch(plain(column.name)) or WITHDRAWN.fullmatch(plain(column.name)):
-        return _has(column, *YES)
-    return _has(column, *NO, *SOLD_OUT, *NOT_PUBLISHED) | _is_at_most_zero(column)
+def _by_given_column(filters: ColumnFilters, name: str) -> np.ndarray:
+    if OUT_OF_STOCK.fullmatch(plain(name)) or WITHDRAWN.fullmatch(plain(name)):
+        return _has(filters, name, *YES)
+    says_no = _has(filters, name, *NO, *SOLD_OUT, *NOT_PUBLISHED)
+    return filters.arrays.any_of([says_no, _is_at_most_zero(filters, name)])
 
 
-def _has_run_out(units: pl.Series, columns: dict[str, pl.Series]) -> np.ndarray:
-    """Mark the items with no units, if the shop counts them and does not sell without."""
-    has_run_out = _is_at_most_zero(units)
-    if has_run_out.sum() == units.count():  # a shop that does not count has zeros throughout
-        return np.zeros_like(has_run_out)
-    for policy in _find_columns(columns, SELLS_WITHOUT_STOCK):
-        has_run_out &= ~_has(policy, *YES, "continue", "notify", "2")
-    for tracker in _find_columns(columns, TRACKER):
-        has_run_out &= tracker.is_not_null().to_numpy() & ~_has(tracker, *NO)
-    return has_run_out
+def _has_any_units(filters: ColumnFilters, units: str) -> bool:
+    arrays = filters.arrays
+    has_none = _is_at_most_zero(filters, units)
+    return bool(arrays.all_of([_is_filled(filters, units), arrays.complement(has_none)]).any())
 
 
-def _find_columns(columns: dict[str, pl.Series], pattern: re.Pattern[str]) -> list[pl.Series]:
-    return [column for name, column in columns.items() if pattern.fullmatch(name)]
+def _has_run_out(filters: ColumnFilters, units: str) -> np.ndarray:
+    """Mark the items with no units, if the shop tracks them and does not sell without."""
+    arrays = filters.arrays
+    masks = [_is_at_most_zero(filters, units)]
+    for policy in _find_columns(filters.names, SELLS_WITHOUT_STOCK):
+        masks.append(arrays.complement(_has(filters, policy, *YES, "continue", "notify", "2")))
+    for tracker in _find_columns(filters.names, TRACKER):
+        masks += [_is_filled(filters, tracker), arrays.complement(_has(filters, tracker, *NO))]
+    return arrays.all_of(masks)
 
 
-def _has(column: pl.Series, *values: str) -> np.ndarray:
+@lru_cache(1024)
+def _find_columns(names: tuple[str, ...], pattern: re.Pattern[str]) -> list[str]:
+    by_plain_name = {plain(name): name for name in names}
+    return [name for plain_name, name in by_plain_name.items() if pattern.fullmatch(plain_name)]
+
+
+def _has(filters: ColumnFilters, name: str, *values: str) -> np.ndarray:
     """Mark the cells that hold one of these values. A link such as schema.org/OutOfStock counts by its last part."""
-    distinct = column.drop_nulls().unique()
-    spelt = distinct.str.to_lowercase().str.replace_all(r"^.*/|^'|\.0+$|[\s_]|\b-\b", "")
-    return column.is_in(distinct.filter(spelt.is_in(values)).implode()).fill_null(False).to_numpy(writable=True)
+
+    def test(column: pl.Series) -> pl.Series:
+        distinct = column.drop_nulls().unique()
+        spelt = distinct.str.to_lowercase().str.replace_all(r"^.*/|^'|\.0+$|[\s_]|\b-\b", "")
+        return column.is_in(distinct.filter(spelt.is_in(values)).implode())
+
+    return _mark(filters, name, values, test)
 
 
-def _is_at_most_zero(column: pl.Series) -> np.ndarray:
-    numbers = column.str.strip_prefix("'").cast(pl.Float64, strict=False)
-    return (numbers <= 0).fill_null(False).to_numpy(writable=True)
+def _is_at_most_zero(filters: ColumnFilters, name: str) -> np.ndarray:
+    def test(column: pl.Series) -> pl.Series:
+        return column.str.strip_prefix("'").cast(pl.Float64, strict=False) <= 0
+
+    return _mark(filters, name, "at most zero", test)
+
+
+def _is_filled(filters: ColumnFilters, name: str) -> np.ndarray:
+    return _mark(filters, name, "filled", pl.Series.is_not_null)
+
+
+def _mark(filters: ColumnFilters, name: str, test_name: Hashable, test: Callable[[pl.Series], pl.Series]) -> np.ndarray:
+    """Mark the cells of a column that pass a test."""
+    return filters.evaluate(
+        (name, test_name), [name], lambda rows: test(rows.column(name).text).fill_null(False).to_numpy(writable=True)
+    )

@@ -7,7 +7,7 @@ import polars as pl
 
 from recpfn.dataset.compaction import compact
 from recpfn.dataset.dataset import Dataset
-from recpfn.dataset.numbering import IdMap
+from recpfn.dataset.numbering import FEW, IdMap
 from recpfn.dataset.parts import IN_MEMORY, Partitioning
 from recpfn.dataset.products import with_products_as_variants, with_variants_of
 from recpfn.dataset.retention import with_events
@@ -39,7 +39,8 @@ class Change:
 
 def check_id_types(data: Dataset, change: Change) -> None:
     """Refuse a change that would turn the dataset's integer ids into text."""
-    _refuse_text_ids(data.users, pl.Series(list(change.merged_users.values()), dtype=pl.String), "user")
+    if change.merged_users:
+        _refuse_text_ids(data.users, pl.Series(list(change.merged_users.values()), dtype=pl.String), "user")
     if change.events is not None:
         _refuse_text_ids(data.users, change.events[USER_ID], "user")
         _refuse_text_ids(data.items, change.events[ITEM_ID].filter(~_are_products(data, change.events)), "item")
@@ -113,7 +114,7 @@ def _refuse_text_ids(known: IdMap, new: pl.Series, kind: str) -> None:
     def all_fit(ids: pl.Series) -> bool:
         return in_type(ids, known.type_name).dtype != pl.String
 
-    if known.type_name == "String":
+    if known.type_name == "String" or (len(new) <= FEW and all(key in known for key in new)):
         return
     new = new.filter(~new.str.starts_with(GUEST_PREFIX))  # guests were asked for, and their ids are text
     if not all_fit(new):

@@ -4,9 +4,10 @@ import difflib
 import operator
 import re
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import date
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,17 +17,20 @@ from recpfn.errors import DataError
 from recpfn.ingest.ids import as_series
 from recpfn.ingest.times import parse_moment
 from recpfn.io.names import listing
+from recpfn.io.time_units import DAY, SECONDS_PER_UNIT
 
 RANGES = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 MATCHES = {"=": True, "==": True, "in": True, "!=": False, "not in": False}  # whether a match meets the condition
+OPERATORS = (*RANGES, *MATCHES)
 SLIPS = {"=>": ">=", "=<": "<=", "<>": "!=", "gt": ">", "gte": ">=", "lt": "<", "lte": "<=", "ne": "!=", "eq": "="}
 SYNONYMS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 SYNONYMS |= {"in stock": "in_stock", "out of stock": "out_of_stock"}  # Google Merchant takes both spellings
 RELATIVE_TIME = re.compile(r"now *(?:([+-]) *(\d+(?:\.\d+)?) *(s|m|min|h|d|w))?")
-SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}
 END_OF_DAY = {"<=": "<", ">": ">="}  # with a bare date, these compare so with the next midnight
 DECIMAL_COMMA = r"^(-?\d+),(\d\d?)$"
 TRAILING_ZEROS = r"^(-?\d+)(?:\.0+|(\.\d*[1-9])0+)$"
+
+REMEMBERED = 4096  # parsed conditions
 
 
 class Condition(NamedTuple):
@@ -42,6 +46,9 @@ def conditions_of(where: Mapping[str, Any]) -> tuple[Condition, ...]:
     """Parse a filter."""
     conditions = []
     for column, test in where.items():
+        if isinstance(test, str | int):
+            conditions.append(_equality(column, test))
+            continue
         operations = test if isinstance(test, Mapping) else {"=": test}
         for name, value in operations.items():
             check_operator(name, column)
@@ -54,13 +61,12 @@ def conditions_of(where: Mapping[str, Any]) -> tuple[Condition, ...]:
 
 def check_operator(name: object, column: str) -> None:
     """Refuse an operator that filters do not have, and suggest the nearest."""
-    known = [*RANGES, *MATCHES]
-    if name not in known:
-        near = SLIPS.get(str(name).lstrip("$").lower()) or nearest_name(str(name), known)
-        raise DataError(f"{column} has no operator {name!r}. Did you mean {near!r}? It has {listing(known)}.")
+    if name not in OPERATORS:
+        near = SLIPS.get(str(name).lstrip("$").lower()) or nearest_name(str(name), OPERATORS)
+        raise DataError(f"{column} has no operator {name!r}. Did you mean {near!r}? It has {listing(OPERATORS)}.")
 
 
-def nearest_name(name: str, known: list[str]) -> str:
+def nearest_name(name: str, known: Sequence[str]) -> str:
     """Return the known name that is spelt most like this one."""
     return max(known, key=lambda other: difflib.SequenceMatcher(None, name.lower(), other.lower()).ratio())
 
@@ -80,6 +86,12 @@ def comparable_value(value: object) -> str | None:
     return SYNONYMS.get(text, text)
 
 
+@lru_cache(REMEMBERED, typed=True)
+def _equality(column: str, value: str | int) -> Condition:
+    """Parse the commonest condition, of which a request may repeat hundreds."""
+    return Condition(column, "=", (comparable_value(value),))
+
+
 def _as_list(value: Any, column: str) -> list[Any]:
     if isinstance(value, str | int | float | None):
         return [value]
@@ -88,13 +100,13 @@ def _as_list(value: Any, column: str) -> list[Any]:
 
 def _is_whole_day(bound: Any, seconds: float) -> bool:
     """Tell whether a time was given as a date alone, and not as that date's midnight."""
-    return seconds % SECONDS["d"] == 0 and not re.search(r"\d:\d|\dT\d", str(bound), re.IGNORECASE)
+    return seconds % DAY == 0 and not re.search(r"\d:\d|\dT\d", str(bound), re.IGNORECASE)
 
 
 def _range_condition(column: str, name: str, bound: Any) -> Condition:
     if isinstance(bound, str) and (relative := RELATIVE_TIME.fullmatch(bound.strip().lower())):
         sign, amount, unit_name = relative.groups()
-        shift = float(sign + amount) * SECONDS[unit_name] if sign else 0
+        shift = float(sign + amount) * SECONDS_PER_UNIT[unit_name] if sign else 0
         now = time.time() // 60 * 60  # whole minutes, so that a repeated filter is the same one
         return Condition(column, name, now + shift, is_time=True)
     try:
@@ -105,7 +117,7 @@ def _range_condition(column: str, name: str, bound: Any) -> Condition:
         with suppress(DataError):
             seconds = parse_moment(bound)
             if name in END_OF_DAY and _is_whole_day(bound, seconds):
-                return Condition(column, END_OF_DAY[name], seconds + SECONDS["d"], is_time=True)
+                return Condition(column, END_OF_DAY[name], seconds + DAY, is_time=True)
             return Condition(column, name, seconds, is_time=True)
     elif not np.isnan(number):
         return Condition(column, name, number)

@@ -13,6 +13,7 @@ from recpfn.dataset.conditions import DECIMAL_COMMA, MATCHES, RANGES, Condition,
 from recpfn.dataset.sequences import Sequences, offsets_of
 from recpfn.errors import DataError, warn
 from recpfn.ingest.numbers import parse_numbers
+from recpfn.ingest.schema import TAG_SEPARATOR
 from recpfn.ingest.times import parse_times
 from recpfn.io.names import listing
 
@@ -23,6 +24,8 @@ FEWEST_WITH_DIGITS = 0.1  # the share under which a column holds words, and no n
 MOST_SPELLINGS = 100  # of numbers or times in one column
 LARGEST_NUMBER = 1e30  # sums and ratios of numbers must stay finite
 FEW_VALUES = 5  # in a column with no more, a value that no row has was probably misspelt
+N_EXAMPLES = 100  # of a column's numbers or times, which show how an edited cell is to be read
+SEVERAL_VALUES = r"[|;]|\D,|,\D"
 
 Parser = Callable[[pl.Series], pl.Series]
 
@@ -35,12 +38,18 @@ class ValueIndex(NamedTuple):
 
 
 class FilterColumn:
-    """A column of text. `lists` holds its values if they came as lists. Each other form is made when first needed."""
+    """A column of text. `joined_tags` holds the cells that came as lists. Other forms are made when first needed."""
 
-    def __init__(self, text: pl.Series, lists: pl.Series | None, source: str) -> None:
+    def __init__(self, text: pl.Series, joined_tags: pl.Series | None, source: str) -> None:
         self.text = text
-        self.lists = lists
+        self.joined_tags = joined_tags
         self.source = source
+        self._examples: dict[str, pl.Series] = {}
+
+    @property
+    def stored(self) -> list[pl.Series]:
+        """The columns of the frame that hold it."""
+        return [self.text] if self.joined_tags is None else [self.text, self.joined_tags]
 
     def meets(self, condition: Condition) -> np.ndarray:
         """Mark the rows that meet a condition. An empty cell is in no range, and differs from every value."""
@@ -58,16 +67,11 @@ class FilterColumn:
             self._warn_of_idle_exclusion(condition, wanted)
         return ~is_match
 
-    def compares(self, operator_name: str, row: int) -> np.ndarray:
-        """Mark the rows that compare so with one row. Nothing compares with an empty cell, or with the row -1."""
-        if row < 0 or self.text[row] is None:
-            return np.zeros(len(self.text), bool)
-        if operator_name in RANGES:
-            values = self.ordered_values
-            return RANGES[operator_name](values, values[row])
-        shares_a_value = np.zeros(len(self.text), bool)
-        shares_a_value[self.index.rows_of_value.take(self.index.values_of_row[row]).items] = True
-        return shares_a_value if MATCHES[operator_name] else ~shares_a_value
+    def shares_a_value(self, row: int) -> np.ndarray:
+        """Mark the rows that have one of this row's values or tags."""
+        is_marked = np.zeros(len(self.text), bool)
+        is_marked[self.index.rows_of_value.take(self.index.values_of_row[row]).items] = True
+        return is_marked
 
     @cached_property
     def ordered_values(self) -> np.ndarray:
@@ -87,11 +91,19 @@ class FilterColumn:
         return self._are_few(int(counts["count"].filter(is_stray).sum()))
 
     @cached_property
+    def has_decimal_commas(self) -> bool:
+        return self._are_few(int((~self.text.str.contains(r"^-?\d+(,\d\d?)?$")).sum()))
+
+    @cached_property
+    def has_separators(self) -> bool:
+        """Whether the cells hold several values each. A comma within a name does not make it so."""
+        is_joined = self.text.str.contains(SEVERAL_VALUES)
+        return is_joined.sum() > self.text.count() / 5 or (self._is_named_as_tags and is_joined.any())
+
+    @cached_property
     def comparable(self) -> pl.Series:
         """The values in the form that conditions compare."""
-        text = self.text
-        if self._are_few(int((~text.str.contains(r"^-?\d+(,\d\d?)?$")).sum())):  # numbers with a decimal comma
-            text = text.str.replace(DECIMAL_COMMA, "${1}.${2}")
+        text = self.text.str.replace(DECIMAL_COMMA, "${1}.${2}") if self.has_decimal_commas else self.text
         values = comparable_values(text)
         return values.replace(FLAG_LETTERS) if self.is_flag else values
 
@@ -109,11 +121,10 @@ class FilterColumn:
     @cached_property
     def tags(self) -> pl.DataFrame | None:
         """A frame of row and value with a row for each tag, or None if the cells hold single values."""
-        lists = self._split_cells() if self.lists is None else self.lists
-        if lists is None:
+        if (lists := self._split_cells()) is None:
             return None
         rows = lists.alias("value").to_frame().with_row_index("row")
-        rows = rows.filter(pl.col("value").list.len() > 0).explode("value")
+        rows = rows.filter(pl.col("value").list.len() > 0).explode("value", empty_as_null=True)
         values = comparable_values(rows["value"].str.strip_chars(" \"'"))
         return rows.with_columns(values).filter(pl.col("value") != "")
 
@@ -145,6 +156,17 @@ class FilterColumn:
         rows = self.index.rows_of_value
         return self.text.gather(rows.items[rows.offsets[:-1]])
 
+    def examples_of(self, kind: str) -> pl.Series:
+        """Return some of the values that are read as "numbers" or as "times"."""
+        if kind not in self._examples:
+            rows = np.flatnonzero(~np.isnan(self.numbers if kind == "numbers" else self.times))
+            self._examples[kind] = self.text.gather(rows[:: len(rows) // N_EXAMPLES + 1])
+        return self._examples[kind]
+
+    @property
+    def _is_named_as_tags(self) -> bool:
+        return bool(TAG_NAMES.fullmatch(self.text.name))
+
     def _are_few(self, count: int) -> bool:
         return count <= STRAY_SHARE * self.text.count()
 
@@ -165,18 +187,56 @@ class FilterColumn:
         return parse(self.text.set(~is_readable.fill_null(True), None)).to_numpy()  # type: ignore[arg-type]
 
     def _split_cells(self) -> pl.Series | None:
-        """Split the cells if the column holds several values in each. A comma within a name does not make it so."""
-        is_named_so = bool(TAG_NAMES.fullmatch(self.text.name))
-        is_joined = self.text.str.contains(r"[|;]|\D,|,\D")
-        if is_joined.sum() > self.text.count() / 5 or (is_named_so and is_joined.any()):
+        """Return each cell's list of values, or None if the cells hold single values."""
+        if self.joined_tags is not None:
+            return self.joined_tags.fill_null(self.text).str.split(TAG_SEPARATOR)
+        if self.has_separators:
             return self.text.str.replace_all(r"^\[|\]$|[\"']\s*,\s*[\"']|[|;,]", "\0").str.split("\0")
-        return self.text.str.split(" ") if is_named_so else None  # as old folders and JSON Lines hold a list
+        return self.text.str.split(" ") if self._is_named_as_tags else None  # as old folders and JSON Lines hold a list
 
     def _warn_of_idle_exclusion(self, condition: Condition, wanted: list[str | None]) -> None:
         values = self.text.drop_nulls().unique().sort()
         expected = {None, "0", "1"} if self.is_flag else {None}
         if 1 < len(values) <= FEW_VALUES and not expected.issuperset(wanted):
             warn(f"The filter on {condition.column} leaves nothing out, since its values are {listing(values)}.")
+
+
+class EditedCells(FilterColumn):
+    """A few new cells of a column, which are read as its other cells are."""
+
+    def __init__(self, rows: pl.DataFrame, column: FilterColumn) -> None:
+        joined_tags = None if column.joined_tags is None else rows[column.joined_tags.name]
+        super().__init__(rows[column.text.name], joined_tags, column.source)
+        self._column = column
+
+    @cached_property
+    def is_flag(self) -> bool:
+        return self._column.is_flag
+
+    @cached_property
+    def has_decimal_commas(self) -> bool:
+        return self._column.has_decimal_commas
+
+    @cached_property
+    def has_separators(self) -> bool:
+        return self._column.has_separators or (self._is_named_as_tags and self.text.str.contains(SEVERAL_VALUES).any())
+
+    def _parse_all_but_strays(self, parse: Parser, kind: str) -> np.ndarray:
+        examples = self._column.examples_of(kind)
+
+        def parse_beside_examples(text: pl.Series) -> np.ndarray:
+            try:
+                return parse(pl.concat([examples, text])).to_numpy()[len(examples) :]
+            except DataError:
+                if len(text) == 1:
+                    return np.full(1, np.nan)
+            middle = len(text) // 2
+            return np.concatenate([parse_beside_examples(text[:middle]), parse_beside_examples(text[middle:])])
+
+        return parse_beside_examples(self.text)
+
+    def _warn_of_idle_exclusion(self, condition: Condition, wanted: list[str | None]) -> None:
+        """Say nothing, since a few cells do not show that."""
 
 
 def _readable_values(text: pl.Series, parse: Parser) -> pl.Series:

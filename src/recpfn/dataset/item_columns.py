@@ -35,7 +35,7 @@ def title_words(titles: pl.Series) -> Sequences:
     """Return the numbered words of each title, less those that only one title has."""
     words = titles.str.slice(0, TITLE_CHARACTERS).str.to_lowercase().str.extract_all(WORD)
     rows = words.alias("value").to_frame().with_row_index("item").filter(VALUE.list.len() > 0)
-    return _number_values(rows.explode("value"), len(titles))
+    return _number_values(rows.explode("value", empty_as_null=True), len(titles))
 
 
 def _is_prose(column: pl.Series, titles: pl.Series | None) -> bool:
@@ -53,7 +53,7 @@ def _values_of(column: pl.Series) -> Sequences:
     parts = [rows]
     if not is_date and numbers.null_count() > rows.height // 20:
         pieces = VALUE.str.replace_all(_separator_of(column.name, values), "\0").str.split("\0")
-        parts.append(rows.with_columns(pieces).explode("value"))
+        parts.append(rows.with_columns(pieces).explode("value", empty_as_null=True))
     elif values.n_unique() >= FEWEST_NUMBERS:
         quantiles = ((values if is_date else numbers).rank("min") - 1) / rows.height
         parts += [rows.with_columns(value=f"\0{n}:" + (quantiles * n).floor().cast(str)) for n in BANDS]

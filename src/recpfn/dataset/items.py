@@ -87,17 +87,21 @@ class ItemInfo:
         return vectors if vectors.any() else None
 
     @cached_property
-    def is_offered(self) -> np.ndarray | None:
-        """For each item, whether it has not been removed. It is None if none has."""
+    def is_offered(self) -> np.ndarray:
+        """For each item, whether it has not been removed."""
         removed = self.descriptions.removed
         if removed is None:
-            return None
+            return np.ones(len(self.items), bool)
         return (~self.items.text.is_in(removed[ITEM_ID].implode())).to_numpy(writable=True)
 
     @cached_property
     def search_text(self) -> pl.Series:
-        """Each item's title and id, in the form that a search compares."""
-        return without_case_or_accents(self.titles.fill_null("") + " " + self.items.text)
+        return search_text(self.titles, self.items.text)
+
+
+def search_text(titles: pl.Series, ids: pl.Series) -> pl.Series:
+    """Return each item's title and id, in the form that a search compares."""
+    return without_case_or_accents(titles.fill_null("") + " " + ids)
 
 
 def without_case_or_accents(text: pl.Series) -> pl.Series:

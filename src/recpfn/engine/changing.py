@@ -23,6 +23,7 @@ from recpfn.engine.ranking.rankers import ranker_for
 from recpfn.engine.snapshot import Snapshot, source_of
 from recpfn.errors import DataError
 from recpfn.ingest.ratings import FEWEST_RATINGS
+from recpfn.io.time_units import WEEK
 from recpfn.model.adaptation_cache import target_in
 from recpfn.model.scorer import LARGE_LOG, EvidenceScorer
 from recpfn.scorer import Arrays, Learned, Scorer
@@ -34,7 +35,7 @@ MOST_PATCHED = 50_000  # and at most so many events
 # In a large log, where a build takes minutes, a patch may be larger, and removed users are taken out without one.
 LARGE_PATCHED_SHARE = 0.03
 LARGEST_PATCH = 2_000_000
-TRACE_SECONDS = 7 * 86_400  # for so long, the sketches and the adaptation of a large log may rest on a removed user
+TRACE_SECONDS = WEEK  # for so long, the sketches and the adaptation of a large log may rest on a removed user
 
 
 def fit_dataset(
@@ -129,12 +130,6 @@ def is_trace_overdue(origin: Origin) -> bool:
     return origin.trace_since is not None and time.time() > origin.trace_since + TRACE_SECONDS
 
 
-def with_stock(snapshot: Snapshot, change: Change) -> Snapshot:
-    """Return the snapshot with a change of known items that only rules and names see, so that nothing is rebuilt."""
-    data = update_dataset(snapshot.data, change, snapshot.origin.reading_options)
-    return replace(snapshot, data=data)
-
-
 def refit(snapshot: Snapshot, model: Model | None = None, data: Dataset | None = None) -> Snapshot:
     """Return what a fresh fit on all the data would give, perhaps with another model or with later data."""
     data = _apply_retention(snapshot, data or snapshot.data)
@@ -153,9 +148,9 @@ def as_baseline(snapshot: Snapshot, name: str) -> Snapshot:
         scorer.fit(source_of(snapshot.model_data, scorer, snapshot.partitioning))
         return Snapshot(model, snapshot.data, snapshot.origin, scorer)
 
-    return replace(
-        snapshot.cache.get_or_compute(("baseline", name), fit), data=snapshot.data, products=snapshot.products
-    )
+    baseline = snapshot.cache.get_or_compute(("baseline", name), fit)
+    edited = snapshot.edited_catalogue
+    return replace(baseline, data=snapshot.data, products=snapshot.products, edited_catalogue=edited)
 
 
 def fit_with_shipped_weights(outdated: Model, data: Dataset, origin: Origin, partitioning: Partitioning) -> Snapshot:

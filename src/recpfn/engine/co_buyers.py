@@ -1,4 +1,4 @@
-"""How many different users had two items. A product page shows a pair only if that does not expose one person."""
+"""How many different users had two items. A list that anyone can ask for must not expose one person's history."""
 
 from functools import cached_property
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from recpfn._native.kernels import helper, kernel
 from recpfn._native.structs import Struct
 from recpfn.dataset.dataset import Dataset
 from recpfn.dataset.parts import IN_MEMORY, Partitioning
-from recpfn.dataset.sequences import Sequences
+from recpfn.dataset.sequences import Sequences, positions_in
 from recpfn.dataset.visits import SESSION, starts_order, starts_visit
 from recpfn.signals.core.chosen import transpose
 from recpfn.signals.core.queries import Scored
@@ -17,6 +17,8 @@ from recpfn.signals.demand.popularity import count_users
 
 MOST_READ = 200_000  # events for one page. Users are numbered in a shuffle, so the first are a sample
 TALLY = [("last_user", "i4"), ("last_basket", "i4"), ("users", "i4"), ("baskets", "i4")]
+LATEST_ITEMS = 8  # the number of a history's latest items whose links are checked
+IDENTIFYING = 2  # an item with so few users, of whom the visitor may be one, points at a person
 
 
 class Support(NamedTuple):
@@ -151,3 +153,25 @@ def _tally_basket(index: _Index, page: int, user: int, start: int, end: int, tal
         tally.last_user = user
         tally.last_basket = start
     return 1
+
+
+def without_lone_links(co_buyers: CoBuyers, histories: Sequences, scored: Scored, n_items: int) -> Scored:
+    """Drop the candidates that one person alone links to a history that anyone can make up. Its own items stay.
+
+    A link from another of its items makes up for that, unless the lone link is from an item that points at its buyer.
+    """
+    latest = histories.tails(LATEST_ITEMS).distinct()
+    starts = scored.offsets[latest.owners]
+    ends = scored.offsets[latest.owners + 1]
+    entries = positions_in(starts, ends)  # a query's candidates, once for each of its latest items
+    repeated = Scored.of(ends - starts, scored.items[entries], scored.scores[entries])
+    support = co_buyers.count(latest.items, repeated, in_one_basket=False)
+
+    def mark_candidates(is_marked: np.ndarray) -> np.ndarray:
+        return np.bincount(entries[is_marked], minlength=len(scored.items)) > 0
+
+    is_lone = support.users == 1
+    is_unsupported = mark_candidates(is_lone) & ~mark_candidates(support.users > 1)
+    is_identifying = mark_candidates(is_lone & (support.page_baskets <= IDENTIFYING))
+    is_own = np.isin(scored.owners * n_items + scored.items, histories.cells(n_items))
+    return scored.keep(is_own | ~(is_unsupported | is_identifying))

@@ -1,15 +1,16 @@
 """What a call's rules ask of its lists, in item numbers. Each rule adds to it, and the ranker reads it."""
 
 import copy
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import polars as pl
 
 from recpfn.arguments import ItemLists, OnUnknown, Where
-from recpfn.dataset.attributes import ColumnFilters
+from recpfn.dataset.derived_arrays import DerivedArrays
 from recpfn.dataset.details import last_events
+from recpfn.dataset.live_catalogue import LiveCatalogue
 from recpfn.dataset.sequences import Sequences
 from recpfn.engine.keys import report_unknown
 from recpfn.engine.snapshot import Snapshot
@@ -76,7 +77,6 @@ class Constraints:
         self.histories = histories
         self.allowed = allowed
         self.on_unknown = on_unknown
-        self.cache = snapshot.data.cache
         self.pins: dict[int, int] = {}  # {rank: item}
         self.pinned_variants: list[int] = []  # those that a pin names by their own id, and not by their product's
 
@@ -88,12 +88,16 @@ class Constraints:
     # What rules look up.
 
     @property
-    def filters(self) -> ColumnFilters:
-        return self.snapshot.data.item_info.filters
+    def catalogue(self) -> LiveCatalogue:
+        return self.snapshot.catalogue
+
+    @property
+    def arrays(self) -> DerivedArrays:
+        return self.snapshot.catalogue.arrays
 
     def matching(self, where: Where, rule: str) -> np.ndarray:
         """Return the mask of the items that meet a filter, and warn if there are none."""
-        mask, has_any = self.filters.matching(where, rule)
+        mask, has_any = self.catalogue.matching(where, rule)
         if not has_any:
             warn(f"No item matches the filter of {rule}: {where!s:.200}")
         return mask
@@ -125,21 +129,18 @@ class Constraints:
             mask[items] = marked
             return mask
 
-        return self.cache.get_or_compute((marked, items.tobytes()), mark)
+        return self.arrays.get_or_compute((marked, items.tobytes()), mark)
 
     # What rules ask for.
 
     def require(self, mask: np.ndarray) -> None:
         """Allow only the marked items."""
-        earlier = self.allowed
-        self.allowed = (
-            mask if earlier is None else self.cache.get_or_compute_from("both", (earlier, mask), lambda: earlier & mask)
-        )
+        self.allowed = mask if self.allowed is None else self.arrays.all_of([self.allowed, mask])
 
-    def require_for_last_item(self, name: Hashable, mask_for: Callable[[int], np.ndarray]) -> None:
+    def require_for_last_item(self, mask_for: Callable[[int], np.ndarray]) -> None:
         """Allow each query only the items of `mask_for(its last item)`, where an empty history has the item -1."""
         last_items = np.append(self.histories.items, -1)[last_events(self.histories)]
-        self.require_by_key(last_items, lambda item: self.cache.get_or_compute((name, item), lambda: mask_for(item)))
+        self.require_by_key(last_items, mask_for)
 
     def require_by_key(self, keys: np.ndarray, mask_for: Callable[[int], np.ndarray]) -> None:
         """Allow each query only the items of `mask_for(its key)`."""
@@ -148,9 +149,12 @@ class Constraints:
             self.query_masks = QueryMasks(keys, mask_for)
             return
         both, joint_keys = np.unique(np.column_stack([earlier.keys, keys]), axis=0, return_inverse=True)
-        self.query_masks = QueryMasks(
-            joint_keys.ravel(), lambda key: earlier.mask_for(int(both[key, 0])) & mask_for(int(both[key, 1]))
-        )
+        arrays = self.arrays
+
+        def joint_mask_for(key: int) -> np.ndarray:
+            return arrays.all_of([earlier.mask_for(int(both[key, 0])), mask_for(int(both[key, 1]))])
+
+        self.query_masks = QueryMasks(joint_keys.ravel(), joint_mask_for)
 
     def restrict(self, lists: Sequences, has_list: np.ndarray | None = None) -> None:
         """Allow each query that has a list only the items of that list."""

@@ -1,4 +1,4 @@
-"""The ids that a caller names users and items by, cleaned as a log's ids are."""
+"""The ids that a caller names users and items by: cleaning them as a log's ids are, and finding their numbers."""
 
 from collections.abc import Mapping
 from typing import Any, get_args
@@ -7,7 +7,10 @@ import numpy as np
 import polars as pl
 
 from recpfn.arguments import OnUnknown
+from recpfn.dataset.dataset import Dataset
 from recpfn.dataset.numbering import IdMap
+from recpfn.dataset.products import Products
+from recpfn.dataset.sequences import Sequences, offsets_of
 from recpfn.errors import DataError, warn
 from recpfn.ingest.ids import ID_TYPES, as_series, id_text, id_type, in_type
 from recpfn.ingest.loading import load_table
@@ -42,7 +45,7 @@ def read_users(known: IdMap, users: Any) -> tuple[pl.Series, pl.Series, np.ndarr
     return keys, in_type(keys, known.type_name), known.numbers(keys)
 
 
-def renaming(users: Any) -> dict[str, str]:
+def read_merges(users: Any) -> dict[str, str]:
     """Return {guest: account} as text. An account that is itself merged hands on what it gets."""
     if not isinstance(users, Mapping):
         raise DataError(f"merge_users takes {{guest: account}}, not {users!r:.60}.")
@@ -81,3 +84,37 @@ def report_unknown(ids: list[str], what: str, outcome: str, on_unknown: OnUnknow
         raise DataError(f"Unknown {what}: {listing(ids, most=5)}.")
     if ids and on_unknown == "warn":
         warn(f"Unknown {what}: {listing(ids, most=5)}. {outcome}")
+
+
+class ItemIds:
+    """A product's id stands for its first variant in a history, and for all its variants in a rule's list."""
+
+    def __init__(self, data: Dataset, products: Products | None) -> None:
+        self.items = data.items
+        self.products = products
+
+    def number(self, key: str) -> int:
+        """Return an item's number, or -1."""
+        number = self.items.number(key)
+        if number >= 0 or self.products is None or (product := self.products.data.items.number(key)) < 0:
+            return number
+        return int(self.products.variants[product][0])
+
+    def numbers(self, keys: pl.Series) -> np.ndarray:
+        numbers = self.items.numbers(keys)
+        if self.products is not None and len(unknown := np.flatnonzero(numbers < 0)):
+            variants = self.products.variants
+            products = self.products.data.items.numbers(keys.gather(unknown))
+            numbers[unknown] = np.where(
+                products >= 0, variants.items[variants.offsets[products] % len(variants.items)], -1
+            )
+        return numbers
+
+    def all_named_by(self, keys: pl.Series) -> Sequences:
+        """Return the items that each id names: one, all of a product's variants, or none."""
+        numbers = self.items.numbers(keys)
+        named = Sequences(offsets_of(numbers >= 0), numbers[numbers >= 0])
+        if self.products is None:
+            return named
+        products = np.where(numbers >= 0, -1, self.products.data.items.numbers(keys))
+        return named.append_each(self.products.variants.take_or_empty(products))

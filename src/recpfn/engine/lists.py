@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from recpfn.engine.public_lists import without_lone_links
+from recpfn.engine.co_buyers import without_lone_links
 from recpfn.engine.ranking.exploring import Unproven, launch_times, new_items, thompson_weights
 from recpfn.engine.ranking.ranked import FALLBACK, Ranked
 from recpfn.engine.ranking.ranker import Ranker, Ranking, ScoredBatch, ScoreFunction, Taste

@@ -7,13 +7,14 @@ from typing import Any
 
 from recpfn._native.memos import Memo, RecentValues
 from recpfn.dataset.dataset import Dataset
+from recpfn.dataset.live_catalogue import LiveCatalogue
 from recpfn.dataset.parts import IN_MEMORY, Partitioning
 from recpfn.dataset.products import Products
 from recpfn.dataset.sequences import Sequences
 from recpfn.dataset.side import DatasetSide
 from recpfn.dataset.source import Source
 from recpfn.engine.co_buyers import CoBuyers
-from recpfn.engine.item_ids import ItemIds
+from recpfn.engine.keys import ItemIds
 from recpfn.engine.offer import Offer
 from recpfn.engine.origin import Origin
 from recpfn.errors import warn
@@ -35,6 +36,7 @@ class Snapshot:
     stored: Mapping[str, Any] = field(default_factory=dict, repr=False)  # the saved files that it was loaded from
     trend_rankers: RecentValues = field(default_factory=RecentValues, repr=False)
     cache: Memo = field(default_factory=Memo, repr=False)  # of what is derived from it on first use
+    edited_catalogue: LiveCatalogue | None = None  # in a service, if items were posted that `data` does not show yet
 
     def warn_once(self, message: str) -> None:
         self.cache.get_or_compute(("warned", message), lambda: warn(message))
@@ -56,8 +58,13 @@ class Snapshot:
         return self.data if self.products is None else self.products.data
 
     @cached_property
+    def catalogue(self) -> LiveCatalogue:
+        """The items' columns, as rules and replies see them."""
+        return self.edited_catalogue or LiveCatalogue(self.data.item_info, self.origin.items)
+
+    @cached_property
     def offer(self) -> Offer:
-        return Offer(self.data, self.origin.decisions, self.origin.items)
+        return Offer(self.data, self.catalogue, self.origin.decisions, self.origin.items)
 
     @property
     def co_buyers(self) -> CoBuyers:

@@ -14,8 +14,7 @@ from recpfn.dataset.details import last_events, rows_or_nulls
 from recpfn.dataset.event_batch import EventBatch
 from recpfn.dataset.segments import segment_codes
 from recpfn.dataset.sequences import Sequences, offsets_of
-from recpfn.engine.item_ids import ItemIds
-from recpfn.engine.keys import distinct_keys, read_users
+from recpfn.engine.keys import ItemIds, distinct_keys, read_users
 from recpfn.engine.snapshot import Snapshot
 from recpfn.errors import DataError, warn
 from recpfn.ingest.events import events_of

@@ -7,9 +7,10 @@ import time
 
 import numpy as np
 
+from recpfn.io.time_units import DAY
+
 CELLS = 1 << 18  # of each limit. Two keys that hash to one cell share their allowance
 MINUTE = 60
-DAY = 86_400
 
 
 class RateLimit:

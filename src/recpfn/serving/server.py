@@ -16,7 +16,7 @@ UPLOAD_STEP = 1 << 20  # bytes. A larger body has that time anew for each so man
 OPEN_REQUESTS = 5  # seconds that a stop waits for them
 
 
-class Impatient(HttpToolsProtocol):
+class StallTrackingProtocol(HttpToolsProtocol):
     """Notes since when a connection has been waiting for its client. Uvicorn limits only the pause between requests."""
 
     waiting_since: float | None = None
@@ -83,7 +83,7 @@ def listen(host: str, port: int) -> socket.socket:
 def run(app: Any, listener: socket.socket, parent: int | None = None) -> None:
     """Serve until a signal comes, or until the process `parent` is gone."""
     quiet: dict[str, Any] = {"log_level": "warning", "access_log": False, "proxy_headers": False, "ws": "none"}
-    server = Server(uvicorn.Config(app, http=Impatient, timeout_graceful_shutdown=OPEN_REQUESTS, **quiet))
+    server = Server(uvicorn.Config(app, http=StallTrackingProtocol, timeout_graceful_shutdown=OPEN_REQUESTS, **quiet))
     server.parent = parent
     gc.freeze()  # or each full collection would walk the compiler's objects, and stall every request
     with contextlib.suppress(KeyboardInterrupt, asyncio.CancelledError):

@@ -9,6 +9,7 @@ from pydantic_core import to_jsonable_python
 
 from recpfn.arguments import EventTypes
 from recpfn.engine.answering import answer
+from recpfn.engine.editing import edit_items
 from recpfn.engine.request import Request
 from recpfn.engine.resolving import type_numbers
 from recpfn.engine.snapshot import Snapshot
@@ -51,7 +52,8 @@ class Warmup:
         else:
             anyone = of_histories(snapshot, [data.items.text[0]])
         answer(snapshot, Request(horizon="auto"), anyone)
-        snapshot.data.item_info.titles  # noqa: B018 (it is made on first use)
+        snapshot.catalogue.titles([0])  # which makes all of them
+        edit_items(snapshot, {data.items.text[0]: {}})
         for goal in self.goals:
             with suppress(DataError):
                 adapt_to(snapshot, goal)

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from recpfn.arguments import Context, Id, Ids, Moment, Results, Where
+from recpfn.dataset.live_catalogue import LiveCatalogue
 from recpfn.dataset.sequences import NO_ITEMS
 from recpfn.engine.answering import answer
 from recpfn.engine.changing import as_baseline
@@ -20,14 +21,14 @@ from recpfn.engine.rules import parse_rules
 from recpfn.engine.snapshot import Snapshot
 from recpfn.engine.subjects import Subjects, of_anonymous, of_items, of_users
 from recpfn.errors import DataError
-from recpfn.io.names import option
+from recpfn.io.names import option, plain
 from recpfn.model.scorer import EvidenceScorer
-from recpfn.site.columns import column_values
 from recpfn.site.interleaving import Interleaved, interleave
 from recpfn.site.placements import Placements
 from recpfn.site.slots import Slot
 
 LIST_COLUMNS = ("slot", "item_id", "score", "rank", "source", "group", "group_rank", "arm")
+TITLE = "title"
 
 
 class Visit(NamedTuple):
@@ -95,7 +96,17 @@ def ranked_of(placed: Placed) -> Ranked:
     return placed if isinstance(placed, Ranked) else placed.ranked
 
 
-def page_frame(snapshot: Snapshot, slots: Mapping[str, Slot], page: Mapping[str, Placed]) -> pl.DataFrame:
+def placement_frame(snapshot: Snapshot, site: Placements, name: str, user: Id | None, visit: Visit) -> pl.DataFrame:
+    """Fill a slot or a page for one of the log's users, or for an anonymous visitor, and return it as a frame."""
+    visitor = None
+    if user is not None:
+        visitor = of_users(snapshot, [user])
+        visitor = visitor._replace(names=visitor.keys.to_list())
+    slots = site.slots_of(name, None if visitor is None else visitor.keys[0])
+    return _page_frame(snapshot, slots, fill_page(snapshot, slots, visitor, visit))
+
+
+def _page_frame(snapshot: Snapshot, slots: Mapping[str, Slot], page: Mapping[str, Placed]) -> pl.DataFrame:
     """Return a page's lists as one frame. A slot's groups, interleaved arms and catalogue columns come last."""
     frames = []
     for name, placed in page.items():
@@ -108,8 +119,10 @@ def page_frame(snapshot: Snapshot, slots: Mapping[str, Slot], page: Mapping[str,
         if isinstance(placed, Interleaved):
             frame = frame.with_columns(arm=pl.Series(placed.teams, dtype=pl.String))
         frame = frame.select(pl.lit(name).alias("slot"), pl.all())
-        for column, values in column_values(snapshot.data, slots[name].columns, ranked_of(placed).items).items():
-            frame = frame.hstack([values.alias(f"catalogue_{column}" if column in LIST_COLUMNS else column)])
+        items = ranked_of(placed).items.tolist()
+        for column, values in column_values(snapshot.catalogue, slots[name].columns, items).items():
+            label = f"catalogue_{column}" if column in LIST_COLUMNS else column
+            frame = frame.hstack([pl.Series(label, values, pl.String)])
         frames.append(frame)
     return pl.concat(frames, how="diagonal_relaxed")
 
@@ -125,7 +138,7 @@ def check_placements(snapshot: Snapshot, placements: Placements) -> None:
     for name, slot in placements.slots.items():
         try:
             for variant in (slot, *slot.variants.values()):
-                column_values(data, variant.columns, NO_ITEMS)
+                column_values(snapshot.catalogue, variant.columns, [])
                 fill_page(snapshot, {name: variant}, None, visit)
                 if variant.show == "recpfn":
                     request = variant.request
@@ -169,3 +182,15 @@ def _fill_slot(snapshot: Snapshot, slot: Slot, request: Request, user: Subjects 
 def _allowed_results(found: Results, request: Request) -> list[Id]:
     allowed = request.rules.get("allow")
     return [item for item in found if allowed is None or str(item) in map(str, allowed)]
+
+
+def column_values(catalogue: LiveCatalogue, names: Sequence[str], items: list[int]) -> dict[str, list[str | None]]:
+    """Return these items' text in each column, under the name as it was given. The item -1 has none.
+
+    Where no column is named "title", that name stands for the items' titles.
+    """
+
+    def stands_for_titles(name: str) -> bool:
+        return plain(name) == TITLE and TITLE not in map(plain, catalogue.names)
+
+    return {name: catalogue.titles(items) if stands_for_titles(name) else catalogue.text(name, items) for name in names}

@@ -11,6 +11,7 @@ from recpfn.engine.rules import RULES, parse_rules
 from recpfn.ingest.options import Duration
 from recpfn.io import limits
 from recpfn.io.names import listing
+from recpfn.io.time_units import WEEK
 from recpfn.settings import Settings
 from recpfn.site.plans import DEFAULT_DAYS, LONGEST_DAYS, Plan
 
@@ -47,7 +48,7 @@ class Slot(WithRules):
     columns: list[str] = []  # noqa: RUF012 (of the catalogue, which come back with each item)
     show: Show = "recpfn"  # or a baseline, under the same rules
     rest_after: PositiveInt | None = None  # the times that a user may be shown an item and ignore it
-    rest_for: Duration = 7 * 86_400.0  # how long such a time counts
+    rest_for: Duration = float(WEEK)  # how long such a time counts
     experiment: str | None = None  # its name, by default the slot's. A new name draws the arms anew
     control: str | None = None  # the arm that the others are compared with
     days: Annotated[int, Field(ge=1, le=LONGEST_DAYS)] = DEFAULT_DAYS  # the experiment's planned length

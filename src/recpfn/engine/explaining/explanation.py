@@ -1,14 +1,21 @@
 """The explanation of one suggestion, in a shop's own ids and titles. It holds no user ids."""
 
 import html
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from recpfn.arguments import ExplainedQuestion, Id, ItemLists, OnUnknown, PathLike
 from recpfn.dataset.dataset import Dataset
-from recpfn.dataset.sequences import Sequences
-from recpfn.engine.explaining.links import ALIKE, find_links, find_sequences
+from recpfn.engine.explaining.links import ALIKE, find_links, supporting_sequences
+from recpfn.engine.explaining.plotting import plot_explanation
+from recpfn.engine.explaining.sentences import shared_reasons
+from recpfn.engine.keys import report_unknown
+from recpfn.engine.snapshot import Snapshot
+from recpfn.engine.subjects import of_histories, of_items
+from recpfn.errors import DataError
 from recpfn.scorer import Scorer
 from recpfn.signals.cooccurrence.table import REACH
 
@@ -72,7 +79,30 @@ class Explanation:
         return f"{self.titles[item][:60]} [{item}]" if item in self.titles else str(item)
 
 
-def explain(data: Dataset, scorer: Scorer, history: np.ndarray, item: int) -> Explanation:
+def explain(
+    snapshot: Snapshot,
+    history: ItemLists,
+    item: Id,
+    question: ExplainedQuestion,
+    on_unknown: OnUnknown,
+    plot: PathLike | None,
+) -> Explanation:
+    """Do what `RecPFN.explain` describes."""
+    subjects = of_histories(snapshot, history)
+    suggestion = of_items(snapshot, [item])
+    if len(subjects.keys) != 1:
+        raise DataError(f"explain takes one history, not {len(subjects.keys)}.")
+    report_unknown(suggestion.unknown, "item", "", "raise")
+    report_unknown(subjects.unknown, "items", "They are left out of the history.", on_unknown)
+    items = snapshot.as_products(subjects.sequences).items
+    number = int(snapshot.as_products(suggestion.sequences).items[0])
+    _, sentence = shared_reasons(snapshot, items, number, question)
+    if plot is not None:
+        plot_explanation(snapshot.model_data, snapshot.scorer, items, number, Path(plot))
+    return replace(_collect_evidence(snapshot.model_data, snapshot.scorer, items, number), sentence=sentence)
+
+
+def _collect_evidence(data: Dataset, scorer: Scorer, history: np.ndarray, item: int) -> Explanation:
     """Collect the counts and the sequences that speak for an item after a history."""
     links = find_links(data.log, data.item_info.vectors, history, item)
     sequences = supporting_sequences(data, scorer, history, item)
@@ -89,14 +119,6 @@ def explain(data: Dataset, scorer: Scorer, history: np.ndarray, item: int) -> Ex
         sequences=[ids.gather(sequence).to_list() for sequence in sequences],
         titles={ids[n]: title for n in sorted(named) if (title := data.item_info.titles[n])},
     )
-
-
-def supporting_sequences(data: Dataset, scorer: Scorer, history: np.ndarray, item: int) -> list[list[int]]:
-    """Return the supports that the transformer read, or for any other model the most telling stretches of the log."""
-    if not hasattr(scorer, "supports_of"):
-        return find_sequences(data.log, history, item)
-    supports = scorer.supports_of(Sequences.from_lists([history.tolist()]))[0]
-    return [row[row >= 0].tolist() for row in supports if row[0] >= 0]
 
 
 def _times(count: int) -> str:

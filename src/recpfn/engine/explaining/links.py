@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from recpfn.dataset.dataset import Dataset
 from recpfn.dataset.sequences import Sequences
+from recpfn.scorer import Scorer
 from recpfn.signals.cooccurrence.table import REACH
 from recpfn.text.vectors import unit
 
@@ -69,6 +71,14 @@ def find_links(log: Sequences, vectors: np.ndarray | None, history: np.ndarray, 
             )
         )
     return links
+
+
+def supporting_sequences(data: Dataset, scorer: Scorer, history: np.ndarray, item: int) -> list[list[int]]:
+    """Return the supports that the transformer read, or for any other model the most telling stretches of the log."""
+    if not hasattr(scorer, "supports_of"):
+        return find_sequences(data.log, history, item)
+    supports = scorer.supports_of(Sequences.from_lists([history.tolist()]))[0]
+    return [row[row >= 0].tolist() for row in supports if row[0] >= 0]
 
 
 def find_sequences(log: Sequences, history: np.ndarray, item: int) -> list[list[int]]:

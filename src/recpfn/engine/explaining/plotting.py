@@ -8,7 +8,7 @@ import numpy as np
 
 from recpfn.dataset.dataset import Dataset
 from recpfn.dataset.sequences import Sequences
-from recpfn.engine.explaining.explanation import supporting_sequences
+from recpfn.engine.explaining.links import supporting_sequences
 from recpfn.errors import DataError, needing_extra
 from recpfn.io.files import atomic_path
 from recpfn.io.output import check_place

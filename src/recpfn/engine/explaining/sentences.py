@@ -60,4 +60,9 @@ def shared_reasons(
     """
     data = snapshot.model_data
     shared = find_shared(data.events.settled, data.item_info.vectors, history, item)
-    return shared, sentence(question, history, item, shared, lambda n: data.item_info.titles[n] or data.items.text[n])
+
+    def name_of(number: int) -> str:
+        title = data.item_info.titles[number] if snapshot.products else snapshot.catalogue.titles([int(number)])[0]
+        return title or data.items.text[number]
+
+    return shared, sentence(question, history, item, shared, name_of)

@@ -84,10 +84,8 @@ class _Scoring:
         self.tables = snapshot.scorer.tables
         self.request = request.replace(horizon="auto", rules={})
         self.target = target_numbers(snapshot.data, request.target)
-        is_offered = snapshot.data.item_info.is_offered
-        self.is_offered = (
-            is_offered if is_offered is None or snapshot.products is None else snapshot.products.with_any(is_offered)
-        )
+        is_offered = snapshot.catalogue.is_offered
+        self.is_offered = is_offered if snapshot.products is None else snapshot.products.with_any(is_offered)
         resolve(snapshot, self.request, anonymous())  # which refuses a faulty request, and warns, once
 
     @cached_property
@@ -119,7 +117,7 @@ class _Scoring:
         snapshot = self.snapshot
         ranker = ranker_for(snapshot, self.target)
         is_asked = np.zeros(len(ranker.popularity), bool)
-        is_asked[items] = True if self.is_offered is None else self.is_offered[items]
+        is_asked[items] = self.is_offered[items]
         queries = resolve(snapshot, self.request, customers).queries
         masked = queries.eligible.barred
         only = None if lists is None else ranker.order.sorted(lists.keep(is_asked[lists.items]))

@@ -30,6 +30,7 @@ from recpfn.signals.core.chosen import chosen_items
 BY_HISTORY = ("history", ITEM_ID)
 LOOKED_AT = 150  # of a user's best items decide which groups are theirs, or more for a large page
 SPARE_GROUPS = 3  # are tried in place of those that turn out to be empty
+UNSOLD_WEIGHT = 1e-3  # of an item with no events, in the popularity of its group
 MOST_PAGES = 100  # since each page is worked out from all before it
 
 Narrow = Callable[[Resolved, np.ndarray], Resolved]  # limits each query to one group
@@ -47,16 +48,16 @@ def answer(snapshot: Snapshot, request: Request, subjects: Subjects) -> Grouped:
     if not isinstance(request.by, str):
         raise DataError(f"by must be a column of the catalogue, or 'history', not {request.by!r:.60}.")
     resolved = resolve(snapshot, request, subjects)
-    filters = snapshot.data.item_info.filters
+    catalogue = snapshot.catalogue
     score_batch = None
-    if request.by == ITEM_ID or (request.by in BY_HISTORY and request.by not in filters.names):
+    if request.by == ITEM_ID or (request.by in BY_HISTORY and request.by not in catalogue.names):
         histories = standing_events(resolved.constraints.histories)
         choices = _latest_items(histories.keep(snapshot.offer.is_product[histories.items]), request.k + SPARE_GROUPS)
         score_batch = partial(score_supported, snapshot, "next")
         narrow = partial(_after_item, snapshot)
         names = snapshot.data.items.typed
     else:
-        column = filters.column(request.by)
+        column = catalogue.column(request.by)
         choices = _best_groups(snapshot, resolved, column.index, request)
         narrow = partial(_within_group, column.index)
         names = column.value_names
@@ -160,17 +161,25 @@ def _best_groups(snapshot: Snapshot, resolved: Resolved, index: ValueIndex, requ
     best = Sequences(np.searchsorted(totals["query"].to_numpy(), np.arange(n_queries + 1)), totals["group"].to_numpy())
 
     # A user whose best items lie in few groups gets the shop's leading groups after those.
-    popularity = snapshot.data.events.popularity(len(snapshot.data.items)) + 1e-3
-    if plain_list.allowed is not None:
-        popularity = np.where(plain_list.allowed, popularity, 0)
-    members = index.rows_of_value
-    leading = np.argsort(-np.bincount(members.owners, popularity[members.items]), kind="stable")[
-        : request.k + SPARE_GROUPS
-    ]
+    leading = _leading_groups(snapshot, index, plain_list.allowed)[: request.k + SPARE_GROUPS]
     both = best.append_each(Sequences.from_matrix(np.tile(leading, (n_queries, 1))))
     return _first(
-        chosen_items(replace(both, items=both.items.astype(np.int32)), len(members)), request.k + SPARE_GROUPS
+        chosen_items(replace(both, items=both.items.astype(np.int32)), len(index.rows_of_value)),
+        request.k + SPARE_GROUPS,
     )
+
+
+def _leading_groups(snapshot: Snapshot, index: ValueIndex, allowed: np.ndarray | None) -> np.ndarray:
+    """Return all groups, by the falling popularity of their allowed items."""
+
+    def compute() -> np.ndarray:
+        popularity = snapshot.data.events.popularity(len(snapshot.data.items)) + UNSOLD_WEIGHT
+        if allowed is not None:
+            popularity = np.where(allowed, popularity, 0)
+        members = index.rows_of_value
+        return np.argsort(-np.bincount(members.owners, popularity[members.items]), kind="stable")
+
+    return snapshot.catalogue.arrays.derive("leading groups", [index, allowed], compute)
 
 
 def _latest_items(histories: Sequences, most: int) -> Sequences:

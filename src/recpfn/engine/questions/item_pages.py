@@ -88,9 +88,6 @@ def probabilities_of(scorer: Scorer, ranker: Ranker, queries: Queries, lists: Se
 
 def _lifts(scorer: Scorer, ranker: Ranker, visitor: Queries, lists: Sequences) -> np.ndarray:
     """Return the visitor's probability of each listed item over its share of demand, relative to the median."""
-    popularity = ranker.popularity
-    lifts = probabilities_of(scorer, ranker, visitor, lists) / (
-        popularity[lists.items] + 0.2 * popularity.mean() + 1e-9
-    )
+    lifts = probabilities_of(scorer, ranker, visitor, lists) / ranker.smoothed_popularity(lists.items)
     medians = np.array([np.median(lifts[start:end]) if end > start else 1 for start, end in pairwise(lists.offsets)])
     return lifts / np.maximum(medians[lists.owners], 1e-30)

@@ -10,7 +10,6 @@ from recpfn._native.simd import SIMD, dot, load, multiply_add, spread, store
 from recpfn.signals.core.queries import Scored
 
 LIKENESS = 3.0  # at full diversity, the twin of an item above loses so much of its log score
-RARE = 0.2  # of the mean popularity, under which an item gains no more for being rare
 ONE_BY_ONE = 100  # places. Later ones go in the order that is left then
 
 Vectors = Callable[[np.ndarray], np.ndarray | None]
@@ -22,12 +21,12 @@ def depth_for(k: int) -> int:
 
 
 def diversify(best: Scored, k: int, diversity: float, popularity: np.ndarray, vectors_of: Vectors) -> np.ndarray:
-    """Return a key for each of the best items, which are in order of score.
+    """Return a key for each of the best items, which are in order of score and have this smoothed popularity.
 
     Those past `depth_for(k)` keep that order.
     """
     keys = np.empty(len(best.items))
-    discounts = diversity * np.log(popularity[best.items] + RARE * popularity.mean() + 1e-9)
+    discounts = diversity * np.log(popularity)
     for start, end in pairwise(best.offsets.tolist()):
         keys[start:end] = -np.arange(end - start)
         competing = slice(start, min(end, start + depth_for(k)))

@@ -6,7 +6,6 @@ shown is known.
 """
 
 import hashlib
-import math
 import re
 import time
 from collections.abc import Iterable
@@ -19,17 +18,28 @@ from recpfn._native.kernels import greater, helper, inline, kernel, lesser, span
 from recpfn.dataset.dataset import Dataset
 from recpfn.dataset.events import SMALLEST_DATE
 from recpfn.dataset.sequences import Sequences
-from recpfn.engine.ranking.fill import Candidates, Reserved
-from recpfn.engine.ranking.ranked import EXPLORED, PINNED
+from recpfn.engine.ranking.fill import (
+    Candidates,
+    Filling,
+    Marks,
+    Pages,
+    Reserved,
+    close_list,
+    end_of_pins,
+    fill_page,
+    open_list,
+)
+from recpfn.engine.ranking.ranked import EXPLORED, PINNED, Ranked
 from recpfn.errors import DataError
 from recpfn.ingest.schema import ITEM_ID
 from recpfn.io.names import plain
+from recpfn.io.time_units import DAY
 from recpfn.signals.core.timeline import first_from
 
 LAUNCH_COLUMN = re.compile(
     r"(launch|releas|publish|creat|add|list|availab|introduc)\w*|(date)(launched|released|published|created|added)|firstavailable\w*"
 )
-NEW_FOR = 60 * 86_400  # seconds from its launch
+NEW_FOR = 60 * DAY  # seconds from its launch
 FEW_EVENTS = 20  # an item with so many is no longer explored. A shop whose items sell less has a lower bound
 MOST_ITEMS = 500  # the newest, which are explored at once
 USUAL_RATE = 0.02  # at which a shown item is taken, until the service has measured that
@@ -55,12 +65,21 @@ def launch_times(data: Dataset) -> np.ndarray:
         times[numbers[numbers >= 0]] = first_seen["time"].to_numpy()[numbers >= 0]
     filters = data.item_info.filters
     for name in filters.names:
-        if LAUNCH_COLUMN.fullmatch(plain(name)):
-            with suppress(DataError):  # it only has the name
-                dates = filters.column(name).times
-                if (dates > SMALLEST_DATE).any():
-                    return np.where(np.isnan(dates), times, dates)
+        if holds_launch_dates(data, name):
+            dates = filters.column(name).times
+            return np.where(np.isnan(dates), times, dates)
     return times
+
+
+def holds_launch_dates(data: Dataset, name: str) -> bool:
+    """Tell whether a column of the catalogue says when its items were launched."""
+
+    def has_dates() -> bool:
+        with suppress(DataError):  # it only has the name
+            return bool((data.item_info.filters.column(name).times > SMALLEST_DATE).any())
+        return False
+
+    return bool(LAUNCH_COLUMN.fullmatch(plain(name))) and data.cache.get_or_compute(("has dates", name), has_dates)
 
 
 def new_items(
@@ -81,121 +100,119 @@ def new_items(
     return items[np.argsort(-launched[items], kind="stable")].astype(np.int32)
 
 
+def newest_allowed(unproven: Unproven, allowed: np.ndarray) -> Unproven:
+    """Return the newest MOST_ITEMS of those that are allowed, in rising order. It looks no further than it must."""
+    end = 2 * MOST_ITEMS
+    while len(kept := np.flatnonzero(allowed[unproven.items[:end]])) < MOST_ITEMS and end < len(unproven.items):
+        end *= 4
+    kept = kept[:MOST_ITEMS]
+    kept = kept[np.argsort(unproven.items[kept])]
+    return Unproven(unproven.items[kept], unproven.weights[kept])
+
+
 def thompson_weights(n_shown: np.ndarray, n_taken: np.ndarray) -> np.ndarray:
-    """Return each item's probability of having the highest rate of being taken."""
+    """Return each item's probability of having the highest rate of being taken. The newest items come first.
+
+    The older items that were never shown all have the prior. So the best of their rates is drawn as one number.
+    """
     if not n_shown.any():
         return np.full(len(n_shown), 1 / max(len(n_shown), 1))
     usual_rate = min((n_taken.sum() + 1) / (n_shown.sum() + 1 / USUAL_RATE), 0.5)
-    misses = PRIOR_TAKES * (1 / usual_rate - 1) + np.maximum(n_shown - n_taken, 0)
-    rates = np.random.default_rng(0).beta(PRIOR_TAKES + n_taken, misses, (DRAWS, len(n_shown)))
-    return (1 - EVEN_SHARE) * np.bincount(rates.argmax(1), minlength=len(n_shown)) / DRAWS + EVEN_SHARE / len(n_shown)
+    prior_misses = PRIOR_TAKES * (1 / usual_rate - 1)
+    is_pooled = (n_shown == 0) & (np.arange(len(n_shown)) >= MOST_ITEMS)
+    own = np.flatnonzero(~is_pooled)
+    n_pooled = len(n_shown) - len(own)
+
+    rng = np.random.default_rng(0)
+    misses = prior_misses + np.maximum(n_shown - n_taken, 0)[own]
+    rates = rng.beta(PRIOR_TAKES + n_taken[own], misses, (DRAWS, len(own)))
+    if n_pooled:
+        from scipy.special import betaincinv
+
+        rates = np.column_stack([rates, betaincinv(PRIOR_TAKES, prior_misses, rng.random(DRAWS) ** (1 / n_pooled))])
+    n_wins = np.bincount(rates.argmax(1), minlength=len(own) + 1)
+    wins = np.full(len(n_shown), n_wins[-1] / max(n_pooled, 1))
+    wins[own] = n_wins[:-1]
+    return (1 - EVEN_SHARE) * wins / DRAWS + EVEN_SHARE / len(n_shown)
 
 
-def draws_of(names: Iterable[str], histories: Sequences, seed: int, page: int) -> np.ndarray:
-    """Return a number from 0 to 1 for each query, which depends on that query alone."""
-    digests = (
-        hashlib.blake2b(
-            f"{seed} {page} {name} ".encode(errors="replace") + histories[n].tobytes(), digest_size=6
-        ).digest()
-        for n, name in enumerate(names)
-    )
-    return np.array([int.from_bytes(digest) for digest in digests]) / 2**48
+def draws_of(names: Iterable[str], histories: Sequences, seed: int, pages: Pages) -> np.ndarray:
+    """Return a number from 0 to 1 for each query and page, which depends on those two alone."""
+    prefixes = [f"{seed} {start} ".encode() for start in pages.bounds[:-1].tolist()]
+    subjects = (f"{name} ".encode(errors="replace") + histories[n].tobytes() for n, name in enumerate(names))
+    digests = (hashlib.blake2b(prefix + subject, digest_size=6).digest() for subject in subjects for prefix in prefixes)
+    return np.fromiter(map(int.from_bytes, digests), np.int64).reshape(-1, len(prefixes)) / 2**48
 
 
-def with_explored(
-    pins: Reserved,
-    unproven: Unproven,
-    share: float,
-    first_rank: int,
-    size: int,
-    draws: np.ndarray,
-    candidates: Candidates,
-    excluded: Sequences,
-    only: Sequences | None,
-) -> Reserved:
-    """Return each query's pins together with the items that are drawn for a page.
+def fill_with_explored(
+    filling: Filling, pins: Reserved, marks: Marks, unproven: Unproven, share: float, draws: np.ndarray
+) -> Ranked:
+    """Do as `fill`, and give a share of each page's places to items that are drawn for it.
 
     Args:
-        pins: Those of this page, which are the same for all queries.
+        filling: The lists to fill. The candidates' scores make some items likelier to be drawn than others.
+        pins: Those of all pages.
+        marks: The working memory.
         unproven: The items to draw from, all of which pass the shared filter, in rising order.
-        share: Of the page's places.
-        first_rank: Of the page.
-        size: Its number of places.
-        draws: A number from 0 to 1 for each query.
-        candidates: The scored items, whose scores make some likelier than others.
-        excluded: Each query's items that cannot be drawn.
-        only: Each query's items that alone can be.
+        share: Of a page's places.
+        draws: A number from 0 to 1 for each query and page.
     """
-    n_queries = len(draws)
-    free_ranks = (
-        np.setdiff1d(np.arange(first_rank, first_rank + size), pins.ranks, assume_unique=True)
-        if len(pins.ranks)
-        else np.arange(first_rank, first_rank + size)
+    n_items = len(unproven.items)
+    capacity = n_items + len(pins.items)
+    urn = _Urn(
+        items=np.empty(n_items, np.int32),
+        weights=np.empty(n_items),
+        probabilities=np.empty(n_items),
+        drawn=Reserved(*(np.empty(capacity, column.dtype) for column in pins)),
     )
-    n_wanted = min(share * size, len(free_ranks))
-    capacity = n_queries * (math.ceil(n_wanted) + len(pins.ranks))
-    drawn = Reserved(
-        offsets=np.zeros(n_queries + 1, np.int64),
-        ranks=np.empty(capacity, np.int64),
-        items=np.empty(capacity, np.int32),
-        sources=np.empty(capacity, np.uint8),
-        propensities=np.empty(capacity, np.float32),
-    )
-    lists = excluded if only is None else only
-    limits_of_queries = _Limits(excluded.offsets, excluded.items, only is not None, lists.offsets, lists.items)
-    _draw(
-        pins, unproven, n_wanted, free_ranks, draws, candidates, limits_of_queries, np.empty(len(unproven.items)), drawn
-    )
-    return drawn
+    ranked = filling.empty_rows()
+    return ranked.take(slice(_fill_with_explored(filling, pins, marks, unproven, share, draws, urn, ranked)))
 
 
-class _Limits(NamedTuple):
-    excluded_offsets: np.ndarray
-    excluded: np.ndarray
-    has_lists: bool
-    list_offsets: np.ndarray
-    lists: np.ndarray
+class _Urn(NamedTuple):
+    """One query's items that can still be drawn, and the draw for its present page."""
+
+    items: np.ndarray
+    weights: np.ndarray
+    probabilities: np.ndarray
+    drawn: Reserved  # together with the page's pins
 
 
 @kernel
-def _draw(
+def _fill_with_explored(
+    filling: Filling,
     pins: Reserved,
+    marks: Marks,
     unproven: Unproven,
-    n_wanted: float,
-    free_ranks: np.ndarray,
+    share: float,
     draws: np.ndarray,
-    candidates: Candidates,
-    bounds: _Limits,
-    probabilities: np.ndarray,
-    drawn: Reserved,
-) -> None:
+    urn: _Urn,
+    ranked: Ranked,
+) -> int:
+    bounds = filling.pages.bounds
     size = 0
-    for query, draw in enumerate(draws):
-        _weigh(query, pins, unproven, candidates, bounds, probabilities)
-        n_drawn = int(np.ceil(_as_probabilities(probabilities, n_wanted) - draw - 1e-9))
-        pin = 0
-        n_placed = 0
-        passed = 0.0
-        # The probabilities are laid end to end. An item is drawn if its stretch holds the draw plus a whole number.
-        for n, item in enumerate(unproven.items):
-            passed += probabilities[n]
-            if passed > draw + n_placed and n_placed < n_drawn:
-                rank = free_ranks[int((n_placed + PLACE_IN_STRIDE) * len(free_ranks) / n_drawn)]
-                while pin < len(pins.ranks) and pins.ranks[pin] < rank:
-                    size = _append(drawn, size, pins.ranks[pin], pins.items[pin], PINNED, 1.0)
-                    pin += 1
-                size = _append(drawn, size, rank, item, EXPLORED, probabilities[n])
-                n_placed += 1
-        for rest in range(pin, len(pins.ranks)):
-            size = _append(drawn, size, pins.ranks[rest], pins.items[rest], PINNED, 1.0)
-        drawn.offsets[query + 1] = size
+    for query in range(len(draws)):
+        open_list(query, filling, marks)
+        _weigh(query, unproven, filling.candidates, urn)
+        n_left = len(unproven.items)
+        n_listed = n_earlier = first_pin = 0
+        for page in range(len(bounds) - 1):
+            end_pin = end_of_pins(pins, first_pin, bounds[page + 1])
+            n_left = _keep_free(urn, n_left, marks)
+            n_reserved = _draw(
+                urn, n_left, pins, first_pin, end_pin, bounds[page], bounds[page + 1], share, draws[query, page]
+            )
+            n_earlier = n_listed
+            n_listed = fill_page(query, page, filling, urn.drawn, 0, n_reserved, marks, ranked, size, n_earlier)
+            first_pin = end_pin
+        size = close_list(query, filling, marks, ranked, size, n_earlier, n_listed)
+    return size
 
 
 @helper
-def _weigh(
-    query: int, pins: Reserved, unproven: Unproven, candidates: Candidates, bounds: _Limits, weights: np.ndarray
-) -> None:
-    """Write each unproven item's weight for one query: its own, times its relevance, or 0 if it cannot be drawn."""
+def _weigh(query: int, unproven: Unproven, candidates: Candidates, urn: _Urn) -> None:
+    """Fill the urn for one query. An item's weight is its own, times its relevance."""
+    weights = urn.weights
     best_score = 1e-30
     for n in range(len(weights)):
         weights[n] = 0
@@ -205,29 +222,54 @@ def _weigh(
             weights[place] = greater(candidates.scores[entry], 0.0)
             best_score = greater(best_score, weights[place])
     for n in range(len(weights)):
+        urn.items[n] = unproven.items[n]
         weights[n] = unproven.weights[n] * greater(np.sqrt(weights[n] / best_score), LEAST_RELEVANCE)
-        if bounds.has_lists:
-            weights[n] = -weights[n]  # until it is found on the query's list
-    for item in span(
-        bounds.lists, bounds.list_offsets[query], bounds.list_offsets[query + 1 if bounds.has_lists else query]
-    ):
-        place = _place_of(item, unproven)
-        if place >= 0:
-            weights[place] = abs(weights[place])
-    _rule_out(pins.items, unproven, weights)
-    _rule_out(
-        span(bounds.excluded, bounds.excluded_offsets[query], bounds.excluded_offsets[query + 1]), unproven, weights
-    )
-    for n in range(len(weights)):
-        weights[n] = greater(weights[n], 0.0)
 
 
 @helper
-def _rule_out(items: np.ndarray, unproven: Unproven, weights: np.ndarray) -> None:
-    for item in items:
-        place = _place_of(item, unproven)
-        if place >= 0:
-            weights[place] = 0
+def _keep_free(urn: _Urn, n_items: int, marks: Marks) -> int:
+    """Take the items out of the urn that the query may not have or has been shown, and return how many are left."""
+    n_kept = 0
+    for n in range(n_items):
+        urn.items[n_kept] = urn.items[n]
+        urn.weights[n_kept] = urn.weights[n]
+        n_kept += marks.states[urn.items[n]] == marks.free
+    return n_kept
+
+
+@helper
+def _draw(
+    urn: _Urn, n_items: int, pins: Reserved, pin: int, end_pin: int, start: int, end: int, share: float, draw: float
+) -> int:
+    """Write a page's pins and drawn items in order of rank, and return their number. It has the ranks after `start`."""
+    probabilities = span(urn.probabilities, 0, n_items)
+    for n in range(n_items):
+        probabilities[n] = urn.weights[n]
+    for pinned in span(pins.items, pin, end_pin):
+        place = first_from(urn.items, 0, n_items, pinned)
+        if place < n_items and urn.items[place] == pinned:
+            probabilities[place] = 0
+    n_free = end - start - (end_pin - pin)
+    n_drawn = int(np.ceil(_as_probabilities(probabilities, lesser(share * (end - start), float(n_free))) - draw - 1e-9))
+    size = n_placed = 0
+    passed = 0.0
+    # The probabilities are laid end to end. An item is drawn if its stretch holds the draw plus a whole number.
+    for n in range(n_items):
+        if n_placed >= n_drawn:
+            break
+        passed += probabilities[n]
+        if passed > draw + n_placed:
+            n_pins_before = size - n_placed
+            rank = start + 1 + int((n_placed + PLACE_IN_STRIDE) * n_free / n_drawn) + n_pins_before
+            while pin < end_pin and pins.ranks[pin] <= rank:
+                size = _append(urn.drawn, size, pins.ranks[pin], pins.items[pin], PINNED, 1.0)
+                pin += 1
+                rank += 1
+            size = _append(urn.drawn, size, rank, urn.items[n], EXPLORED, probabilities[n])
+            n_placed += 1
+    for rest in range(pin, end_pin):
+        size = _append(urn.drawn, size, pins.ranks[rest], pins.items[rest], PINNED, 1.0)
+    return size
 
 
 @inline

@@ -1,4 +1,4 @@
-"""The kernel that fills one page of each list.
+"""The kernel that fills each list, page by page, and returns its last page.
 
 Reserved items take their ranks, promotions get their shares, scored items follow from the best down, and best-sellers
 fill what is left. No query takes a pass over the catalogue.
@@ -10,7 +10,7 @@ import numpy as np
 
 from recpfn._native.kernels import f32, helper, inline, kernel, lesser, span
 from recpfn._native.simd import aligned_zeros
-from recpfn._native.structs import Struct
+from recpfn._native.structs import Struct, empty_slice
 from recpfn.engine.ranking.ranked import FALLBACK, PINNED, PROMOTED, Ranked
 from recpfn.io import limits
 from recpfn.signals.core.queries import Eligible
@@ -18,6 +18,8 @@ from recpfn.signals.core.queries import Eligible
 # The states of an item. A LISTED one is on the query's own list, and a WAITING one is reserved for a later rank.
 OPEN, LISTED, CLOSED, WAITING = range(4)
 NO_ITEM = -1
+LEAST_LAG = 0.5 - 1e-9  # places behind its share, from which a promotion gets the next one
+RUN_OUT = 2**30  # the count of a promotion that has no items left, so that it never lags again
 NO_CATEGORIES = np.empty(0, np.int32)
 
 
@@ -33,9 +35,8 @@ class Candidates(NamedTuple):
 
 
 class Reserved(NamedTuple):
-    """Items that are to stand at given ranks, by rank: one list for all queries, or one for each."""
+    """Items that are to stand at given ranks, in order of rank."""
 
-    offsets: np.ndarray
     ranks: np.ndarray
     items: np.ndarray
     sources: np.ndarray
@@ -49,18 +50,20 @@ class Promotions(NamedTuple):
     best_sellers: np.ndarray  # of each promotion's items
 
 
-class Page(NamedTuple):
-    """Which page is filled, and under which rules."""
+class Pages(NamedTuple):
+    """Which pages are filled, and under which rules. Only the last one is returned."""
 
-    size: int
-    earlier_offsets: np.ndarray
-    earlier: np.ndarray  # each query's items of the pages before
+    bounds: np.ndarray  # the number of places before each page, and then up to the end of the last
     fills_up: bool  # whether best-sellers follow the scored items
-    categories: np.ndarray
-    most_of_a_category: int  # or 0
+    categories: np.ndarray = NO_CATEGORIES
+    most_of_a_category: int = 0  # or no cap
 
 
-class _Filter(NamedTuple):
+class Filling(NamedTuple):
+    """All that the kernels read while they fill a batch's lists. Lists are cut by the offsets that precede them."""
+
+    candidates: Candidates
+    heaps: np.ndarray  # space for each query's heap of candidates
     allowed: np.ndarray
     best_sellers: np.ndarray
     barred_offsets: np.ndarray
@@ -68,6 +71,30 @@ class _Filter(NamedTuple):
     has_lists: bool
     list_offsets: np.ndarray
     lists: np.ndarray
+    pages: Pages
+    promotions: Promotions
+
+    @classmethod
+    def of(cls, candidates: Candidates, eligible: Eligible, pages: Pages, promotions: Promotions) -> "Filling":
+        lists = eligible.barred if eligible.only is None else eligible.only
+        return cls(
+            candidates=candidates,
+            heaps=np.empty(len(candidates.items), np.int64),
+            allowed=eligible.allowed,
+            best_sellers=eligible.best_sellers,
+            barred_offsets=eligible.barred.offsets,
+            barred=eligible.barred.items,
+            has_lists=eligible.only is not None,
+            list_offsets=lists.offsets,
+            lists=lists.items,
+            pages=pages,
+            promotions=promotions,
+        )
+
+    def empty_rows(self) -> Ranked:
+        """Return space for each query's last page, and for one query's earlier pages."""
+        offset, end = self.pages.bounds[-2:].tolist()
+        return Ranked.empty((len(self.barred_offsets) - 1) * (end - offset) + offset)
 
 
 class Marks(Struct):
@@ -80,6 +107,13 @@ class Marks(Struct):
     n_promoted: np.ndarray  # for each promotion, its items in the list
     free: int  # the state of an item that may be listed
 
+    # Of the query whose list is being filled:
+    own_list: np.ndarray  # the items that alone it may have, if it has such a list
+    barred: np.ndarray
+    heap: np.ndarray  # the entries of its candidates
+    n_in_heap: int  # those that have not been tried yet
+    n_fillers_tried: int
+
 
 def new_marks(products: np.ndarray) -> Marks:
     n_items = len(products)
@@ -90,128 +124,163 @@ def new_marks(products: np.ndarray) -> Marks:
         counts=aligned_zeros((n_items + 1,), np.int32),
         n_promoted=np.zeros(limits.PROMOTIONS, np.int32),
         free=OPEN,
+        own_list=empty_slice(np.int32),
+        barred=empty_slice(np.int32),
+        heap=empty_slice(np.int64),
+        n_in_heap=0,
+        n_fillers_tried=0,
     )
 
 
-NONE_RESERVED = Reserved(
-    np.zeros(2, np.int64), np.empty(0, np.int64), np.empty(0, np.int32), np.empty(0, np.uint8), np.empty(0, np.float32)
-)
+NONE_RESERVED = Reserved(np.empty(0, np.int64), np.empty(0, np.int32), np.empty(0, np.uint8), np.empty(0, np.float32))
 NO_PROMOTIONS = Promotions(np.empty(0), np.empty((0, 0), bool), np.zeros(1, np.int64), np.empty(0, np.int32))
 
 
-def fill(
-    candidates: Candidates, eligible: Eligible, page: Page, reserved: Reserved, promotions: Promotions, marks: Marks
-) -> Ranked:
-    """Return one page of each query's list."""
-    lists = eligible.barred if eligible.only is None else eligible.only
-    passing = _Filter(
-        allowed=eligible.allowed,
-        best_sellers=eligible.best_sellers,
-        barred_offsets=eligible.barred.offsets,
-        barred=eligible.barred.items,
-        has_lists=eligible.only is not None,
-        list_offsets=lists.offsets,
-        lists=lists.items,
-    )
-    ranked = Ranked.empty(len(eligible.barred) * page.size)
-    heaps = np.empty(len(candidates.items), np.int64)
-    size = _fill(candidates, heaps, passing, page, reserved, promotions, marks, ranked)
+def fill(filling: Filling, pins: Reserved, marks: Marks) -> Ranked:
+    """Return the last page of each query's list."""
+    ranked = filling.empty_rows()
+    size = _fill(filling, pins, marks, ranked)
     return ranked if size == len(ranked.items) else ranked.take(slice(size))
 
 
 @kernel
-def _fill(
-    candidates: Candidates,
-    heaps: np.ndarray,
-    passing: _Filter,
-    page: Page,
+def _fill(filling: Filling, pins: Reserved, marks: Marks, ranked: Ranked) -> int:
+    """Fill `ranked`, and return the number of its rows."""
+    bounds = filling.pages.bounds
+    size = 0
+    for query in range(len(filling.barred_offsets) - 1):
+        open_list(query, filling, marks)
+        n_listed = n_earlier = first_pin = 0
+        for page in range(len(bounds) - 1):
+            end_pin = end_of_pins(pins, first_pin, bounds[page + 1])
+            n_earlier = n_listed
+            n_listed = fill_page(query, page, filling, pins, first_pin, end_pin, marks, ranked, size, n_earlier)
+            first_pin = end_pin
+        size = close_list(query, filling, marks, ranked, size, n_earlier, n_listed)
+    return size
+
+
+@inline
+def end_of_pins(pins: Reserved, pin: int, last_rank: int) -> int:
+    """Return the first pin from `pin` on that stands after a rank."""
+    while pin < len(pins.ranks) and pins.ranks[pin] <= last_rank:
+        pin += 1
+    return pin
+
+
+@inline
+def open_list(query: int, filling: Filling, marks: Marks) -> None:
+    """Mark which items a query may have, and put its candidates into a heap."""
+    marks.free = LISTED if filling.has_lists else OPEN
+    list_end = filling.list_offsets[query + 1 if filling.has_lists else query]
+    marks.own_list = span(filling.lists, filling.list_offsets[query], list_end)
+    marks.barred = span(filling.barred, filling.barred_offsets[query], filling.barred_offsets[query + 1])
+    _set_states(marks, marks.own_list, LISTED)
+    _set_states(marks, marks.barred, CLOSED)
+    heap = marks.heap = span(filling.heaps, filling.candidates.offsets[query], filling.candidates.offsets[query + 1])
+    for at in range(len(heap) - 1, -1, -1):
+        _sink(heap, at, len(heap), filling.candidates.offsets[query] + at, filling.candidates)
+    marks.n_in_heap = len(heap)
+    marks.n_fillers_tried = 0
+
+
+@helper
+def fill_page(
+    query: int,
+    page: int,
+    filling: Filling,
     reserved: Reserved,
-    promotions: Promotions,
+    entry: int,
+    end_entry: int,
     marks: Marks,
     ranked: Ranked,
+    first_row: int,
+    n_earlier: int,
 ) -> int:
-    """Fill `ranked`, and return the number of its rows."""
-    marks.free = LISTED if passing.has_lists else OPEN
-    size = 0
-    for query in range(len(candidates.offsets) - 1):
-        barred = span(passing.barred, passing.barred_offsets[query], passing.barred_offsets[query + 1])
-        earlier = span(page.earlier, page.earlier_offsets[query], page.earlier_offsets[query + 1])
-        listed = span(
-            passing.lists, passing.list_offsets[query], passing.list_offsets[query + 1 if passing.has_lists else query]
-        )
-        reserving = query if len(reserved.offsets) == len(candidates.offsets) else 0
-        entry = reserved.offsets[reserving]
-        end_of_reserved = reserved.offsets[reserving + 1]
-        _set_states(marks, listed, LISTED)
-        _set_states(marks, barred, CLOSED)
-        for item in earlier:
-            _count(item, page, promotions, marks, CLOSED)
-        for n in range(entry, end_of_reserved):
-            if _is_free(reserved.items[n], passing, marks) and (
-                reserved.sources[n] == PINNED or _fits(reserved.items[n], page, marks)
-            ):
-                _count(reserved.items[n], page, promotions, marks, WAITING)
+    """Add a page to a list, whose `n_earlier` items stand in `ranked` from `first_row` on. Return its new length.
 
-        heap = span(heaps, candidates.offsets[query], candidates.offsets[query + 1])
-        n_left = len(heap)
-        for at in range(n_left - 1, -1, -1):
-            _sink(heap, at, n_left, candidates.offsets[query] + at, candidates)
-        fillers = listed if passing.has_lists else passing.best_sellers
-        n_fillers = len(fillers) if page.fills_up else 0
-        filler = 0
-        first_row = size
-        lowest_score = -float(len(earlier))  # so that fallback rows stand under those of the earlier pages
-        while size - first_row < page.size and (n_left or filler < n_fillers or entry < end_of_reserved):
-            rank = len(earlier) + size - first_row + 1
-            propensity = f32(1)
-            if entry < end_of_reserved and (reserved.ranks[entry] <= rank or (not n_left and filler == n_fillers)):
-                item = reserved.items[entry]
-                source = reserved.sources[entry]
-                propensity = reserved.propensities[entry]
-                entry += 1
-                if marks.states[item] != WAITING:
-                    continue
-                marks.states[item] = CLOSED
+    The page's reserved items are those from `entry` up to `end_entry`.
+    """
+    candidates = filling.candidates
+    for n in range(entry, end_entry):
+        item = reserved.items[n]
+        if _is_free(item, filling, marks) and (reserved.sources[n] == PINNED or _fits(item, filling.pages, marks)):
+            _count(item, filling, marks, WAITING)
+
+    heap = marks.heap
+    fillers = marks.own_list if filling.has_lists else filling.best_sellers
+    n_fillers = len(fillers) if filling.pages.fills_up else 0
+    lowest_score = -float(n_earlier)  # so that fallback rows stand under those of the earlier pages
+    rank = n_earlier + 1
+    last_rank = n_earlier + filling.pages.bounds[page + 1] - filling.pages.bounds[page]
+    while rank <= last_rank:
+        has_run_out = not marks.n_in_heap and marks.n_fillers_tried == n_fillers
+        propensity = f32(1)
+        if entry < end_entry and (reserved.ranks[entry] <= rank or has_run_out):
+            item = reserved.items[entry]
+            source = reserved.sources[entry]
+            propensity = reserved.propensities[entry]
+            entry += 1
+            if marks.states[item] != WAITING:
+                continue
+            marks.states[item] = CLOSED
+            score = _score_of(item, candidates, query)
+        elif has_run_out:
+            break
+        else:
+            item = _next_promoted(rank, query, filling, marks)
+            if item != NO_ITEM:
+                source = PROMOTED
                 score = _score_of(item, candidates, query)
+            elif marks.n_in_heap:
+                item = candidates.items[heap[0]]
+                source = candidates.source
+                score = candidates.scores[heap[0]]
+                marks.n_in_heap -= 1
+                _sink(heap, 0, marks.n_in_heap, heap[marks.n_in_heap], candidates)
             else:
-                item = _next_promoted(rank, candidates, query, passing, page, promotions, marks)
-                if item != NO_ITEM:
-                    source = PROMOTED
-                    score = _score_of(item, candidates, query)
-                elif n_left:
-                    item = candidates.items[heap[0]]
-                    source = candidates.source
-                    score = candidates.scores[heap[0]]
-                    n_left -= 1
-                    _sink(heap, 0, n_left, heap[n_left], candidates)
-                else:
-                    item = fillers[filler]
-                    source = FALLBACK
-                    score = 0.0
-                    filler += 1
-                if not _is_free(item, passing, marks) or not _fits(item, page, marks):
-                    continue
-                _count(item, page, promotions, marks, CLOSED)
-            if source == FALLBACK:
-                score = lowest_score - 1  # which only keeps the order
-            lowest_score = lesser(lowest_score, score)
-            ranked.queries[size] = query
-            ranked.ranks[size] = rank
-            ranked.items[size] = item
-            ranked.scores[size] = score
-            ranked.sources[size] = source
-            ranked.propensities[size] = propensity
-            size += 1
+                item = fillers[marks.n_fillers_tried]
+                source = FALLBACK
+                score = 0.0
+                marks.n_fillers_tried += 1
+            if not _is_free(item, filling, marks) or not _fits(item, filling.pages, marks):
+                continue
+            _count(item, filling, marks, CLOSED)
+        if source == FALLBACK:
+            score = lowest_score - 1  # which only keeps the order
+        lowest_score = lesser(lowest_score, score)
+        row = first_row + rank - 1
+        ranked.ranks[row] = rank
+        ranked.items[row] = item
+        ranked.scores[row] = score
+        ranked.sources[row] = source
+        ranked.propensities[row] = propensity
+        rank += 1
+    return rank - 1
 
-        waiting = span(reserved.items, reserved.offsets[reserving], end_of_reserved)
-        for marked in (listed, barred, earlier, waiting, span(ranked.items, first_row, size)):
-            for item in marked:
-                marks.states[item] = OPEN
-                marks.is_shown[marks.products[item]] = False
-                marks.counts[_category_of(item, page)] = 0
-        for promotion in range(len(promotions.shares)):
-            marks.n_promoted[promotion] = 0
-    return size
+
+@inline
+def close_list(
+    query: int, filling: Filling, marks: Marks, ranked: Ranked, first_row: int, n_earlier: int, n_listed: int
+) -> int:
+    """Clean the marks, and move the list's last page to `first_row`. Return the row after it."""
+    _set_states(marks, marks.own_list, OPEN)
+    _set_states(marks, marks.barred, OPEN)
+    for item in span(ranked.items, first_row, first_row + n_listed):
+        marks.states[item] = OPEN
+        marks.is_shown[marks.products[item]] = False
+        marks.counts[_category_of(item, filling.pages)] = 0
+    for promotion in range(len(filling.promotions.shares)):
+        marks.n_promoted[promotion] = 0
+    end_row = first_row + n_listed - n_earlier
+    for row in range(first_row, end_row):
+        ranked.queries[row] = query
+        ranked.ranks[row] = ranked.ranks[row + n_earlier]
+        ranked.items[row] = ranked.items[row + n_earlier]
+        ranked.scores[row] = ranked.scores[row + n_earlier]
+        ranked.sources[row] = ranked.sources[row + n_earlier]
+        ranked.propensities[row] = ranked.propensities[row + n_earlier]
+    return end_row
 
 
 @helper
@@ -221,30 +290,30 @@ def _set_states(marks: Marks, items: np.ndarray, state: int) -> None:
 
 
 @inline
-def _is_free(item: int, passing: _Filter, marks: Marks) -> bool:
-    return passing.allowed[item] and marks.states[item] == marks.free and not marks.is_shown[marks.products[item]]
+def _is_free(item: int, filling: Filling, marks: Marks) -> bool:
+    return filling.allowed[item] and marks.states[item] == marks.free and not marks.is_shown[marks.products[item]]
 
 
 @inline
-def _category_of(item: int, page: Page) -> int:
-    return page.categories[item] if page.most_of_a_category else -1
+def _category_of(item: int, pages: Pages) -> int:
+    return pages.categories[item] if pages.most_of_a_category else -1
 
 
 @inline
-def _fits(item: int, page: Page, marks: Marks) -> bool:
+def _fits(item: int, pages: Pages, marks: Marks) -> bool:
     """Tell whether the cap leaves space for the item."""
-    category = _category_of(item, page)
-    return category < 0 or marks.counts[category] < page.most_of_a_category
+    category = _category_of(item, pages)
+    return category < 0 or marks.counts[category] < pages.most_of_a_category
 
 
 @helper
-def _count(item: int, page: Page, promotions: Promotions, marks: Marks, state: int) -> None:
+def _count(item: int, filling: Filling, marks: Marks, state: int) -> None:
     """Count an item as part of the list, for the cap and for the promotions."""
     marks.states[item] = state
     marks.is_shown[marks.products[item]] = True
-    marks.counts[_category_of(item, page)] += 1
-    for promotion in range(len(promotions.shares)):
-        if promotions.masks[promotion, item]:
+    marks.counts[_category_of(item, filling.pages)] += 1
+    for promotion in range(len(filling.promotions.shares)):
+        if filling.promotions.masks[promotion, item]:
             marks.n_promoted[promotion] += 1
 
 
@@ -259,13 +328,14 @@ def _score_of(item: int, candidates: Candidates, query: int) -> float:
 
 
 @helper
-def _next_promoted(
-    rank: int, candidates: Candidates, query: int, passing: _Filter, page: Page, promotions: Promotions, marks: Marks
-) -> int:
+def _next_promoted(rank: int, query: int, filling: Filling, marks: Marks) -> int:
     """Return the best item of the promotion that lags most behind its share at this rank, or NO_ITEM if none lags."""
+    candidates = filling.candidates
+    promotions = filling.promotions
+    pages = filling.pages
     while True:
         lagging = -1
-        most_lag = 0.5 - 1e-9
+        most_lag = LEAST_LAG
         for promotion, share in enumerate(promotions.shares):
             if share * rank - marks.n_promoted[promotion] > most_lag:
                 lagging = promotion
@@ -275,15 +345,15 @@ def _next_promoted(
         best = -1
         for n in range(candidates.offsets[query], candidates.offsets[query + 1]):
             item = candidates.items[n]
-            is_able = promotions.masks[lagging, item] and _is_free(item, passing, marks) and _fits(item, page, marks)
+            is_able = promotions.masks[lagging, item] and _is_free(item, filling, marks) and _fits(item, pages, marks)
             if is_able and (best < 0 or _is_before(n, best, candidates)):
                 best = n
         if best >= 0:
             return candidates.items[best]
         for item in span(promotions.best_sellers, promotions.offsets[lagging], promotions.offsets[lagging + 1]):
-            if page.fills_up and _is_free(item, passing, marks) and _fits(item, page, marks):
+            if pages.fills_up and _is_free(item, filling, marks) and _fits(item, pages, marks):
                 return item
-        marks.n_promoted[lagging] = 2**30  # it has run out, so it never lags again
+        marks.n_promoted[lagging] = RUN_OUT
 
 
 @inline

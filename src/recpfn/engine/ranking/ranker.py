@@ -3,10 +3,8 @@
 Filters come first, then boosts and a goal, then diversity, and last the pins, shares and caps.
 """
 
-import math
 from collections.abc import Callable, Mapping, Sequence
-from functools import reduce
-from itertools import pairwise, repeat
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,22 +12,22 @@ import polars as pl
 
 from recpfn._native.memos import RecentValues
 from recpfn._native.threads import blocks_of
-from recpfn.dataset.sequences import NO_ITEMS, Sequences, find_in
+from recpfn.dataset.sequences import Sequences, find_in
 from recpfn.engine.constraints import Constraints
 from recpfn.engine.ranking.diversity import Vectors, diversify
-from recpfn.engine.ranking.exploring import Unproven, draws_of, with_explored
+from recpfn.engine.ranking.exploring import Unproven, draws_of, fill_with_explored
 from recpfn.engine.ranking.fill import (
-    NO_CATEGORIES,
     NO_PROMOTIONS,
     NONE_RESERVED,
     Candidates,
+    Filling,
     Marks,
-    Page,
+    Pages,
     Reserved,
     fill,
     new_marks,
 )
-from recpfn.engine.ranking.pools import BOOSTED, Order, Pools, pools_under
+from recpfn.engine.ranking.pools import BOOSTED, Order, Pools, pools_for
 from recpfn.engine.ranking.ranked import FALLBACK, MODEL, PINNED, Ranked
 from recpfn.io.progress import progress
 from recpfn.model.batches import group_rows
@@ -37,6 +35,7 @@ from recpfn.signals.core.queries import Eligible, Queries, Scored
 
 BATCH = 2048
 MOST_DENIED = 1 << 24  # items of a batch that share a value with its histories
+RARE = 0.2  # of the mean popularity, under which an item gains no more for being rare
 DEEPER = 1000  # how much further a scorer looks when a rule may pass over its best items
 
 
@@ -79,6 +78,7 @@ class Ranker:
 
     def __init__(self, popularity: np.ndarray, vectors_of: Vectors, n_boosted: int = BOOSTED) -> None:
         self.popularity = popularity
+        self._mean_popularity = popularity.mean()
         self.vectors_of = vectors_of
         self.n_boosted = n_boosted
         self.order = Order.by(popularity)
@@ -89,6 +89,10 @@ class Ranker:
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_idle": []}
+
+    def smoothed_popularity(self, items: np.ndarray) -> np.ndarray:
+        """Return these items' popularity, with a floor that makes it safe to divide by."""
+        return self.popularity[items] + RARE * self._mean_popularity + 1e-9
 
     def everything(self, masked: Sequences) -> Eligible:
         """Return what queries may have that have no rules but their masked items."""
@@ -158,31 +162,9 @@ class Ranker:
         return ranked
 
     def _pools_for(self, ranking: Ranking, query: int) -> Pools:
-        constraints = ranking.constraints
-        masks = [] if constraints.allowed is None else [constraints.allowed]
-        if constraints.query_masks is not None:
-            masks.append(constraints.query_masks.mask_for(int(constraints.query_masks.keys[query])))
-        weights = [array for array in (constraints.factors, constraints.worth) if array is not None]
-        if not masks and not weights and not constraints.promoted and ranking.unproven is None:
-            return self._unconstrained
-
-        def make() -> Pools:
-            order = self.order
-            if weights:
-                order = self.cache.get_or_compute_from(
-                    "order", weights, lambda: Order.by((self.popularity + 1e-6) * math.prod(weights))
-                )
-            allowed = reduce(np.logical_and, masks) if masks else self._unconstrained.allowed
-            return pools_under(constraints, order, allowed, ranking.unproven, self.n_boosted)
-
-        inputs = [
-            *masks,
-            constraints.factors,
-            constraints.worth,
-            ranking.unproven,
-            *(p.mask for p in constraints.promoted),
-        ]
-        return self.cache.get_or_compute_from(tuple(promoted.share for promoted in constraints.promoted), inputs, make)
+        return pools_for(
+            ranking.constraints, query, self._unconstrained, self.popularity, ranking.unproven, self.n_boosted
+        )
 
     def _candidates(self, batch: ScoredBatch, constraints: Constraints, pools: Pools) -> Candidates:
         """Apply the boosts, the least score and the goal to a batch's scores."""
@@ -207,17 +189,11 @@ class Ranker:
     ) -> Candidates:
         """Return the eligible candidates, with keys that put them in a more varied order."""
         n_queries = len(eligible.barred)
-        page = _first_page(int(np.diff(candidates.offsets).max()), n_queries, fills_up=False)
-        ordered = fill(
-            candidates._replace(scores=candidates.keys, source=MODEL),
-            eligible,
-            page,
-            NONE_RESERVED,
-            NO_PROMOTIONS,
-            marks,
-        )
+        one_page = Pages(np.array([0, np.diff(candidates.offsets).max()]), fills_up=False)
+        by_keys = candidates._replace(scores=candidates.keys, source=MODEL)
+        ordered = fill(Filling.of(by_keys, eligible, one_page, NO_PROMOTIONS), NONE_RESERVED, marks)
         best = Scored(ordered.lists(n_queries).offsets, ordered.items, ordered.scores)
-        places = diversify(best, k, diversity, self.popularity, self.vectors_of)
+        places = diversify(best, k, diversity, self.smoothed_popularity(best.items), self.vectors_of)
 
         # A product's other variants follow the one that was placed, in the order that they had.
         scored = Scored(candidates.offsets, candidates.items, candidates.scores)
@@ -245,49 +221,23 @@ class Ranker:
         A pin counts from its own page on, so that it cannot come again after it has stood on an earlier page.
         """
         constraints = ranking.constraints
-        eligible = queries.eligible
-        page = _first_page(k, len(rows), fills_up=constraints.min_score is None)
-        if constraints.categories is not None:
-            page = page._replace(categories=constraints.categories, most_of_a_category=constraints.most_of_a_category)
         has_reserved = bool(constraints.pins) or pools.unproven is not None
         offset = min(constraints.offset, len(self.popularity))
-        starts = sorted({0, offset, *range(offset, 0, -k)} if has_reserved else {0, offset})
-        for start, end in pairwise([*starts, offset + k]):
-            page = page._replace(size=end - start)
-            reserved = _pins_between(constraints.pins, start, end)
-            if pools.unproven is not None:
-                names = [ranking.names[row] for row in rows.tolist()]
-                draws = draws_of(names, queries.histories, ranking.seed, start)
-                excluded = (
-                    eligible.barred.append_each(Sequences(page.earlier_offsets, page.earlier))
-                    if start
-                    else eligible.barred
-                )
-                reserved = with_explored(
-                    reserved,
-                    pools.unproven,
-                    constraints.explored_share,
-                    start + 1,
-                    page.size,
-                    draws,
-                    candidates,
-                    excluded,
-                    eligible.only,
-                )
-            ranked = fill(candidates, eligible, page, reserved, pools.promotions, marks)
-            if start < offset:
-                earlier = Sequences(page.earlier_offsets, page.earlier).append_each(ranked.lists(len(rows)))
-                page = page._replace(earlier_offsets=earlier.offsets, earlier=earlier.items)
-        return ranked
+        starts = range(offset, 0, -k if has_reserved else -max(offset, 1))
+        pages = Pages(np.array([0, *reversed(starts), offset + k]), fills_up=constraints.min_score is None)
+        if constraints.categories is not None:
+            pages = pages._replace(categories=constraints.categories, most_of_a_category=constraints.most_of_a_category)
+        filling = Filling.of(candidates, queries.eligible, pages, pools.promotions)
+        pins = _reserve_pins(constraints.pins)
+        if pools.unproven is None:
+            return fill(filling, pins, marks)
+        draws = draws_of([ranking.names[row] for row in rows.tolist()], queries.histories, ranking.seed, pages)
+        return fill_with_explored(filling, pins, marks, pools.unproven, constraints.explored_share, draws)
 
 
 def _apply_factors(scores: np.ndarray, factors: np.ndarray) -> np.ndarray:
     """Multiply scores by factors. A negative score is divided, so that a factor over 1 still lifts it."""
     return np.where(scores < 0, scores / factors, scores * factors)
-
-
-def _first_page(size: int, n_queries: int, fills_up: bool) -> Page:
-    return Page(size, np.zeros(n_queries + 1, np.int64), NO_ITEMS, fills_up, NO_CATEGORIES, 0)
 
 
 def _eligible(masked: Sequences, constraints: Constraints, pools: Pools, rows: np.ndarray) -> Eligible:
@@ -319,12 +269,10 @@ def _eligible(masked: Sequences, constraints: Constraints, pools: Pools, rows: n
     )
 
 
-def _pins_between(pins: Mapping[int, int], start: int, end: int) -> Reserved:
-    """Return the pins whose ranks lie after `start`, up to `end`."""
-    if not (ranks := sorted(rank for rank in pins if start < rank <= end)):
+def _reserve_pins(pins: Mapping[int, int]) -> Reserved:
+    if not (ranks := sorted(pins)):
         return NONE_RESERVED
     return Reserved(
-        offsets=np.array([0, len(ranks)]),
         ranks=np.array(ranks),
         items=np.array([pins[rank] for rank in ranks], np.int32),
         sources=np.full(len(ranks), PINNED, np.uint8),

@@ -71,7 +71,7 @@ def _traits(data: Dataset, products: Products) -> Sequences:
         words = (
             text.str.to_lowercase().str.extract_all(r"[\p{L}\p{N}]+").alias("trait").to_frame().with_row_index("item")
         )
-        parts.append(words.filter(pl.col("trait").list.len() > 0).explode("trait"))
+        parts.append(words.filter(pl.col("trait").list.len() > 0).explode("trait", empty_as_null=True))
     pairs = pl.concat(parts).drop_nulls().unique()
     pairs = pairs.with_columns(product=products.of_item[pairs["item"].to_numpy()])
     n_siblings = pl.lit(pl.Series(products.variants.lengths)).gather(pl.col("product"))

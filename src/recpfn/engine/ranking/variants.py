@@ -4,21 +4,30 @@ Each scored product becomes a candidate for each of its variants that pass the f
 prefers leads, and the others stand in for it where a cap or a promotion asks for another.
 """
 
+from functools import partial
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
+from recpfn.dataset.derived_arrays import DerivedArrays, Inputs, with_rows
 from recpfn.dataset.products import Products
 from recpfn.dataset.sequences import Sequences
 from recpfn.engine.constraints import Constraints
-from recpfn.engine.ranking.exploring import Unproven
-from recpfn.engine.ranking.pools import Order
+from recpfn.engine.ranking.pools import Order, Pools, move_members, sort_key
 from recpfn.engine.ranking.ranked import PINNED, Ranked
 from recpfn.engine.ranking.ranker import Ranker, Ranking, ScoredBatch
 from recpfn.engine.ranking.variant_preferences import VariantPreferences
 from recpfn.signals.core.queries import Eligible, Favoured, Queries, Scored
 
 SIBLING_STEP = 1e-9  # by so much of its key does each variant follow the sibling that is preferred to it
+
+
+class ProductPool(NamedTuple):
+    """The products that have a variant in some set."""
+
+    mask: np.ndarray
+    best_sellers: np.ndarray  # in the order of their first such variants
 
 
 class VariantRanker(Ranker):
@@ -42,10 +51,7 @@ class VariantRanker(Ranker):
         pins = {rank: self._allowed_variant(item, constraints.allowed) for rank, item in constraints.pins.items()}
         unproven = ranking.unproven
         if unproven is not None:
-            of_products = unproven
-            unproven = self.cache.get_or_compute_from(
-                "unproven", [unproven, constraints.allowed], lambda: self._unproven_variants(of_products, constraints)
-            )
+            unproven = unproven._replace(items=self._leading_variants(unproven.items, constraints))
         return super().rank(ranking._replace(constraints=constraints.replace(pins=pins), unproven=unproven))
 
     def _masked_items(self, queries: Queries) -> Sequences:
@@ -53,9 +59,9 @@ class VariantRanker(Ranker):
 
     def _score(self, ranking: Ranking, queries: Queries, rows: np.ndarray) -> ScoredBatch:
         masked_products = ranking.queries.eligible.barred.take(rows)
-        batch = ranking.score_batch(
-            queries._replace(eligible=self._of_products(queries.eligible, masked_products)), rows
-        )
+        pools = self._pools_for(ranking, int(rows[0]))
+        eligible = self._of_products(queries.eligible, masked_products, pools, ranking.constraints.arrays)
+        batch = ranking.score_batch(queries._replace(eligible=eligible), rows)
         scored = batch.scored
 
         options = self.variants.take(scored.items)
@@ -126,43 +132,62 @@ class VariantRanker(Ranker):
             passes &= ~np.isin(cells, eligible.barred.cells(n_items))
         return passes
 
-    def _of_products(self, eligible: Eligible, masked: Sequences) -> Eligible:
+    def _of_products(self, eligible: Eligible, masked: Sequences, pools: Pools, arrays: DerivedArrays) -> Eligible:
         """Return what a batch may be recommended, by product. A product passes a filter if any variant does."""
-        n_allowed, allowed, best_sellers = self.cache.get_or_compute_from(
-            "products", [eligible.allowed, eligible.best_sellers], lambda: self._allowed_products(eligible)
-        )
-        barred = masked
-        if eligible.masked is not None:
-            denied = eligible.barred.distinct()
-            denied = denied.keep(eligible.allowed[denied.items])
-            denied = Sequences(denied.offsets, self.products[denied.items])
-            _, pairs, counts = np.unique(denied.cells(len(allowed)), return_inverse=True, return_counts=True)
-            barred = masked.append_each(denied.keep(counts[pairs] == n_allowed[denied.items]).distinct())
+        allowed, best_sellers = self._product_pool(pools.allowed, pools.order, arrays)
+        barred = masked if eligible.masked is None else masked.append_each(self._denied_products(eligible))
         only = eligible.only
         if only is not None:
             only = self.product_order.sorted(Sequences(only.offsets, self.products[only.items]))
-        favoured = of_variants = eligible.favoured
-        if of_variants is not None:
-            favoured = self.cache.get_or_compute_from(
-                "favoured", [of_variants], lambda: self._favoured_products(of_variants)
-            )
+        favoured = None if eligible.favoured is None else self._favoured_products(eligible.favoured, pools, arrays)
         return Eligible(
             allowed, best_sellers, barred, only, None if barred is masked else masked, eligible.listed, favoured
         )
 
-    def _allowed_products(self, eligible: Eligible) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        n_allowed = np.bincount(self.products[eligible.best_sellers], minlength=len(self.variants))
-        return n_allowed, n_allowed > 0, self._distinct_products(eligible.best_sellers)
+    def _denied_products(self, eligible: Eligible) -> Sequences:
+        """Return each query's products of which it is denied every allowed variant."""
+        denied = eligible.barred.distinct()
+        denied = denied.keep(eligible.allowed[denied.items])
+        denied = Sequences(denied.offsets, self.products[denied.items])
+        cells, pairs, n_denied = np.unique(denied.cells(len(self.variants)), return_inverse=True, return_counts=True)
+        siblings = self.variants.take(cells % len(self.variants))
+        n_allowed = siblings.keep(eligible.allowed[siblings.items]).lengths
+        return denied.keep((n_denied == n_allowed)[pairs]).distinct()
 
-    def _favoured_products(self, favoured: Favoured) -> Favoured:
-        pools = [self._distinct_products(favoured.pools[n]) for n in range(len(favoured.pools))]
-        masks = np.stack([np.bincount(pool, minlength=len(self.variants)) > 0 for pool in pools])
-        return Favoured(masks, Sequences.from_arrays(pools), favoured.depths)
+    def _favoured_products(self, favoured: Favoured, pools: Pools, arrays: DerivedArrays) -> Favoured:
+        def compute() -> Favoured:
+            masks, lists = zip(
+                *(self._product_pool(own, pools.order, arrays) for own in pools.favoured_masks), strict=True
+            )
+            return Favoured(np.stack(masks), Sequences.from_arrays(lists), favoured.depths)
 
-    def _distinct_products(self, variants: np.ndarray) -> np.ndarray:
-        """Return the variants' products in the order in which they first come."""
-        products = self.products[variants]
-        return products[np.sort(np.unique(products, return_index=True)[1])]
+        key = "favoured products", favoured.depths.tobytes()
+        return arrays.derive(key, [pools.order.priorities, *pools.favoured_masks], compute)
+
+    def _product_pool(self, mask: np.ndarray, order: Order, arrays: DerivedArrays) -> ProductPool:
+        """Return the products of the marked variants."""
+
+        def compute() -> ProductPool:
+            products = self.products[order.pool_of(mask, arrays)]
+            best_sellers = products[np.sort(np.unique(products, return_index=True)[1])]
+            return ProductPool(np.bincount(best_sellers, minlength=len(self.variants)) > 0, best_sellers)
+
+        def patch(earlier: ProductPool, earlier_inputs: Inputs, changed: np.ndarray) -> ProductPool:
+            products = list(set(self.products[changed].tolist()))
+            old_key = partial(self._product_key, *earlier_inputs)
+            new_key = partial(self._product_key, mask, order.priorities)
+            return ProductPool(
+                with_rows(earlier.mask, products, [mask[self.variants[product]].any() for product in products]),
+                move_members(earlier.best_sellers, products, old_key, new_key),
+            )
+
+        return arrays.derive("product pool", [mask, order.priorities], compute, patch)
+
+    def _product_key(self, mask: np.ndarray, priorities: np.ndarray, product: int) -> tuple[float, int] | None:
+        """Return the sort key of a product's first marked variant, or None if it has none."""
+        variants = self.variants[product]
+        marked = np.sort(variants[mask[variants]])
+        return sort_key(None, priorities, marked[priorities[marked].argmax()]) if len(marked) else None
 
     def _allowed_variant(self, variant: int, allowed: np.ndarray | None) -> int:
         """Return a variant, or if a filter leaves it out the most popular of its siblings that passes."""
@@ -171,10 +196,22 @@ class VariantRanker(Ranker):
         siblings = self.variants[self.products[variant]]
         return int(siblings[allowed[siblings].argmax()])
 
-    def _unproven_variants(self, products: Unproven, constraints: Constraints) -> Unproven:
-        first_variants = self.variants.items[self.variants.offsets[products.items]]
-        variants = [self._allowed_variant(variant, constraints.allowed) for variant in first_variants.tolist()]
-        return Unproven(np.array(variants, np.int32), products.weights)
+    def _leading_variants(self, products: np.ndarray, constraints: Constraints) -> np.ndarray:
+        """Return each of these products' most popular variant that is allowed, or else its most popular one."""
+        allowed = self._unconstrained.allowed if constraints.allowed is None else constraints.allowed
+
+        def leaders_of(some: np.ndarray) -> np.ndarray:
+            options = self.variants.take(some)
+            allowed_first = np.lexsort((~allowed[options.items], options.owners))
+            return options.items[allowed_first[options.offsets[:-1]]]
+
+        def patch(earlier: np.ndarray, _: Inputs, changed: np.ndarray) -> np.ndarray:
+            return with_rows(earlier, self.products[changed], leaders_of(self.products[changed]))
+
+        arrays = constraints.arrays
+        inputs = [allowed, self.order.priorities]
+        leaders = arrays.derive("leading variants", inputs, lambda: leaders_of(np.arange(len(self.variants))), patch)
+        return arrays.derive("explored variants", [leaders, products], lambda: leaders[products])
 
 
 def _values_of_rules(constraints: Constraints) -> list[np.ndarray]:

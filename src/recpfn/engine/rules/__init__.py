@@ -1,18 +1,16 @@
-"""A merchandiser's rules, which every list of items takes. Each file here that defines `RULE` is one.
+"""A merchandiser's rules, which every list of items takes: filters, rules on scores, and rules on places.
 
 The library, the command, the OpenAPI schema and the placements file all take the rules from here. The command imports
 this package to print its help, so a rule imports NumPy and the like only inside its functions.
 """
 
-import pkgutil
 from collections.abc import Mapping
-from importlib import import_module
 from typing import Any
 
+from recpfn.engine.rules import filters, places, scores
 from recpfn.engine.rules.rule import Rule
 
-_MODULES = [import_module(f"{__name__}.{module.name}") for module in pkgutil.iter_modules(__path__)]
-RULES: dict[str, Rule] = {module.RULE.name: module.RULE for module in _MODULES if hasattr(module, "RULE")}
+RULES: dict[str, Rule] = {rule.name: rule for rule in (*filters.RULES, *scores.RULES, *places.RULES)}
 
 
 def parse_rules(given: Mapping[str, Any]) -> dict[str, Any]:

@@ -35,7 +35,7 @@ from recpfn.serving.http.messages import (
     Visitor,
     Why,
 )
-from recpfn.serving.http.naming import Reply, name_items, suggestions
+from recpfn.serving.http.naming import Reply, name_items, name_products, suggestions
 from recpfn.serving.journal.pending import Person
 from recpfn.serving.journal.people import of_people
 from recpfn.site.pages import Visit, fill_page
@@ -160,13 +160,12 @@ def explain(snapshot: Snapshot, asked: Asked, why: Why) -> Reply:
     item = int(snapshot.as_products(suggestion.sequences).items[0])
     history = snapshot.as_products(_subjects(snapshot, [asked])[0].sequences).items
     shared, sentence = shared_reasons(snapshot, history, item, why.question)
-    data = snapshot.model_data
-    links = zip(name_items(data, [link.item for link in shared.links]), shared.links, strict=True)
-    return name_items(snapshot.data, suggestion.sequences.items)[0] | {
+    links = zip(name_products(snapshot, [link.item for link in shared.links]), shared.links, strict=True)
+    return name_items(snapshot, suggestion.sequences.items)[0] | {
         "sentence": sentence,
         "users": shared.users if shared.users >= FEWEST_USERS else None,
         "links": [name | link._asdict() for name, link in links],
-        "patterns": [{"items": name_items(data, items), "users": users} for items, users in shared.patterns],
+        "patterns": [{"items": name_products(snapshot, items), "users": users} for items, users in shared.patterns],
     }
 
 

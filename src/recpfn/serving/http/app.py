@@ -7,16 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
-from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse
 from starlette.middleware import Middleware
-from starlette.requests import ClientDisconnect
 
-from recpfn.errors import DataError
 from recpfn.serving.access import claim, own_token
 from recpfn.serving.http.guard import Guard, StrictJsonRoute
 from recpfn.serving.http.metrics import Timing
-from recpfn.serving.http.replies import Problem, as_json
+from recpfn.serving.http.recommending import RecommendRoute
+from recpfn.serving.http.replies import REFUSALS, Problem, reply_to_refusal
 from recpfn.serving.http.routes import asking, changing, managing, watching
 from recpfn.serving.http.service import Service
 from recpfn.serving.options import ServiceOptions
@@ -79,16 +77,7 @@ def create_app(
 def worker_app(options: ServiceOptions, tokens: Mapping[str, str]) -> FastAPI:
     """Return one worker's application. The folder must have been claimed. With no tokens, a proxy authenticates."""
     service = Service(options)
-    closing = contextlib.ExitStack()
-
-    @contextlib.asynccontextmanager
-    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        with closing:
-            async with service.running():
-                yield
-
-    app = new_app(lifespan)
-    app.state.closing = closing
+    app = new_app(service.running)
     app.user_middleware = list_middleware(service, tokens)
     add_routes(app, service)
     return app
@@ -101,6 +90,7 @@ def list_middleware(service: Service, tokens: Mapping[str, str]) -> list[Middlew
         Middleware(Timing, times=service.metrics.times),
         Middleware(storefront.StorefrontCors, allow_origins=service.options.origins, **cors),
         Middleware(Guard, tokens=tokens),
+        Middleware(RecommendRoute, service=service),
     ]
 
 
@@ -120,8 +110,24 @@ def add_routes(app: FastAPI, service: Service) -> None:
         app.add_route("/" + file.name.removesuffix("index.html"), partial(send_file, file), include_in_schema=False)
 
 
-def new_app(lifespan: Callable[[FastAPI], contextlib.AbstractAsyncContextManager[None]] | None = None) -> FastAPI:
-    """Return an application with no routes yet, which gives each refusal's cause as JSON."""
+def new_app(
+    running: Callable[[], contextlib.AbstractAsyncContextManager[None]] = contextlib.nullcontext,
+) -> FastAPI:
+    """Return an application with no routes yet, which gives each refusal's cause as JSON.
+
+    It serves within the context `running()`. After that, it closes what its `state.closing` holds.
+    """
+    closing = contextlib.ExitStack()
+
+    @contextlib.asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        with closing:
+            async with running():
+                yield
+
+    async def refuse(_: Request, error: Exception) -> Response:
+        return reply_to_refusal(error)
+
     app = FastAPI(
         title="recpfn",
         version="1",
@@ -131,17 +137,8 @@ def new_app(lifespan: Callable[[FastAPI], contextlib.AbstractAsyncContextManager
         redoc_url=None,
         redirect_slashes=False,
     )
+    app.state.closing = closing
     app.router.route_class = StrictJsonRoute
-    for kind in (RequestValidationError, ClientDisconnect, DataError, OSError):
-        app.add_exception_handler(kind, _problem)
+    for kind in REFUSALS:
+        app.add_exception_handler(kind, refuse)
     return app
-
-
-async def _problem(request: Request, error: Exception) -> Response:
-    if isinstance(error, RequestValidationError):  # without the input, which may be large, or not valid JSON itself
-        faults = (f"{'.'.join(map(str, fault['loc'][1:]))}: {fault['msg']}" for fault in error.errors()[:5])
-        detail = "; ".join(fault.removeprefix(": ") for fault in faults)
-    else:
-        detail = str(error)
-    status = 503 if isinstance(error, OSError) else 422
-    return as_json({"detail": detail[:1000].encode(errors="replace").decode()}, status)

@@ -1,23 +1,28 @@
-"""Questions that arrive while others are being answered go together, which shares the cost of a call among them."""
+"""Answering /recommend from a cache, or else in batches, which share the cost of a call among their questions."""
 
 import asyncio
-from collections import deque
+import weakref
+from collections import OrderedDict, deque
 from collections.abc import Hashable
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from recpfn.engine.request import Exposure
 from recpfn.engine.rules import RULES
-from recpfn.serving.http.answer_cache import AnswerCache, key_of
+from recpfn.engine.snapshot import Snapshot
 from recpfn.serving.http.answers import Asked, recommend
 from recpfn.serving.http.messages import Question, Subject
 from recpfn.serving.http.naming import Reply
 from recpfn.serving.journal.following import LiveFolder
+from recpfn.serving.journal.pending import Person
 from recpfn.serving.warmup import Goal, adapt_to
 
-LARGEST = 16  # small enough that one batch is answered while the loop sends the one before
+LARGEST_BATCH = 16  # small enough that one batch is answered while the loop sends the one before
 SUBJECT_FIELDS = {"user_id", "history", "item_id"}
 OWN_TO_A_QUESTION = {*RULES, "context", "after"}
+CACHED_ANSWERS = 4096  # of about 4 KiB each, for ten items
+LONGEST_QUESTION = 2000  # characters
+LONGEST_LIST = 30
 
 
 class Batch(NamedTuple):
@@ -69,7 +74,7 @@ class Batcher:
     def _join_batch(self, question: Question, exposure: Exposure | None) -> asyncio.Future:
         kind = _kind_of(question)
         batch = self._open.get(kind)
-        if batch is None or len(batch.questions) >= LARGEST:
+        if batch is None or len(batch.questions) >= LARGEST_BATCH:
             batch = self._open[kind] = Batch(kind, exposure, [], [])
             self._queue.append(batch)
         batch.questions.append(question)
@@ -106,3 +111,34 @@ def _kind_of(question: Question) -> Hashable:
         return object()
     options = tuple((name, str(getattr(question, name))) for name in sorted(given - SUBJECT_FIELDS))
     return question.user_id is None, question.item_id is None, options
+
+
+def key_of(question: Question) -> str | None:
+    """Return a question's key, or None if its answer is too large to keep, or may change with the clock or by lot."""
+    text = question.model_dump_json(exclude_unset=True)
+    is_large = len(text) > LONGEST_QUESTION or question.k > LONGEST_LIST
+    return None if is_large or "now" in text.lower() or "explore" in question.model_fields_set else text
+
+
+class AnswerCache:
+    """The answers of one snapshot, on the event loop's thread. Any change of tables or stock makes a new snapshot."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = weakref.ref(snapshot)  # so that old tables are freed at once
+        self._answers: OrderedDict[str, tuple[Person | None, Reply]] = OrderedDict()
+
+    def is_for(self, snapshot: Snapshot) -> bool:
+        return self._snapshot() is snapshot
+
+    def get(self, key: str, person: Person | None) -> Reply | None:
+        """Return an answer, unless its user has changed since."""
+        held = self._answers.get(key)
+        if held is None or held[0] != person:
+            return None
+        self._answers.move_to_end(key)
+        return dict(held[1])
+
+    def put(self, key: str, person: Person | None, answer: Reply) -> None:
+        self._answers[key] = person, dict(answer)
+        if len(self._answers) > CACHED_ANSWERS:
+            self._answers.popitem(last=False)

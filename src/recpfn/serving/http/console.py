@@ -69,7 +69,7 @@ def overview(snapshot: Snapshot, site: Placements | None, text: str | None) -> R
 
 def common_values(snapshot: Snapshot, name: str) -> list[str]:
     """Return a column's values or tags, with those of most items first."""
-    column = snapshot.data.item_info.filters.column(name)
+    column = snapshot.catalogue.column(name)
     order = np.argsort(-column.index.rows_of_value.lengths, kind="stable")
     return column.value_names.gather(order[:OFFERED_VALUES]).to_list()
 
@@ -77,7 +77,7 @@ def common_values(snapshot: Snapshot, name: str) -> list[str]:
 def customer(snapshot: Snapshot, person: Person) -> Reply:
     """Return a customer's number of events, and their latest items."""
     items = of_people(snapshot, [person]).sequences.items
-    return {"events": len(items), "latest": name_items(snapshot.data, items[::-1][:LATEST])}
+    return {"events": len(items), "latest": name_items(snapshot, items[::-1][:LATEST])}
 
 
 def with_history(person: Person | None, items: Sequence[str]) -> Person | None:
@@ -147,8 +147,7 @@ def _add_reasons(snapshot: Snapshot, slot: Slot, visitor: Visitor, person: Perso
 
 
 def _add_pictures(snapshot: Snapshot, column: str, items: list[Reply]) -> None:
-    urls = snapshot.data.item_info.filters.column(column).text
-    for item in items:
-        number = snapshot.data.items.number(item["item_id"])
-        first_url = re.match(r"(https?://\S+?)(?:,? |$)", (urls[number] if number >= 0 else None) or "")
+    numbers = [snapshot.data.items.number(item["item_id"]) for item in items]
+    for item, urls in zip(items, snapshot.catalogue.text(column, numbers), strict=True):
+        first_url = re.match(r"(https?://\S+?)(?:,? |$)", urls or "")
         item["picture"] = first_url and first_url[1]

@@ -73,8 +73,10 @@ def unknown_items(snapshot: Snapshot, items: Iterable[object]) -> list[str]:
 
 
 def unknown_columns(names: Iterable[str], known: Iterable[str]) -> list[str]:
-    plain_names = set(map(plain, known))
-    return [name for name in dict.fromkeys(names) if plain(name) not in plain_names]
+    known = set(known)
+    spelt_otherwise = [name for name in dict.fromkeys(names) if name not in known]
+    plain_names = set(map(plain, known)) if spelt_otherwise else set()
+    return [name for name in spelt_otherwise if plain(name) not in plain_names]
 
 
 def _row_of(event: Event, latest: float, counters: bool) -> dict[str, Any]:

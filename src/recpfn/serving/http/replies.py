@@ -3,13 +3,37 @@
 from typing import Annotated, Any, Literal
 
 from fastapi import Response
+from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, Field
 from pydantic_core import to_json
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from recpfn.errors import DataError
+
+REFUSALS = (HTTPException, RequestValidationError, ClientDisconnect, DataError, OSError)
+MOST_FAULTS = 5  # of a body that a refusal names
+LONGEST_DETAIL = 1000  # characters
 
 
 def as_json(content: Any, status: int = 200) -> Response:
     """Return a reply without checking it against its model, which would take as long as an answer."""
     return Response(to_json(content), status, media_type="application/json")
+
+
+def reply_to_refusal(error: Exception) -> Response:
+    """Return the reply that gives the cause of one of the REFUSALS."""
+    if isinstance(error, HTTPException):
+        reply = as_json({"detail": error.detail}, error.status_code)
+        reply.headers.update(error.headers or {})
+        return reply
+    if isinstance(error, RequestValidationError):  # without the input, which may be large, or not valid JSON itself
+        faults = (f"{'.'.join(map(str, fault['loc'][1:]))}: {fault['msg']}" for fault in error.errors()[:MOST_FAULTS])
+        detail = "; ".join(fault.removeprefix(": ") for fault in faults)
+    else:
+        detail = str(error)
+    status = 503 if isinstance(error, OSError) else 422
+    return as_json({"detail": detail[:LONGEST_DETAIL].encode(errors="replace").decode()}, status)
 
 
 class Item(BaseModel):

@@ -108,14 +108,14 @@ class Service:
 
     async def catch_up(self) -> None:
         """Do now what the background tasks would do in time."""
-        for chore in (self.refresher.catch_up, self.refresher.forget, self.log.tend, self.browsers.prune):
-            await chore()
+        for job in (self.refresher.catch_up, self.refresher.forget, self.log.maintain, self.browsers.prune):
+            await job()
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """Run the background tasks. On leaving, a service that has its process to itself saves the journal."""
-        chores = self.live.follow, self.refresher.tend, self.refresher.forget, self.site.watch, self.log.tend
-        tasks = [asyncio.create_task(self._repeat(chore)) for chore in (*chores, self.browsers.prune)]
+        jobs = self.live.follow, self.refresher.maintain, self.refresher.forget, self.site.watch, self.log.maintain
+        tasks = [asyncio.create_task(self._repeat(job)) for job in (*jobs, self.browsers.prune)]
         try:
             yield
         finally:
@@ -133,11 +133,11 @@ class Service:
         self.log.close()
         self.live.close()
 
-    async def _repeat(self, chore: Callable[[], Awaitable[None]]) -> None:
+    async def _repeat(self, job: Callable[[], Awaitable[None]]) -> None:
         while True:
             await asyncio.sleep(TICK)
             try:
-                await chore()
+                await job()
             except Exception:  # the journal keeps everything, so go on answering
                 logging.getLogger(__name__).exception("A background task failed.")
                 await asyncio.sleep(PAUSE_AFTER_FAILURE)

@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 from recpfn.engine.request import Exposure
 from recpfn.serving.journal import answer_tables
 from recpfn.serving.journal.answer_tables import Answered, Explored, Showing
+from recpfn.serving.journal.exposure import ExposureCounter
 from recpfn.serving.journal.following import LiveFolder
 from recpfn.serving.journal.stores import StoreError, open_store
 from recpfn.site.placements import Assignment
@@ -22,6 +23,7 @@ from recpfn.site.slots import Slot
 MOST_UNWRITTEN = 100_000  # answers, while the store is down. Later ones are not logged
 PRUNING = 600  # seconds between deletions of what is too old
 COUNTING = 10  # seconds between counts of what explored items have led to
+PERIODS_AT_ONCE = 12  # of the log that are counted before new answers are written again
 
 Result = TypeVar("Result")
 NO_ARM = Assignment()
@@ -42,6 +44,7 @@ class AnswerLog:
         self._pruned_at = 0.0
         self._pruned_until = 0.0  # earlier rows are gone, but for those that these experiments need:
         self._kept_experiments: list[str] = []
+        self._counter = ExposureCounter()
         self._counted_at = 0.0
         self._thread = ThreadPoolExecutor(1)
         self._store = open_store(live.folder, live.options.store) if self.keeps else None
@@ -64,7 +67,13 @@ class AnswerLog:
             self._unwritten.append((answer, explored))
         return answer_id
 
-    async def tend(self) -> None:
+    def add_answer(self, user: object, answer: dict[str, Any]) -> dict[str, Any]:
+        """Log a reply that belongs to no slot, if answers are logged, and return it with its id."""
+        if self.keeps:
+            answer["answer_id"] = self.add(user, "", answer["items"])
+        return answer
+
+    async def maintain(self) -> None:
         """Write new answers, delete some old ones, and count what exploration has found."""
         if self.keeps is None:
             return
@@ -75,9 +84,7 @@ class AnswerLog:
                 is_done = await self._prune(now - self.keeps)
                 self._pruned_at = now if is_done else self._pruned_at
             if now > self._counted_at + COUNTING:
-                self._counted_at = now
-                exposure = await self._in_store(answer_tables.exposure)
-                self.exposure = self.exposure if exposure == self.exposure else exposure  # rankings are cached by it
+                await self._count_exposure()
 
     async def flush(self) -> None:
         """Write the answers that are not written yet, and the experiments' plans."""
@@ -111,7 +118,7 @@ class AnswerLog:
         latest_first = sorted(entries, key=lambda entry: -entry[0])
         return {experiment: arm for _, experiment, arm in latest_first if arm is not None}
 
-    async def resting(self, user: str | None, slots: Mapping[str, Slot]) -> dict[str, list[str]]:
+    async def find_resting(self, user: str | None, slots: Mapping[str, Slot]) -> dict[str, list[str]]:
         """Return, for each slot with `rest_after`, the items that it has shown this user in vain too often."""
         slots = {name: slot for name, slot in slots.items() if slot.rest_after}
         if user is None or not slots or self.keeps is None:
@@ -140,6 +147,16 @@ class AnswerLog:
         if self._store is not None:
             self._thread.submit(self._store.close)
         self._thread.shutdown()
+
+    async def _count_exposure(self) -> None:
+        """Go on with a round of counting. A long log's first round takes many calls."""
+        for _ in range(PERIODS_AT_ONCE):
+            await self._in_store(self._counter.count_next)
+            if self._counter.is_round_done:
+                self._counted_at = time.time()
+                exposure = self._counter.exposure
+                self.exposure = self.exposure if exposure == self.exposure else exposure  # rankings are cached by it
+                return
 
     async def _prune(self, end: float) -> bool:
         """Delete some of the rows from before a time, and return whether that is done."""

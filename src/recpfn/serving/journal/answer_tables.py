@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 import polars as pl
 import sqlalchemy as sa
 
-from recpfn.engine.request import Exposure
 from recpfn.serving.journal.entries import Operation
-from recpfn.serving.journal.journal import Journal, insert_rows, merge_guest
+from recpfn.serving.journal.journal import TAKE_TURN, Journal, insert_rows, merge_guest
 from recpfn.serving.journal.schema import ANSWERS, ENTRIES, EXPLORED, LOGS, OUTCOMES, PLANS, STATE
 from recpfn.serving.journal.stores import Store
 from recpfn.site.plans import Plan
@@ -76,7 +75,7 @@ def _repeat_merges(connection: sa.Connection, start: float) -> None:
 def write_plans(store: Store, running: Mapping[str, Plan]) -> None:
     """Record the plans of the experiments that run. All others count as withdrawn from now on."""
     with store.transaction(writes=True) as connection:
-        connection.execute(sa.select(STATE.c.head).with_for_update())  # workers take turns
+        connection.execute(TAKE_TURN)
         plans = {
             name: plan._replace(withdrawn=plan.withdrawn or time.time()) for name, plan in _plans_in(connection).items()
         }
@@ -137,24 +136,6 @@ def seen_by(store: Store, user: str, start: float) -> tuple[set[Showing], dict[s
     with store.transaction(writes=False) as connection:
         showings = connection.execute(shown.where(ANSWERS.c.user_id == user, ANSWERS.c.logged > start))
         return {Showing(*row) for row in showings}, _as_dict(connection, acted.where(OUTCOMES.c.user_id == user))
-
-
-def exposure(store: Store) -> Exposure | None:
-    """Count each explored item's showings, and those of them that led to an event with it."""
-    same_item = OUTCOMES.c.item_id == EXPLORED.c.item_id
-    same_user_later = (OUTCOMES.c.user_id == EXPLORED.c.user_id) & (OUTCOMES.c.logged >= EXPLORED.c.logged)
-    showings = sa.select(EXPLORED.c.answer_id, EXPLORED.c.item_id)
-    taken = sa.union(
-        showings.join(OUTCOMES, same_item & (OUTCOMES.c.answer_id == EXPLORED.c.answer_id)),
-        showings.join(OUTCOMES, same_item & same_user_later),
-    ).subquery()
-    with store.transaction(writes=False) as connection:
-        shown = _as_dict(connection, sa.select(EXPLORED.c.item_id, sa.func.count()).group_by(EXPLORED.c.item_id))
-        if not shown:
-            return None
-        return Exposure(
-            shown, _as_dict(connection, sa.select(taken.c.item_id, sa.func.count()).group_by(taken.c.item_id))
-        )
 
 
 def read_logs(journal: Journal) -> tuple[pl.DataFrame, pl.DataFrame]:

@@ -13,7 +13,8 @@ import polars as pl
 from recpfn.dataset.changes import Change, check_id_types, update_dataset
 from recpfn.dataset.overlap import mark_held
 from recpfn.dataset.products import with_products_as_variants
-from recpfn.engine.changing import apply_change, record_departures, with_stock
+from recpfn.engine.changing import apply_change, record_departures
+from recpfn.engine.editing import edit_items, rewrite_items
 from recpfn.engine.snapshot import Snapshot
 from recpfn.errors import DataError
 from recpfn.ingest.schema import USER_ID
@@ -21,6 +22,7 @@ from recpfn.serving.journal.entries import Entry, News, Operation
 from recpfn.serving.journal.pending import Pending, event_frame
 
 GROWTH = 0.1  # the share by which the log may grow before a refresh adapts the networks to it anew
+SMALL_EDIT = 10  # items
 
 Result = TypeVar("Result")
 OnFault = Callable[[int, Exception], None]
@@ -28,12 +30,25 @@ OnFault = Callable[[int, Exception], None]
 
 def check_operations(snapshot: Snapshot, operations: Sequence[Operation], text_ids: bool) -> None:
     """Refuse, before they are acknowledged, operations that `update` would refuse."""
-    entries = [Entry(number, 0, operation) for number, operation in enumerate(operations)]
-    change = Pending().take(entries).change(snapshot.data)
+    pending = _sum_of(operations)
+    change = pending.change(snapshot.data)
     if not text_ids:
         check_id_types(snapshot.data, change)
-    if change.item_columns or change.user_columns:
+    changed_cells = [  # finding them checks the titles
+        snapshot.catalogue.find_changed_cells(snapshot.data.items.number(item), cells)
+        for item, cells in pending.item_cells.items()
+    ]
+    if None in changed_cells or change.user_columns:
         update_dataset(snapshot.data, change, snapshot.origin.reading_options)
+
+
+def with_small_edit(snapshot: Snapshot, operations: Sequence[Operation]) -> Snapshot | None:
+    """Check and apply a few changes of known items' columns. Return None for any others, or if that would be slow."""
+    if len(operations) > SMALL_EDIT or any(
+        kind != "item" or key not in snapshot.data.items for kind, key, _ in operations
+    ):
+        return None
+    return edit_items(snapshot, _sum_of(operations).item_cells)
 
 
 def check_belonging(folder: Path, position: int, news: News) -> None:
@@ -49,7 +64,11 @@ def with_stock_of(snapshot: Snapshot, entries: Sequence[Entry], on_fault: OnFaul
     """Return the snapshot with the entries' changes to known items. New items wait for a refresh."""
 
     def apply(usable: Sequence[Entry]) -> Snapshot:
-        return with_stock(snapshot, Pending().take(usable).change(snapshot.data)) if usable else snapshot
+        if not usable:
+            return snapshot
+        pending = Pending().take(usable)
+        edited = edit_items(snapshot, pending.item_cells, pending.removed_items)
+        return edited or rewrite_items(snapshot, pending.change(snapshot.data))
 
     def counts_at_once(operation: Operation) -> bool:
         return operation.kind == "remove item" or (operation.kind == "item" and operation.key in snapshot.data.items)
@@ -109,3 +128,7 @@ def without_faulty(apply: Callable[[Sequence[Entry]], Result], entries: Sequence
             if not 0 < count <= len(usable) or (fault := fault_of(usable[:count])) is None:
                 raise
         on_fault(usable.pop(count - 1).number, fault)
+
+
+def _sum_of(operations: Sequence[Operation]) -> Pending:
+    return Pending().take(Entry(number, 0, operation) for number, operation in enumerate(operations))

@@ -73,6 +73,15 @@ class Posted(NamedTuple):
     outcome: Outcome | None = None
 
 
+class Appended(NamedTuple):
+    """What one transaction added to the journal."""
+
+    n_new: int  # changes that had not been sent before
+    entries: list[Entry]  # those of them that are for the folder
+    earlier_head: int
+    head: int
+
+
 class News(NamedTuple):
     """The journal from some number on."""
 

@@ -13,7 +13,13 @@ from recpfn.engine.snapshot import Snapshot
 from recpfn.errors import DataError
 from recpfn.fitting import load_snapshot
 from recpfn.persistence.storage import MANIFEST, is_saved
-from recpfn.serving.journal.applying import check_belonging, check_operations, with_stock_of, without_held_values
+from recpfn.serving.journal.applying import (
+    check_belonging,
+    check_operations,
+    with_small_edit,
+    with_stock_of,
+    without_held_values,
+)
 from recpfn.serving.journal.entries import News, Operation, Posted
 from recpfn.serving.journal.journal import Journal
 from recpfn.serving.journal.pending import NOBODY, Pending, Person
@@ -68,21 +74,34 @@ class LiveFolder:
     async def add_events(self, events: Sequence[Posted]) -> int:
         """Check and acknowledge events, and return how many were new."""
         await self._check([event.change for event in events if event.change.values])
-        n_new, head = await self.in_journal(self.journal.add_events, events, writes=True)
-        await self._acknowledge(head)
-        return n_new
+        appended = await self.in_journal(self.journal.add_events, events, writes=True)
+        await self._acknowledge(appended.head)
+        return appended.n_new
 
     async def add(self, *changes: Operation) -> int:
-        """Check and acknowledge changes, and return the last one's number."""
-        await self._check(changes)
-        head = await self.in_journal(self.journal.add, changes, writes=True)
-        await self._acknowledge(head)
-        return head
+        """Check and acknowledge changes, and return the last one's number.
+
+        A stock feed posts a few known items at a time. Handing those to threads, and reading them back from the
+        journal, would cost more than applying them, so the event loop does that itself where it can.
+        """
+        self.check_folder()
+        checked = self.snapshot
+        edited = with_small_edit(checked, changes)
+        if edited is None:
+            await self._check(changes)
+        appended = await self.in_journal(self.journal.add, changes, writes=True)
+        is_next = appended.earlier_head == self.pending.position
+        if edited is not None and is_next and not self._following.locked() and not self._must_start_over:
+            edited = edited if self.snapshot is checked else with_small_edit(self.snapshot, changes)
+            if edited is not None:
+                self.snapshot = edited
+                self.pending.take(appended.entries)
+        await self._acknowledge(appended.head)
+        return appended.head
 
     async def be_current(self) -> None:
         """Catch up with all that any worker has acknowledged. If that cannot be had, answers go on without it."""
-        if (head := self.stats.head) > self.pending.position and "store" not in self.problems:
-            await asyncio.wait([asyncio.ensure_future(self.follow(head))], timeout=CATCHING_UP)
+        await self._catch_up(self.stats.head)
 
     async def follow(self, until: float = math.inf) -> None:
         """Take in the journal's new entries, unless those up to `until` are in already."""
@@ -162,8 +181,13 @@ class LiveFolder:
         await asyncio.to_thread(check_operations, self.snapshot, changes, self.options.text_ids)
 
     async def _acknowledge(self, head: int) -> None:
+        """Take in a change, and only then tell the workers of it, so that this one's questions never wait for it."""
+        await self._catch_up(max(head, self.stats.head))
         self.stats.note("head", max(head, self.stats.own("head")))
-        await self.be_current()
+
+    async def _catch_up(self, head: float) -> None:
+        if head > self.pending.position and "store" not in self.problems:
+            await asyncio.wait([asyncio.ensure_future(self.follow(head))], timeout=CATCHING_UP)
 
     async def _in_loader(self, call: Callable[..., Result], *arguments: Any) -> Result:
         return await asyncio.get_running_loop().run_in_executor(self._loader, call, *arguments)

@@ -4,11 +4,12 @@ import time
 
 import sqlalchemy as sa
 
+from recpfn.io.time_units import DAY
 from recpfn.serving.journal.entries import Operation
 from recpfn.serving.journal.schema import GUEST_EVENTS
 from recpfn.serving.journal.stores import Store
 
-KEPT_SECONDS = 30 * 86_400
+KEPT_SECONDS = 30 * DAY
 LATEST = 100  # events of a guest that count
 MOST_KEPT = 1_000_000  # events of all guests
 PRUNED_AT_ONCE = 10_000

@@ -14,12 +14,14 @@ import sqlalchemy as sa
 
 from recpfn.errors import DataError
 from recpfn.ingest.schema import EVENT_KEY
+from recpfn.io.time_units import WEEK
 from recpfn.persistence.overwriting import journals_in
-from recpfn.serving.journal.entries import Entry, News, Operation, Outcome, Posted
+from recpfn.serving.journal.entries import Appended, Entry, News, Operation, Outcome, Posted
 from recpfn.serving.journal.schema import (
     ENTRIES,
     GUEST_EVENTS,
     LOGS,
+    METADATA,
     OUTCOMES,
     RECEIPTS,
     SET_ASIDE,
@@ -29,8 +31,15 @@ from recpfn.serving.journal.schema import (
 )
 from recpfn.serving.journal.stores import open_store
 
-RETRY_SECONDS = 7 * 86_400  # for so long an event's id is remembered
+RETRY_SECONDS = WEEK  # for so long an event's id is remembered
 VALUES_AT_ONCE = 500  # older releases of SQLite take 999 in a statement
+
+# Building a statement takes longer than running it, so those that every change needs are built once.
+TAKE_TURN = sa.select(STATE.c.head).with_for_update()
+SET_HEAD = STATE.update().values(head=sa.bindparam("number"))
+LATER_ENTRIES = ENTRIES.select().where(ENTRIES.c.number > sa.bindparam("number"))
+HELD_RECEIPTS = sa.select(RECEIPTS.c.digest).where(RECEIPTS.c.digest.in_(sa.bindparam("digests", expanding=True)))
+INSERTS = {table: table.insert() for table in METADATA.tables.values()}
 LOOK = sa.select(STATE.c.head, STATE.c.dropped, sa.select(sa.func.count()).select_from(SET_ASIDE).scalar_subquery())
 
 
@@ -63,8 +72,8 @@ class Journal:
         self._n_outages_checked = 0
         self._follows_loss = False
 
-    def add_events(self, events: Sequence[Posted]) -> tuple[int, int]:
-        """Add the events that were not sent before. Return how many those are, and the last entry's number."""
+    def add_events(self, events: Sequence[Posted]) -> Appended:
+        """Add the events that were not sent before."""
         now = time.time()
         entries = []
         for event_id, (kind, user, values), outcome in events:
@@ -74,10 +83,10 @@ class Journal:
         self._write_back()
         return self._append(entries)
 
-    def add(self, changes: Sequence[Operation]) -> int:
-        """Add changes, and return the last one's number."""
+    def add(self, changes: Sequence[Operation]) -> Appended:
         self._write_back()
-        return self._append([Entry(0, time.time(), change, uuid.uuid4().bytes) for change in changes])[1]
+        entries = [Entry(0, time.time(), change, uuid.uuid4().bytes) for change in changes]
+        return self._append(entries, may_repeat=False)
 
     def after(self, number: int) -> News:
         """Return the entries after this number. One that cannot be read is set aside."""
@@ -85,7 +94,7 @@ class Journal:
         self._write_back()
         with self.store.transaction(writes=False) as connection:
             head, dropped, n_set_aside = connection.execute(LOOK).one()
-            rows = connection.execute(ENTRIES.select().where(ENTRIES.c.number > number)).all() if head > number else []
+            rows = connection.execute(LATER_ENTRIES, {"number": number}).all() if head > number else []
         self._highest_seen = max(self._highest_seen, head)
         if head < number:
             self._move_head_to(number)
@@ -142,12 +151,13 @@ class Journal:
     def close(self) -> None:
         self.store.close()
 
-    def _append(self, entries: Sequence[Entry]) -> tuple[int, int]:
-        """Number and write the entries that have no receipt yet. Return how many those are, and the head."""
+    def _append(self, entries: Sequence[Entry], may_repeat: bool = True) -> Appended:
+        """Number and write the entries that have no receipt yet."""
         with self.store.transaction(writes=True) as connection:
-            head = _take_turn(connection)
-            new = _without_receipts(connection, entries)
-            insert_rows(connection, RECEIPTS, [(entry.receipt, entry.received) for entry in new])
+            head = earlier_head = _take_turn(connection)
+            new = _without_receipts(connection, entries) if may_repeat else entries
+            if may_repeat or self.store.can_fail_over:  # otherwise nothing would ever ask for the receipts
+                insert_rows(connection, RECEIPTS, [(entry.receipt, entry.received) for entry in new])
             _apply_to_logs(connection, new)
             _apply_to_guest_events(connection, new)
             first = max(head, self._highest_seen, int(time.time() * 1e6)) + 1
@@ -156,10 +166,10 @@ class Journal:
             if numbered:
                 head = numbered[-1].number
                 insert_rows(connection, ENTRIES, list(map(_row_of, numbered)))
-                connection.execute(STATE.update().values(head=head))
+                connection.execute(SET_HEAD, {"number": head})
         self._highest_seen = max(self._highest_seen, head)
         self._keep(numbered)
-        return len(new), head
+        return Appended(len(new), numbered, earlier_head, head)
 
     def _keep(self, entries: Sequence[Entry]) -> None:
         self._kept.update((entry.receipt, entry) for entry in entries if entry.receipt is not None)
@@ -175,7 +185,7 @@ class Journal:
         self._follows_loss = True
         if lost:
             lost.sort(key=lambda entry: entry.order)
-            n_written, _ = self._append([entry._replace(first_number=entry.order) for entry in lost])
+            n_written = self._append([entry._replace(first_number=entry.order) for entry in lost]).n_new
             with self.store.transaction(writes=True) as connection:
                 connection.execute(STATE.update().values(n_forgotten=None))  # their users may have been removed since
             logging.getLogger(__name__).warning("After a failover, %d changes were written back.", n_written)
@@ -191,12 +201,12 @@ def insert_rows(connection: sa.Connection, table: sa.Table, rows: Sequence[Seque
     """Insert rows whose values stand in the order of the table's columns."""
     if rows:
         names = table.columns.keys()
-        connection.execute(table.insert(), [dict(zip(names, row, strict=True)) for row in rows])
+        connection.execute(INSERTS[table], [dict(zip(names, row, strict=True)) for row in rows])
 
 
 def _take_turn(connection: sa.Connection) -> int:
     """Lock the row of the journal's state until the transaction ends, and return the head."""
-    return connection.execute(sa.select(STATE.c.head).with_for_update()).scalar_one()
+    return connection.execute(TAKE_TURN).scalar_one()
 
 
 def _row_of(entry: Entry) -> tuple:
@@ -216,8 +226,7 @@ def _without_receipts(connection: sa.Connection, entries: Sequence[Entry]) -> li
         by_receipt.setdefault(entry.receipt, entry)
     receipts = list(by_receipt)
     for start in range(0, len(receipts), VALUES_AT_ONCE):
-        is_asked = RECEIPTS.c.digest.in_(receipts[start : start + VALUES_AT_ONCE])
-        for receipt in connection.scalars(sa.select(RECEIPTS.c.digest).where(is_asked)):
+        for receipt in connection.scalars(HELD_RECEIPTS, {"digests": receipts[start : start + VALUES_AT_ONCE]}):
             del by_receipt[receipt]
     return list(by_receipt.values())
 

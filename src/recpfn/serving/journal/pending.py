@@ -8,6 +8,7 @@ import polars as pl
 
 from recpfn.dataset.changes import Change
 from recpfn.dataset.dataset import Dataset
+from recpfn.dataset.live_catalogue import Cells
 from recpfn.dataset.tombstones import Tombstone, Tombstones
 from recpfn.ingest.schema import EVENT_KEY, ITEM_ID, TAG_SEPARATOR, TAGS_PREFIX, USER_ID
 from recpfn.io.names import literal_name, plain
@@ -35,6 +36,7 @@ class Person(NamedTuple):
 
 
 NOBODY = Person(())
+NO_TOMBSTONES = Tombstones()
 
 
 class Pending:
@@ -45,7 +47,7 @@ class Pending:
         tombstones: The folder's. What is from before a removal does not count, and a guest's goes to the account.
     """
 
-    def __init__(self, position: int = 0, tombstones: Tombstones | None = None) -> None:
+    def __init__(self, position: int = 0, tombstones: Tombstones = NO_TOMBSTONES) -> None:
         self.position = position
         self.count = 0
         self.people: dict[str, Person] = {}
@@ -54,7 +56,7 @@ class Pending:
         self.removals: set[str] = set()  # the removed users whom the folder or the journal still holds
         self.first_received = math.inf
         self.first_new_item = math.inf
-        self._tombstones = tombstones or Tombstones()
+        self._tombstones = tombstones
         self._new_tombstones: dict[str, list[Tombstone]] = {}
 
     def person(self, user: str) -> Person:
@@ -85,6 +87,11 @@ class Pending:
         """The users whose history in the folder is no longer theirs."""
         return {user for user, person in self.people.items() if user not in person.sources}
 
+    @property
+    def item_cells(self) -> dict[str, Cells]:
+        """Each item's posted columns, as a catalogue holds them."""
+        return {item: _as_cells(columns) for item, columns in self.items.items()}
+
     def change(self, data: Dataset) -> Change:
         """Return the one change to a dataset that has the effect of all the entries."""
         owners = {source: user for user, person in self.people.items() for source in person.sources}
@@ -93,7 +100,7 @@ class Pending:
             removed_users=[user for user in self.people if user not in owners],
             merged_users={source: user for source, user in owners.items() if source != user},
             user_columns=_frames_of(user_columns, USER_ID),
-            item_columns=_frames_of({item: _with_tags(columns) for item, columns in self.items.items()}, ITEM_ID),
+            item_columns=_frames_of(self.item_cells, ITEM_ID),
             events=self._events(data.events.has_clock),
             removed_items=sorted(self.removed_items),
         )
@@ -153,8 +160,8 @@ def _update_columns(columns: Mapping[str, Any], new: Mapping[str, Any]) -> dict[
     return dict(by_plain_name.values())
 
 
-def _with_tags(columns: Mapping[str, Any]) -> dict[str, Any]:
-    """Return an item's columns with each list held as a catalogue holds it."""
+def _as_cells(columns: Mapping[str, Any]) -> Cells:
+    """Return an item's columns with each list as its words, and in a second column as its exact tags."""
     cells = dict(columns)
     for name, value in columns.items():
         if isinstance(value, list):

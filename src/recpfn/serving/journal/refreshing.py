@@ -85,7 +85,7 @@ class Refresher:
             due = 0
         return max(due, self.stats.latest("failed_at") + RETRY)
 
-    async def tend(self) -> None:
+    async def maintain(self) -> None:
         """Load a newer save, and start a refresh if one is due."""
         live = self.live
         await live.reload()

@@ -6,7 +6,7 @@ import uuid
 import sqlalchemy as sa
 from sqlalchemy import BigInteger, Column, Double, Index, LargeBinary, Table, Text
 
-VERSION = 5
+VERSION = 6
 METADATA = sa.MetaData()
 
 STATE = Table(
@@ -28,7 +28,7 @@ ENTRIES = Table(
     Column("outcome", Text),  # an event's row of the log of outcomes, as a JSON list
     Column("first_number", BigInteger),  # the number that it had before a failover, if it was written back
 )
-RECEIPTS = Table(  # one for each change, so that it counts once. An event's is a digest of its id
+RECEIPTS = Table(  # so that a change counts once. An event's is a digest of its id
     "recpfn_receipts",
     METADATA,
     Column("digest", LargeBinary, primary_key=True),
@@ -101,6 +101,11 @@ GUEST_EVENTS = Table(  # those from browsers, which no folder holds
 )
 LOGS = (ANSWERS, OUTCOMES, EXPLORED)  # each has the columns `logged` and `user_id`
 
+NAMES_AN_ANSWER = OUTCOMES.c.answer_id.is_not(None)
+OUTCOMES_BY_ANSWER = Index(  # added in version 6
+    "recpfn_outcomes_by_answer", OUTCOMES.c.answer_id, sqlite_where=NAMES_AN_ANSWER, postgresql_where=NAMES_AN_ANSWER
+)
+
 ADDED_IN_VERSION_3 = (STATE.c.n_forgotten, ENTRIES.c.receipt, ENTRIES.c.outcome, ENTRIES.c.first_number)
 ADDED_IN_VERSION_4 = (STATE.c.expired, ANSWERS.c.teams, OUTCOMES.c.dated)
 
@@ -108,6 +113,7 @@ ADDED_IN_VERSION_4 = (STATE.c.expired, ANSWERS.c.teams, OUTCOMES.c.dated)
 def create_or_migrate(connection: sa.Connection, version: int) -> None:
     """Bring the tables from an earlier version to today's. The version 0 has none."""
     METADATA.create_all(connection)
+    OUTCOMES_BY_ANSWER.create(connection, checkfirst=True)
     if version in (2, 3):
         for column in ADDED_IN_VERSION_4 + (ADDED_IN_VERSION_3 if version == 2 else ()):
             definition = sa.schema.CreateColumn(column).compile(connection)

@@ -34,6 +34,7 @@ class Store(Protocol):
     """What differs between the databases."""
 
     n_outages: int  # after each, another server may have taken over
+    can_fail_over: bool
 
     def transaction(self, writes: bool) -> contextlib.AbstractContextManager[sa.Connection]:
         """Run a transaction. One that writes is on disk when the block ends, and one that reads sees one moment."""
@@ -73,6 +74,7 @@ class Sqlite:
     """A file in the served folder."""
 
     n_outages = 0
+    can_fail_over = False
 
     def __init__(self, folder: Path) -> None:
         self._refreshing = FileLock(folder / ".refreshing", thread_local=False)
@@ -154,6 +156,7 @@ class Postgres:
     It connects again after a failure, but not more than once a second, so that waiting calls fail at once.
     """
 
+    can_fail_over = True
     VERSION_TABLE = sa.Table("recpfn_version", sa.MetaData(), sa.Column("version", sa.Integer))
 
     def __init__(self, url: str) -> None:

@@ -1,7 +1,7 @@
 """The application of `recpfn serve --shops`: each shop's own routes under /shops/NAME/, and the operator's."""
 
 import contextlib
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -57,15 +57,8 @@ def create_shops_app(
     with _claim_root(defaults.folder) as claimed:
         token = token or own_token(defaults.folder)
         pool = ShopPool(defaults, budget, token)
-        closing = claimed.pop_all()
-
-    @contextlib.asynccontextmanager
-    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        with closing:
-            async with pool.running():
-                yield
-
-    app = new_app(lifespan)
+        app = new_app(pool.running)
+        app.state.closing.enter_context(claimed.pop_all())
     app.state.pool = pool
     app.add_middleware(Guard, tokens={"operator": token}, most_bytes=creating.UPLOAD_BYTES)
     app.add_middleware(ShopDispatcher, pool=pool)

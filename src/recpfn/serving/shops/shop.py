@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from recpfn.io.time_units import DAY
 from recpfn.serving.access import claim
 from recpfn.serving.http.app import list_middleware
 from recpfn.serving.http.metrics import Metrics
@@ -23,7 +24,7 @@ from recpfn.serving.shops.settings import read_configuration, read_shop_options
 from recpfn.serving.worker_stats import WorkerStats
 
 CHECKING = 1  # seconds between looks at a loaded shop's settings, while requests come
-VISITING = 86_400  # seconds after which an unloaded shop is loaded to delete what has expired in its logs
+VISITING = DAY  # seconds after which an unloaded shop is loaded to delete what has expired in its logs
 
 
 class LoadedShop(NamedTuple):

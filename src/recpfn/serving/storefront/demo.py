@@ -13,6 +13,7 @@ from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from recpfn.io.time_units import DAY
 from recpfn.recommender import RecPFN
 from recpfn.serving.access import SIGNING_KEY_FILE, own_token
 from recpfn.serving.http.app import create_app
@@ -25,7 +26,7 @@ PICTURE = (
     '<text x="50" y="62" text-anchor="middle" font-family="sans-serif" font-size="34" fill="hsl({hue} 45% 30%)">'
     "{initials}</text></svg>"
 )
-KEPT_ANSWERS = 86_400  # seconds
+KEPT_ANSWERS = DAY  # seconds
 N_ACCOUNTS = 3  # that one can log in to
 
 

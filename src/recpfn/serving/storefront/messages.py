@@ -5,12 +5,13 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field
 
 from recpfn.engine.schemas import Filter, Id, Text
+from recpfn.io.time_units import DAY
 from recpfn.serving.http.messages import Label, Message
 from recpfn.serving.storefront.visitors import SignedId
 
 MOST_EVENTS = 50
 MOST_ITEMS = 200  # of a cart or a search, and of an offset
-OLDEST_EVENT = 86_400  # seconds
+OLDEST_EVENT = DAY  # seconds
 
 EventKind = Literal["view", "click", "cart", "purchase"]
 Items = Annotated[list[Id], Field(max_length=MOST_ITEMS)]

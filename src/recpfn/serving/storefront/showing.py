@@ -7,7 +7,7 @@ from recpfn.dataset.dataset import Dataset
 from recpfn.errors import DataError
 from recpfn.io.names import listing, plain
 from recpfn.serving.http.naming import Reply
-from recpfn.site.columns import TITLE
+from recpfn.site.pages import TITLE
 from recpfn.site.slots import Slot
 
 # The usual names of what a card shows, the likeliest first.

@@ -1,62 +1,33 @@
 """The routes that answer questions."""
 
 import asyncio
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable
 from typing import Annotated, Any
 
-from fastapi import FastAPI, Query, Request, Response
-from fastapi.exceptions import RequestValidationError
-from fastapi.routing import APIRoute
-from pydantic import ValidationError
+from fastapi import FastAPI, Query, Response
 
 from recpfn.errors import DataError
 from recpfn.serving.http import answers, messages, naming, replies
 from recpfn.serving.http.naming import Reply
 from recpfn.serving.http.placing import fill_placement
+from recpfn.serving.http.recommending import RecommendRoute, answer_question
 from recpfn.serving.http.replies import as_json
 from recpfn.serving.http.service import Service
 from recpfn.serving.warmup import Goal
 
 
-class QuestionRoute(APIRoute):
-    """A route that validates its body in one step, since FastAPI's own way takes as long as an answer."""
-
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        async def handle(request: Request) -> Response:
-            try:
-                question = messages.Question.model_validate_json(await request.body())
-            except ValidationError as error:
-                faults = [fault | {"loc": ("body", *fault["loc"])} for fault in error.errors()[:5]]
-                raise RequestValidationError(faults) from None
-            return await self.endpoint(question)
-
-        return handle
-
-
 def add_routes(app: FastAPI, service: Service) -> None:
-    def log_answer(user: object, answer: Reply) -> Reply:
-        if service.log.keeps:
-            answer["answer_id"] = service.log.add(user, "", answer["items"])
-        return answer
-
-    async def answer(question: messages.Question) -> Reply:
-        return log_answer(question.user_id, await service.batcher.answer(question, service.log.exposure))
-
     async def answer_alone(work: Callable[..., Reply], asked: messages.Grouping | messages.Search) -> Response:
         await service.admit()
         await service.batcher.adapt_to(Goal.of(asked.target, asked.within))
         person = None if asked.user_id is None else service.live.person(asked.user_id)
         found = await service.in_thread(work, service.live.snapshot, asked, person, service.log.exposure)
-        return as_json(log_answer(asked.user_id, found))
+        return as_json(service.log.add_answer(asked.user_id, found))
 
+    @app.post(RecommendRoute.path, response_model=replies.Answer)
     async def recommend(question: messages.Question) -> Response:
         """The next items for a user, after a history, or with an item."""
-        await service.admit()
-        return as_json(await answer(question))
-
-    app.router.add_api_route(
-        "/recommend", recommend, methods=["POST"], response_model=replies.Answer, route_class_override=QuestionRoute
-    )
+        raise AssertionError("RecommendRoute answers first, so this only describes the route in the schema.")
 
     @app.post("/placements/{name}", response_model=replies.Page)
     async def place(name: str, visitor: messages.Visitor) -> Response:
@@ -75,7 +46,8 @@ def add_routes(app: FastAPI, service: Service) -> None:
     async def batch(asked: messages.Questions) -> Response:
         """Several questions of /recommend, with their answers in the same order."""
         await service.admit(len(asked.questions))
-        found = await asyncio.gather(*map(answer, asked.questions), return_exceptions=True)
+        answering = (answer_question(service, question) for question in asked.questions)
+        found = await asyncio.gather(*answering, return_exceptions=True)
         for place, error in enumerate(found):
             if isinstance(error, BaseException):
                 raise DataError(f"questions.{place}: {error}") if isinstance(error, DataError) else error

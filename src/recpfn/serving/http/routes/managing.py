@@ -83,7 +83,7 @@ def add_routes(app: FastAPI, service: Service) -> None:
             None if user is None else service.live.person(user), list(map(str, trial.history))
         )
         entered = await service.log.find_entered_arms(user)
-        resting = await service.log.resting(user, site.slots_of(trial.placement, user, entered))
+        resting = await service.log.find_resting(user, site.slots_of(trial.placement, user, entered))
         known = person, entered, resting, service.log.exposure, service.options.pictures
         shown = TrialPage(service.live.snapshot, trial, site, text, *known)
         return as_json(await service.in_thread(shown.describe, service.site.path))
