@@ -10,11 +10,12 @@ from benchmarks.speed.costs import costs, first_run, rules, titles
 from benchmarks.speed.growth import scale, shapes
 from benchmarks.speed.reading import backtest, exports
 from benchmarks.speed.service import service
+from benchmarks.speed.service_costs import answer_cost, stock_feed, tenfold
 from benchmarks.speed.soak import soak
 from benchmarks.speed.text import encoder, neighbours, transformer
 
 PARTS = (
-    *(costs, first_run, titles, rules, exports, backtest, service, soak),
+    *(costs, first_run, titles, rules, exports, backtest, service, answer_cost, stock_feed, tenfold, soak),
     *(scale, bounded, agreement, shapes, neighbours, encoder, transformer),
 )
 

@@ -53,6 +53,12 @@ class Replica:
         first = psutil.Process(self.process.pid)
         return [first, *first.children()] if "--workers" in self.command else [first]
 
+    def processor_seconds(self) -> float:
+        return sum(sum(process.cpu_times()[:2]) for process in self.processes())
+
+    def client(self) -> httpx.Client:
+        return httpx.Client(base_url=self.address, headers=AUTHORIZATION, timeout=600, trust_env=False)
+
     def mib(self) -> float:
         """Each page counts once, however many of them share it."""
         return sum(process.memory_full_info().pss for process in self.processes()) / 2**20
@@ -73,20 +79,23 @@ def fresh_beauty(bench: Bench) -> Path:
     return shutil.copytree(bench.beauty(), folder)
 
 
+def write_users(folder: Path, path: Path, most: int | None = None) -> Path:
+    """Write a saved recommender's users in a random order, for load.lua."""
+    path.write_text("\n".join(map(str, RecPFN.load(folder).users.shuffle(seed=0)[:most])))
+    return path
+
+
 def service(bench: Bench) -> Iterator[Row]:
     """On Beauty. Its users ask in turn, so that the cache never has an answer; or a thousand ask again and again."""
     folder = fresh_beauty(bench)
-    users = bench.work / "users.txt"
-    few = bench.work / "few.txt"
-    listed = [str(user) for user in RecPFN.load(folder).users.shuffle(seed=0)]
-    users.write_text("\n".join(listed))
-    few.write_text("\n".join(listed[:1000]))
+    users = write_users(folder, bench.work / "users.txt")
+    few = write_users(folder, bench.work / "few.txt", 1000)
     for workers in (1, 2):
         flags = ["--workers", workers] if workers > 1 else []
         with running(folder, "--placements", PLACEMENTS, *flags) as replica:
             posting = ["-s", str(SCRIPT), replica.address, "--"]
             questions = [*posting, "/recommend", str(users)]
-            _wrk(SECONDS, *questions)  # to warm up
+            run_wrk(SECONDS, *questions)  # to warm up
             routes = {
                 "/ping": [f"{replica.address}/ping"],
                 "/recommend": questions,
@@ -94,12 +103,14 @@ def service(bench: Bench) -> Iterator[Row]:
                 "a page of three slots": [*posting, "/placements/home", str(users)],
             }
             for route, arguments in routes.items():
-                yield {"workers": workers, "route": route} | _wrk(SECONDS, *arguments) | {"MiB": replica.mib()}
+                yield {"workers": workers, "route": route} | run_wrk(SECONDS, *arguments) | {"MiB": replica.mib()}
             if workers == 1:
                 for route in ("/recommend", "a page of three slots"):
-                    yield {"workers": 1, "route": f"{route}, alone"} | _wrk(SECONDS // 2, *routes[route], connections=1)
+                    yield {"workers": 1, "route": f"{route}, alone"} | run_wrk(
+                        SECONDS // 2, *routes[route], connections=1
+                    )
                 with _refreshing(replica.address):
-                    yield {"workers": 1, "route": "/recommend, during refreshes"} | _wrk(2 * SECONDS, *questions)
+                    yield {"workers": 1, "route": "/recommend, during refreshes"} | run_wrk(2 * SECONDS, *questions)
 
 
 @contextmanager
@@ -116,7 +127,7 @@ def _refreshing(address: str) -> Iterator[None]:
     thread.join()
 
 
-def _wrk(seconds: int, *arguments: str, connections: int = CONNECTIONS) -> Row:
+def run_wrk(seconds: int, *arguments: str, connections: int = CONNECTIONS) -> Row:
     command = [
         "wrk",
         "-t1",
@@ -133,4 +144,7 @@ def _wrk(seconds: int, *arguments: str, connections: int = CONNECTIONS) -> Row:
         f"p{n}, ms": float(time) * UNITS[unit] for n, time, unit in re.findall(r"(50|99)%\s+([\d.]+)(\w+)", report)
     }
     rate = float(re.findall(r"Requests/sec:\s+(\S+)", report)[0])
-    return {"requests a second": rate} | waits | {"errors": sum(map(int, re.findall(r"\d+", errors)))}
+    count = int(re.findall(r"(\d+) requests in", report)[0])
+    return (
+        {"requests": count, "requests a second": rate} | waits | {"errors": sum(map(int, re.findall(r"\d+", errors)))}
+    )

@@ -29,6 +29,21 @@ def shop(events: int, items: int, seed: int = 0) -> pl.DataFrame:
     return pl.DataFrame(columns).sort("timestamp")
 
 
+def variants_shop(events: int, products: int, variants: int) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The events and the catalogue of a shop in which each user has a usual size, and a fifth is out of stock."""
+    log = shop(events, products).with_columns(item_id=pl.col("item_id") * variants + pl.col("user_id") % variants)
+    item = pl.int_range(products * variants)
+    catalogue = pl.select(
+        item_id=item,
+        item_group_id=pl.format("p{}", item // variants),
+        size=pl.format("s{}", item % variants),
+        brand=pl.format("b{}", item // variants % 500),
+        price=item // variants * 7919 % 100 + 1,
+        in_stock=item * 7919 % 97 > 19,
+    )
+    return log, catalogue
+
+
 def shaped(shape: str, events: int) -> tuple[pl.DataFrame, pl.DataFrame | None]:
     """The events, and embeddings if the shape has them. There is an item for every ten events."""
     log, row = shop(events, events // 10), pl.int_range(pl.len())
