@@ -195,3 +195,15 @@ def test_a_wide_export_is_read_in_smaller_parts_and_sooner(tmp_path, monkeypatch
     assert sorted(file.stem for file in tmp_path.glob("*.*") if sizing.is_read_whole(file, None)) == ["narrow"] * 2
     sizes = [RecPFN("markov").fit(log).snapshot.partitioning.events_per_part for log in (ring(), wide)]
     assert sizes[1] < sizes[0] / 5
+
+
+def test_watch_times_are_weighed_against_the_catalogues_lengths_in_parts_too():
+    watches = ring(users=400).with_columns(seconds_watched=300 + 300 * (pl.int_range(pl.len()) % 2))
+    items = watches.select("item_id").unique().sort("item_id").with_columns(runtime=1200)
+    log = read_events(watches)
+    in_memory, in_parts = (
+        RecPFN("popular").fit(log, items, memory_limit=limit).snapshot.data.events.settled.weights
+        for limit in (None, LIMIT)
+    )
+    assert on_disk.file_behind(in_parts) is not None
+    assert sorted(in_parts) == sorted(in_memory) != sorted(log.frame["weight"])

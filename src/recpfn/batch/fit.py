@@ -18,6 +18,7 @@ from recpfn.batch.sorting import sort_into_dataset
 from recpfn.dataset.dataset import Dataset
 from recpfn.dataset.details import details_of
 from recpfn.dataset.retention import apply_retention, with_events
+from recpfn.dataset.weighting import weigh_settled_events
 from recpfn.engine.changing import fit_dataset, inherit_removals
 from recpfn.engine.inputs import FitInputs, dataset_of, first_origin, warn_of_unusable_inputs
 from recpfn.engine.origin import Removals
@@ -85,7 +86,9 @@ def _dataset_in_parts(
     data = sort_into_dataset(files, empty, options.drop_duplicates, partitioning, limit)
     if first.bots is not None:
         data = with_events(data, first.frame.clear(), first.bots, options)
-    return apply_retention(data, options, partitioning) if options.keep_last or options.max_user_events else data
+    if options.keep_last or options.max_user_events:
+        return apply_retention(data, options, partitioning)
+    return weigh_settled_events(data, options, partitioning)
 
 
 def _key_of(

@@ -69,7 +69,10 @@ class Contest:
         context = self.split.context
         if self.target and model.model == "bestsellers":  # which are then counted in the target's events
             weights = pl.when(pl.col("event_type").is_in(self.target)).then(1).otherwise(WEIGHTS[0])
-            context = replace(context, frame=context.frame.with_columns(weight=weights.cast(pl.Float32)))
+            frame = context.frame.with_columns(weight=weights.cast(pl.Float32))
+            roles = {role: names for role, names in context.options.fitted.items() if role != "strength"}
+            options = context.options.model_copy(update={"fitted": roles})  # or watch times would replace the weights
+            context = replace(context, frame=frame, options=options)
         users = None if model.model in BASELINES else self.users
         return copy.copy(model).fit(
             context, self.catalogue, self.embeddings, users=users, memory_limit=self.memory_limit
