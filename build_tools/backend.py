@@ -17,6 +17,7 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 ROOT = Path(__file__).parents[1]
 SHIPPED = "recpfn/_native/compiled"
+NOT_FOR_KERNELS = ("duckdb", "fastexcel", "matplotlib")  # large dependencies, which the build does without
 
 
 def wants_kernels() -> bool:
@@ -26,7 +27,8 @@ def wants_kernels() -> bool:
 def get_requires_for_build_wheel(config_settings: dict[str, Any] | None = None) -> list[str]:  # type: ignore[no-redef]
     """Add the package's dependencies, since the hook runs it. Hatchling's setting would burden editable builds too."""
     project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
-    return build.get_requires_for_build_wheel(config_settings) + (project["dependencies"] if wants_kernels() else [])
+    needed = [each for each in project["dependencies"] if wants_kernels() and not each.startswith(NOT_FOR_KERNELS)]
+    return build.get_requires_for_build_wheel(config_settings) + needed
 
 
 class KernelsHook(BuildHookInterface):
@@ -43,6 +45,7 @@ class KernelsHook(BuildHookInterface):
         import_path = filter(None, [str(ROOT / "src"), os.environ.get("PYTHONPATH")])  # pip's isolation is in that
         environment = os.environ | {"PYTHONPATH": os.pathsep.join(import_path), "RECPFN_CACHE": self.scratch.name}
         command = [sys.executable, "-B", str(ROOT / "build_tools" / "compile_kernels.py"), str(kernels)]
+        command += NOT_FOR_KERNELS
         if subprocess.run(command, env=environment).returncode:
             raise RuntimeError("The kernels could not be compiled. Set RECPFN_BUILD_KERNELS=0 to build without them.")
         build_data["force_include"][str(kernels)] = SHIPPED

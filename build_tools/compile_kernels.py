@@ -1,7 +1,7 @@
-"""Compiles the kernels that a wheel ships, and copies them to a new folder: python compile_kernels.py FOLDER
+"""Compiles the kernels that a wheel ships, into a new folder: python compile_kernels.py FOLDER [PACKAGE ...]
 
 Numba compiles a kernel when it is first called. So this asks every question of small logs, with and without each kind
-of input, and no list of kernels has to be kept.
+of input, and no list of kernels has to be kept. It fails if it needs one of the packages, which a build lacks.
 """
 
 import shutil
@@ -62,7 +62,7 @@ def ask_every_question(recommender: RecPFN) -> None:
     recommender.explain([1, 2], 3)
 
 
-def main(destination: Path) -> None:
+def main(destination: Path, absent_packages: list[str]) -> None:
     warnings.simplefilter("ignore", DataWarning)
     for events, items, users in sample_inputs():
         recommender = RecPFN().fit(events, items, users=users)
@@ -73,10 +73,12 @@ def main(destination: Path) -> None:
             ask_every_question(recommender)
             if isinstance(events, pl.DataFrame):
                 recommender.update(events.head(1).with_columns(user_id=USERS)).recommend([USERS])
+    if imported := [name for name in absent_packages if name in sys.modules]:
+        sys.exit(f"A fit now imports {', '.join(imported)}, so take that out of NOT_FOR_KERNELS in backend.py.")
     destination.mkdir()
     for file in files_in_use:
         shutil.copy(file, destination)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), sys.argv[2:])

@@ -19,7 +19,8 @@ def call_backend(call, **settings):
 
 
 def test_only_a_build_that_compiles_needs_the_dependencies():
-    assert "numba" in call_backend("get_requires_for_build_wheel()").stdout
+    for_wheel = call_backend("get_requires_for_build_wheel()").stdout
+    assert "numba" in for_wheel and "matplotlib" not in for_wheel
     assert call_backend("get_requires_for_build_wheel()", RECPFN_BUILD_KERNELS="0").stdout == "[]\n"
     for_editable = call_backend("get_requires_for_build_editable()")
     assert for_editable.returncode == 0 and "numba" not in for_editable.stdout
