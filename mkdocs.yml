@@ -26,6 +26,6 @@ validation:
 nav:
   - index.md
   - Tutorials: [guide.md, fashion.md]
-  - Using it: [input.md, defaults.md, questions.md, rules.md, evaluation.md, experiments.md, deployment.md, storefront.md, shops.md, large-logs.md]
+  - Using it: [input.md, defaults.md, questions.md, rules.md, evaluation.md, stack.md, experiments.md, deployment.md, storefront.md, shops.md, large-logs.md]
   - Reference: [reference.md, api.md]
   - Research: [method.md, pretraining.md, benchmarks.md, reproduction.md, logs.md]

@@ -74,8 +74,7 @@ class NextEventModel:
 
     @cached_property
     def cold_items(self) -> ColdItems:
-        floor = 0 if "text" in self.options.without else self.options.novelty
-        return ColdItems(self.tables, floor, self._voided_items)
+        return ColdItems(self.tables, self.options, self._voided_items)
 
     def gatherer(self, target: tuple[int, ...]) -> Gatherer:
         plan = self.adapter.setup.config.plan

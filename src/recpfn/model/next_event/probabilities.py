@@ -5,6 +5,7 @@ import numpy as np
 from recpfn._native.kernels import allocating_kernel, greater, helper, lesser
 from recpfn.dataset.sequences import Sequences
 from recpfn.model.next_event.young_logs import fit_simple_model, simple_probabilities
+from recpfn.model.options import EvidenceOptions
 from recpfn.signals.core.table import Tables
 from recpfn.signals.demand.popularity import popularity_of
 from recpfn.signals.text.table import TEXT, has_text
@@ -59,13 +60,14 @@ def _cap_cold_logits(logits: np.ndarray, items: np.ndarray, n_unfiltered: int, i
 class ColdItems:
     """Corrects the probabilities of items with no events, of which the held-out examples show little."""
 
-    def __init__(self, tables: Tables, floor: float, voided_items: np.ndarray) -> None:
+    def __init__(self, tables: Tables, options: EvidenceOptions, voided_items: np.ndarray) -> None:
         self.is_cold = popularity_of(tables) == 0
         self._rejected = voided_items[self.is_cold[voided_items]]
         self.neighbours = tables[TEXT].neighbours[:, :NEAREST]
-        self.floor = floor * PLAUSIBLE_SHARE / max(self.is_cold.mean(), PLAUSIBLE_SHARE)
-        self.has_floor = bool(self.floor and has_text(tables) and self.is_cold.any())
-        self._simple_model = fit_simple_model(tables)
+        reads_text = "text" not in options.without
+        self.floor = options.novelty * PLAUSIBLE_SHARE / max(self.is_cold.mean(), PLAUSIBLE_SHARE)
+        self.has_floor = bool(self.floor and reads_text and has_text(tables) and self.is_cold.any())
+        self._simple_model = fit_simple_model(tables) if reads_text else None
 
     def demote_rejected(self, logits: np.ndarray, candidates: np.ndarray) -> None:
         """Lower the logits of items that look new only because everyone who tried them gave up."""
