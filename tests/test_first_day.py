@@ -72,14 +72,25 @@ def test_its_storefront_shows_lists(tmp_path):
 
 
 @pytest.fixture(scope="module")
-def young_shop():
+def young_files():
     """600 series of two titles each. In 300 events, 30 items sell well and 150 others once."""
     rng = np.random.default_rng(0)
     series = ["".join(rng.choice(list("aeiklmnrst"), 12)) for _ in range(600)]
     catalogue = pl.DataFrame({"item_id": range(1200), "title": [f"{name} {n}" for name in series for n in (1, 2)]})
     sold = np.r_[np.repeat(np.arange(30), 5), np.arange(30, 180)] * 2
     log = pl.DataFrame({"user_id": np.arange(300) // 10, "item_id": rng.permutation(sold)})
-    return RecPFN().fit(log, catalogue)
+    return log, catalogue
+
+
+@pytest.fixture(scope="module")
+def young_shop(young_files):
+    return RecPFN().fit(*young_files)
+
+
+def test_with_text_hidden_a_young_log_does_not_lean_on_titles(young_files, young_shop):
+    ablated = RecPFN(model_options={"without": ["text"]}).fit(*young_files)
+    sequel_scores = [model.recommend_next([400], allow=[401])["score"].item() for model in (ablated, young_shop)]
+    assert sequel_scores[0] < sequel_scores[1] / 2
 
 
 def test_a_young_log_offers_a_sequel_that_has_no_events_and_the_best_sellers(young_shop):
