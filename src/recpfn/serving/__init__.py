@@ -1,6 +1,6 @@
 """The HTTP service. `server.py` and `workers.py` run its processes, each of which has one `http.service.Service`.
 
-A question passes the middleware of `http/app.py` and reaches `http/recommending.py` or a route of `http/routes/`. The
+A question passes the middleware of `http/app.py` and reaches `http/direct_routes.py` or one of `http/routes/`. The
 route takes the present snapshot and the user's pending events from `journal/following.py`. On another thread,
 `http/answers.py` then builds the engine's `Request`, and `http/naming.py` turns the lists into a reply.
 

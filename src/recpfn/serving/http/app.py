@@ -11,9 +11,9 @@ from fastapi.responses import FileResponse
 from starlette.middleware import Middleware
 
 from recpfn.serving.access import claim, own_token
+from recpfn.serving.http.direct_routes import DirectRoutes
 from recpfn.serving.http.guard import Guard, StrictJsonRoute
 from recpfn.serving.http.metrics import Timing
-from recpfn.serving.http.recommending import RecommendRoute
 from recpfn.serving.http.replies import REFUSALS, Problem, reply_to_refusal
 from recpfn.serving.http.routes import asking, changing, managing, watching
 from recpfn.serving.http.service import Service
@@ -90,7 +90,7 @@ def list_middleware(service: Service, tokens: Mapping[str, str]) -> list[Middlew
         Middleware(Timing, times=service.metrics.times),
         Middleware(storefront.StorefrontCors, allow_origins=service.options.origins, **cors),
         Middleware(Guard, tokens=tokens),
-        Middleware(RecommendRoute, service=service),
+        Middleware(DirectRoutes, service=service),
     ]
 
 

@@ -23,6 +23,7 @@ MOST_QUESTIONS = 100
 MOST_COLUMNS = 50
 MOST_GROUPS = 50
 LATEST_SECONDS = 1e11
+RESERVED_COLUMNS = {"", *map(plain, (ITEM_ID, USER_ID, ITEM_TEXT))}
 
 
 def seconds_of(moment: str | float, counters: bool = False) -> float:
@@ -65,7 +66,7 @@ def _check_magnitudes(value: Any) -> Any:
 
 
 def _check_column(name: str) -> str:
-    if not plain(name) or name.startswith(TAGS_PREFIX) or plain(name) in map(plain, (ITEM_ID, USER_ID, ITEM_TEXT)):
+    if plain(name) in RESERVED_COLUMNS or name.startswith(TAGS_PREFIX):
         raise ValueError("a column cannot have this name")
     return name
 

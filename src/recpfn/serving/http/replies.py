@@ -119,6 +119,13 @@ class Notice(BaseModel):
     unknown: Unknown
 
 
+def notice_of(unknown: Unknown) -> Response:
+    """Return the reply to a change that has been acknowledged."""
+    if not unknown:
+        return Response(status_code=204)
+    return as_json({"unknown": unknown.model_dump(exclude_defaults=True)})
+
+
 class Receipt(BaseModel):
     accepted: int
     repeated: Annotated[int, Field(description="Those whose id had been sent before.")]

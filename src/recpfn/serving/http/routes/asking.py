@@ -8,9 +8,9 @@ from fastapi import FastAPI, Query, Response
 
 from recpfn.errors import DataError
 from recpfn.serving.http import answers, messages, naming, replies
+from recpfn.serving.http.direct_routes import RECOMMEND, answer_question
 from recpfn.serving.http.naming import Reply
 from recpfn.serving.http.placing import fill_placement
-from recpfn.serving.http.recommending import RecommendRoute, answer_question
 from recpfn.serving.http.replies import as_json
 from recpfn.serving.http.service import Service
 from recpfn.serving.warmup import Goal
@@ -24,10 +24,10 @@ def add_routes(app: FastAPI, service: Service) -> None:
         found = await service.in_thread(work, service.live.snapshot, asked, person, service.log.exposure)
         return as_json(service.log.add_answer(asked.user_id, found))
 
-    @app.post(RecommendRoute.path, response_model=replies.Answer)
+    @app.post(RECOMMEND.path, response_model=replies.Answer)
     async def recommend(question: messages.Question) -> Response:
         """The next items for a user, after a history, or with an item."""
-        raise AssertionError("RecommendRoute answers first, so this only describes the route in the schema.")
+        raise AssertionError("DirectRoutes answers first, so this only describes the route in the schema.")
 
     @app.post("/placements/{name}", response_model=replies.Page)
     async def place(name: str, visitor: messages.Visitor) -> Response:

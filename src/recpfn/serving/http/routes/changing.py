@@ -1,13 +1,14 @@
 """The routes that take events and other changes. Each change is checked, and is on disk when its route returns."""
 
 import asyncio
-from collections.abc import Awaitable, Iterable
+from collections.abc import Awaitable
 from typing import Annotated, Any
 
 from fastapi import FastAPI, HTTPException, Query, Response
 from starlette.convertors import PathConvertor, register_url_convertor
 
 from recpfn.serving.http import messages, replies
+from recpfn.serving.http.direct_routes import SET_ITEMS, post_items
 from recpfn.serving.http.posting import clean_events, unknown_columns, unknown_in_events, unknown_items
 from recpfn.serving.http.service import Service
 from recpfn.serving.journal.entries import Operation
@@ -65,10 +66,11 @@ def add_routes(app: FastAPI, service: Service) -> None:
         service.refuse_if_full()
         data = service.live.snapshot.data
         known = [*data.segment_columns, *(() if data.user_table is None else data.user_table.columns)]
-        unknown = replies.Unknown(columns=unknown_columns(_columns_of(body.users), known))
+        names = (name for user in body.users for name in user.columns)
+        unknown = replies.Unknown(columns=unknown_columns(names, known))
         number = await service.live.add(*(Operation("user", str(user.user_id), user.cells) for user in body.users))
         await wait_if_asked(wait, number)
-        return _notice_of(unknown)
+        return replies.notice_of(unknown)
 
     @app.delete("/users/{user_id:recpfn_id}", status_code=202, response_class=Response)
     async def remove_user(user_id: messages.Id, wait: Wait = False) -> None:
@@ -80,37 +82,21 @@ def add_routes(app: FastAPI, service: Service) -> None:
             number = await service.live.add(Operation("remove user", str(user_id), {}))
         await wait_if_asked(wait, number)
 
-    @app.post("/items", status_code=204, responses=NOTICE)
+    @app.post(SET_ITEMS.path, status_code=204, responses=NOTICE)
     async def set_items(body: messages.Items, wait: Wait = False) -> Response:
         """Items' columns. Those that each names replace the item's own at once. A new item starts a refresh."""
-        service.refuse_if_full()
-        data = service.live.snapshot.data
-        unknown = replies.Unknown(
-            items=[str(item.item_id) for item in body.items if str(item.item_id) not in data.items],
-            columns=unknown_columns(_columns_of(body.items), data.descriptions.catalogue.columns),
-        )
-        number = await service.live.add(*(Operation("item", str(item.item_id), item.cells) for item in body.items))
+        number, unknown = await post_items(service, body)
         await wait_if_asked(wait, number)
-        return _notice_of(unknown)
+        return replies.notice_of(unknown)
 
     @app.delete("/items/{item_id:recpfn_id}", status_code=204, responses=NOTICE)
     async def remove_item(item_id: messages.Id, wait: Wait = False) -> Response:
         """Never offer an item again. It leaves the answers at once."""
         unknown = replies.Unknown(items=unknown_items(service.live.snapshot, [item_id]))
         await wait_if_asked(wait, await service.live.add(Operation("remove item", str(item_id), {})))
-        return _notice_of(unknown)
+        return replies.notice_of(unknown)
 
     @app.post("/refresh", status_code=204)
     async def refresh() -> None:
         """Take in all events and adapt to the log anew, as a fit does. It returns when that is saved."""
         await unless_stopping(service.refresher.refresh())
-
-
-def _columns_of(changes: Iterable[messages.Described]) -> list[str]:
-    return [name for change in changes for name in change.columns]
-
-
-def _notice_of(unknown: replies.Unknown) -> Response:
-    if not unknown:
-        return Response(status_code=204)
-    return replies.as_json({"unknown": unknown.model_dump(exclude_defaults=True)})
