@@ -100,11 +100,9 @@ class EvidenceScorer(Scorer):
         queries, horizons = self.resolve_horizons(queries)
         if not (horizons == VISIT).any() or not self.has_regulars(queries.target):
             return self.next_event.score(queries, horizons)
-        is_customer = horizons == VISIT
-        calendar = self.tables.built(CALENDAR)
-        if calendar.is_real:  # the customer network knows only the log's end, so the other takes a visit in the past
-            assert queries.asked_at is not None
-            is_customer &= queries.asked_at >= calendar.end
+        # The customer network knows only the log's end, so a visit in the past goes to the other network.
+        assert queries.asked_at is not None
+        is_customer = (horizons == VISIT) & (queries.asked_at >= self.tables.built(CALENDAR).end)
         customers = np.flatnonzero(is_customer)
         others = np.flatnonzero(~is_customer)
         parts = [(customers, self.customers.score(queries.take(customers)))] if len(customers) else []
@@ -129,7 +127,7 @@ class EvidenceScorer(Scorer):
         return self.trend_model.expected_events(tables, "trending")
 
     def has_regulars(self, target: tuple[int, ...]) -> bool:
-        """Return whether this is a log of baskets in which people buy again, and most events are of the target.
+        """Return whether this is a dated log of baskets in which people buy again, and most events are of the target.
 
         The customer network answers the visits of such a log. Where most events are views, what was viewed and not yet
         bought matters most, and the next-event network reads that better.
@@ -138,14 +136,13 @@ class EvidenceScorer(Scorer):
 
     def _find_regulars(self, target: tuple[int, ...]) -> bool:
         tables = self.tables
-        if not tables[RHYTHM].has_visits or not has_returns(tables):
+        if not tables.built(CALENDAR).is_real or not tables[RHYTHM].has_visits or not has_returns(tables):
             return False
         log = tables.log.view(0, min(SAMPLE, len(tables.log.items)))
         if are_targets(log, target).mean() <= 0.5:
             return False
         times = log.column("times")
-        is_new_time = True if log.times is None else times != np.roll(times, 1)
-        starts_basket = starts_history(log) | (starts_order(log) & is_new_time)
+        starts_basket = starts_history(log) | (starts_order(log) & (times != np.roll(times, 1)))
         sizes = np.diff(np.flatnonzero(starts_basket), append=len(times))
         return bool(sizes[sizes >= BASKET].sum() > len(times) / 2)
 
