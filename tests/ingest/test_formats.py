@@ -101,6 +101,43 @@ def test_another_encoding_is_named_and_never_guessed(tmp_path):
     assert read_events(tmp_path / "log.csv", encoding="cp1252").sequences() == {"1": ["café"]}
 
 
+def test_the_refusal_of_russian_text_favours_no_encoding(tmp_path):
+    messages = set()
+    for text, encoding in (("чай", "cp1251"), ("thé", "cp1252")):
+        (path := tmp_path / "log.csv").write_bytes(f"user,item\n1,{text}\n".encode(encoding))
+        with pytest.raises(DataError, match=r"does not guess.*cp1251 \(Cyrillic\), cp1252") as refusal:
+            read_events(path)
+        messages.add(str(refusal.value).partition("recpfn does")[2])
+        assert read_events(path, encoding=encoding).sequences() == {"1": [text]}
+    assert len(messages) == 1
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("Nummer,Bezeichnung,,Farbe,Preis", "A{0},Tasse {0},{0},rot,2.5"),  # one column has no name
+        ("Nummer,Bezeichnung,sales_180d", "A{0},Tasse {0},10{0}.5"),  # a name with as many digits as a code has
+    ],
+)
+def test_an_odd_header_is_still_the_header(header, row, tmp_path):
+    (path := tmp_path / "items.csv").write_text("\n".join([header, *map(row.format, range(8))]))
+    assert read_items(path, text="Bezeichnung").titles == {f"A{n}": f"Tasse {n}" for n in range(8)}
+
+
+def test_a_row_with_a_stray_separator_is_not_taken_for_the_header(tmp_path):
+    rows = [f"A{n},Tasse{', gross' * (n == 5)},rot" for n in range(8)]
+    (path := tmp_path / "items.csv").write_text("\n".join(["Nummer,Bezeichnung,Farbe", *rows]))
+    with pytest.raises(DataError, match="line 7: 4 cells under 3 column names"):
+        read_items(path)
+
+
+def test_baskets_need_no_header_though_the_first_is_short_and_rare(tmp_path):
+    goods = ["milk", "bread", "tea", "rice", "oil", "salt", "jam"]
+    baskets = [["figs", "soup", "leeks", "cream"], *((goods * 2)[n % 7 :][: 1 + n % 6] for n in range(30))]
+    (path := tmp_path / "baskets.csv").write_text("\n".join(map(",".join, baskets)))
+    assert list(read_events(path, user="", basket_start="column_1").sequences().values()) == baskets
+
+
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [

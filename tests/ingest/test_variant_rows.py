@@ -39,6 +39,12 @@ def test_a_blank_in_a_variants_own_column_is_not_filled():
     assert items.frame.select("Title", "Variant Compare At Price").rows() == [("Mug", "30"), ("Mug", None)]
 
 
+def test_shopifys_apostrophe_before_a_sku_of_digits_is_no_part_of_it():
+    rows = [("m", "Mug", "'0042"), ("p", "Pot", "'POT"), ("t", "Tea", "43")]
+    items = read_items(pl.DataFrame(rows, ["Handle", "Title", "Variant SKU"], orient="row"))
+    assert items.titles == {"0042": "Mug", "'POT": "Pot", "43": "Tea"}
+
+
 def test_woocommerces_variations_take_the_place_of_their_parent():
     rows = [(1, "variable", "shirt", "Tops", None), (2, "variation", "shirt-s", None, "shirt")]
     rows += [(3, "variation", "shirt-l", None, "id:1"), (4, "variable", "cap", "Hats", None)]
