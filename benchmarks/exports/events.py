@@ -44,6 +44,9 @@ def simulate(values: Values, family: str, is_large: bool) -> Events:
         habits = rng.integers(0, n_items, (n_users, 3))[users, rng.integers(0, 3, n_rows)]
         items = np.where(rng.random(n_rows) < rng.uniform(0.05, 0.5), habits, items)
 
+    if family == "sales" and not is_large and values.happens(0.02):  # each is sold once, as used cars are
+        n_items, items = n_rows, np.arange(n_rows)
+
     start = rng.uniform(9.5e8, 1.68e9)
     seconds = np.sort(rng.uniform(start, start + values.log_uniform(20, 1200) * 86_400, n_visits)).astype(np.int64)[
         visits

@@ -1,14 +1,15 @@
 """The recipe of the reader's weights: python -m benchmarks.exports.fit. It takes about ten minutes.
 
 Each decision is a conditional logit over its alternatives' clues. It is fitted to generated exports by maximum
-likelihood, under a Gaussian prior that keeps any one clue from deciding alone. Large logs come second, and
-fit only the clues that small ones lack. Most have no names, which would otherwise skew what is learnt of small files.
+likelihood, under a Gaussian prior that keeps any one clue from deciding alone. A clue has one weight of its own and a
+further one under each condition, such as a header that says little. The prior holds those further weights near zero.
 """
 
 import json
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,27 +19,26 @@ from scipy.optimize import minimize
 from benchmarks.exports.catalogues import Catalogue, generate_catalogue
 from benchmarks.exports.logs import Log, generate_log
 from recpfn.ingest.roles.catalogue import list_ids, list_texts, shares_of_log
-from recpfn.ingest.roles.ids import list_layouts
-from recpfn.ingest.roles.model import WEIGHTS, Alternative, Clues
+from recpfn.ingest.roles.layouts import LARGE_ROWS, list_layouts
+from recpfn.ingest.roles.model import CONDITION, WEIGHTS, Alternative, Clues
 from recpfn.ingest.roles.placeholders import list_choice_flags, list_guests
 from recpfn.ingest.roles.profiles import Sample
 from recpfn.ingest.roles.times import list_times
 from recpfn.ingest.shapes.layout import Layout
 
-N_LOGS = 14_000
-N_LARGE_LOGS = 500
-N_CATALOGUES = 7000
+N_LOGS = 18_000
+N_LARGE_LOGS = 700
+N_CATALOGUES = 8000
 # Real values are odder than generated ones, while names mean the same everywhere. So names are trusted more.
-PRIOR_VARIANCES = {"names": 10.0, "values": 3.0}
+PRIOR_VARIANCES = {"names": 10.0, "values": 3.0, "conditions": 0.1, "large logs": 1.0}
 # Clues overlap, so the data alone may give one the wrong sign, which misleads where it stands without the others.
 SPEAKS_FOR = re.compile(
-    "has a usual name|most usual|has the rank|ends as a usual|is the first column|first that differs|histories share"
-    "|pieces are also seen|pieces move|item: it holds Amazon|user: an id of its subject has more"
+    "has a usual name|most usual|has the rank|ends as a usual|is the first column|first that differs"
+    "|pieces are also seen|pieces move|item: it holds Amazon|a worse id|is sparser"
 )
-SPEAKS_AGAINST = re.compile(
-    "better id|much fuller|says a property of|under 5 values|an earlier id|user: it holds Amazon"
-    "|user: an id of its subject has fewer"
-)
+SPEAKS_AGAINST = re.compile("better id|times as full|says a property of|an earlier id|user: it holds Amazon")
+MOST_CLUES = 2**15
+CURVATURE = 0.02  # about what one example adds to the Hessian of a clue
 FEWEST_EXAMPLES = 5  # that have a clue, under which it gets no weight
 
 
@@ -81,73 +81,84 @@ def _example_of_no_log(alternatives: list[Alternative], lacking: str) -> Example
 
 
 class Design:
-    """The examples of one decision, as a sparse matrix with a row for each alternative and a column for each clue."""
+    """The examples of one decision, as sparse matrices. Alternatives share parts, and each part has a row of clues."""
 
     def __init__(self) -> None:
-        self.columns: dict[str, int] = {}
-        self.counts: dict[str, int] = defaultdict(int)
-        self.blocks: list[sp.csr_array] = []
+        self.columns: dict[str, int] = {}  # of each clue
+        self.counts: Counter[str] = Counter()  # of the examples that have each clue
+        self.parts: list[sp.csr_array] = []
+        self.members: list[sp.csr_array] = []  # a row for each alternative, and a column for each part
         self.truths: list[np.ndarray] = []
 
     def add(self, example: Example) -> None:
         is_right = np.array([one.value in example.truths for one in example.alternatives])
         if is_right.all() or not is_right.any():
             return
-        rows = [{clue: size for clue, size in one.clues.items() if size} for one in example.alternatives]
-        for clue in dict.fromkeys(clue for row in rows for clue in row):
+        own_parts = [(one.clues, *one.shared) for one in example.alternatives]
+        parts = {id(clues): clues for own in own_parts for clues in own}
+        rows = [{clue: size for clue, size in clues.items() if size} for clues in parts.values()]
+        clues = list(dict.fromkeys(chain.from_iterable(rows)))
+        self.counts.update(clues)
+        for clue in clues:
             self.columns.setdefault(clue, len(self.columns))
-            self.counts[clue] += 1
-        sizes = np.array([size for row in rows for size in row.values()], np.float32)
-        columns = np.array([self.columns[clue] for row in rows for clue in row], np.int32)
-        self.blocks.append(sp.csr_array((sizes, columns, np.cumsum([0, *map(len, rows)])), (len(rows), 2**12)))
+        self.parts.append(_sparse_rows(rows, self.columns, MOST_CLUES))
+        places = dict(zip(parts, count()))
+        self.members.append(_sparse_rows([dict.fromkeys(map(id, own), 1) for own in own_parts], places, len(parts)))
         self.truths.append(is_right)
 
-    def fit(self, known: Clues) -> Clues:
-        """Return the weights of all clues. Those that are known already stay as they are."""
-        clues = sorted(clue for clue, count in self.counts.items() if count >= FEWEST_EXAMPLES or clue in known)
-        matrix = sp.vstack(self.blocks, "csr")[:, [self.columns[clue] for clue in clues]].astype(float)
-        lengths = np.array([block.shape[0] for block in self.blocks])
+    def fit(self) -> Clues:
+        """Return the weight of each clue that enough examples have."""
+        clues = sorted(clue for clue, n_examples in self.counts.items() if n_examples >= FEWEST_EXAMPLES)
+        variances = np.array(list(map(_prior_variance, clues)))
+        parts = sp.vstack(self.parts, "csr")[:, [self.columns[clue] for clue in clues]].astype(float)
+        members = sp.block_diag(self.members, "csr", float)
+        lengths = np.array(list(map(len, self.truths)))
         starts = lengths.cumsum() - lengths
         is_right = np.concatenate(self.truths)
+        # The optimiser needs fewer steps if rare clues take longer ones.
+        scales = (1 / variances + CURVATURE * np.array([self.counts[clue] for clue in clues])) ** -0.5
 
-        variances = np.array([PRIOR_VARIANCES["names" if "name" in clue else "values"] for clue in clues])
-
-        def loss_and_gradient(weights: np.ndarray) -> tuple[float, np.ndarray]:
-            scores = matrix @ weights
-            right_scores = np.where(is_right, scores, -np.inf)
-            totals = np.logaddexp.reduceat(scores, starts)
-            right_totals = np.logaddexp.reduceat(right_scores, starts)
-            residuals = np.exp(scores - totals.repeat(lengths)) - np.exp(right_scores - right_totals.repeat(lengths))
-            loss = (totals - right_totals).sum() + weights @ (weights / variances) / 2
-            return loss, matrix.T @ residuals + weights / variances
+        def loss_and_gradient(scaled: np.ndarray) -> tuple[float, np.ndarray]:
+            weights = scaled * scales
+            scores = members @ (parts @ weights)
+            probabilities = np.exp(scores - np.maximum.reduceat(scores, starts).repeat(lengths)) + 1e-300
+            totals = np.add.reduceat(probabilities, starts)
+            right_totals = np.add.reduceat(probabilities * is_right, starts)
+            residuals = probabilities * (1 / totals.repeat(lengths) - is_right / right_totals.repeat(lengths))
+            loss = np.log(totals / right_totals).sum() + weights @ (weights / variances) / 2
+            return loss, (parts.T @ (members.T @ residuals) + weights / variances) * scales
 
         signs = [(0 if SPEAKS_FOR.search(clue) else None, 0 if SPEAKS_AGAINST.search(clue) else None) for clue in clues]
-        bounds = [(known[clue],) * 2 if clue in known else sign for clue, sign in zip(clues, signs, strict=True)]
-        weights = minimize(loss_and_gradient, np.zeros(len(clues)), jac=True, bounds=bounds, tol=1e-7).x
-        return dict(sorted((known | dict(zip(clues, weights.round(2).tolist(), strict=True))).items()))
+        best = minimize(loss_and_gradient, np.zeros(len(clues)), jac=True, bounds=signs, tol=1e-6)
+        return dict(zip(clues, (best.x * scales).round(2).tolist(), strict=True))
 
 
-def fit_weights(examples: Iterable[Example], known: dict[str, Clues] | None = None) -> dict[str, Clues]:
-    known = known or {}
+def _sparse_rows(rows: Sequence[Mapping[Any, float]], columns: Mapping[Any, int], width: int) -> sp.csr_array:
+    sizes = np.fromiter(chain.from_iterable(row.values() for row in rows), np.float32)
+    indices = np.fromiter(map(columns.__getitem__, chain.from_iterable(rows)), np.int32)
+    return sp.csr_array((sizes, indices, np.cumsum([0, *map(len, rows)], dtype=np.int32)), (len(rows), width))
+
+
+def _prior_variance(clue: str) -> float:
+    if CONDITION in clue:
+        return PRIOR_VARIANCES["large logs" if clue.endswith(f"{LARGE_ROWS} or more rows") else "conditions"]
+    return PRIOR_VARIANCES["names" if re.search("name|word for", clue) else "values"]
+
+
+def fit_weights(examples: Iterable[Example]) -> dict[str, Clues]:
     designs: dict[str, Design] = defaultdict(Design)
     for example in examples:
         designs[example.decision].add(example)
-    return known | {decision: design.fit(known.get(decision, {})) for decision, design in designs.items()}
+    return {decision: design.fit() for decision, design in designs.items()}
 
 
-def generate_examples(n_logs: int, n_catalogues: int) -> Iterator[Example]:
-    for seed in range(n_logs):
-        yield from examples_of_log(generate_log(seed))
+def generate_examples(n_logs: int, n_large_logs: int, n_catalogues: int) -> Iterator[Example]:
+    for seed in range(n_logs + n_large_logs):
+        yield from examples_of_log(generate_log(seed, is_large=seed >= n_logs))
     for seed in range(n_catalogues):
         yield from examples_of_catalogue(generate_catalogue(seed))
 
 
-def generate_large_examples(n_logs: int) -> Iterator[Example]:
-    for seed in range(N_LOGS, N_LOGS + n_logs):
-        yield from examples_of_log(generate_log(seed, is_large=True))
-
-
 if __name__ == "__main__":
-    fitted = fit_weights(generate_examples(N_LOGS, N_CATALOGUES))
-    fitted = fit_weights(generate_large_examples(N_LARGE_LOGS), fitted)
-    WEIGHTS.write_text(json.dumps(fitted, indent=1) + "\n", "utf-8")
+    fitted = fit_weights(generate_examples(N_LOGS, N_LARGE_LOGS, N_CATALOGUES))
+    WEIGHTS.write_text(json.dumps(fitted, indent=0) + "\n", "utf-8")

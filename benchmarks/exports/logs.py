@@ -1,5 +1,6 @@
 """Made-up logs as businesses export them, with the decoys that such files have."""
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -105,8 +106,8 @@ class _Export:
         item_ids = pl.Series(np.unique(self.columns["item"].cells[self.columns["item"].cells != None]).tolist())  # noqa: E711
         if shape != "rows":
             separator = self._gather_baskets(shape)
-        elif values.happens(0.05 if self.family == "sales" else 0.01):  # a table of orders, or of customers
-            self.columns = {key: column for key, column in self.columns.items() if column.place != "item"}
+        elif values.happens(0.08 if self.family == "sales" else 0.03):
+            self._drop_items()
         elif self.family == "visits" and values.happens(0.2):
             self._blank_some_items()
         elif "order" in self.columns and values.happens(0.08):
@@ -236,6 +237,9 @@ class _Export:
             )
         if self._has(0.25):
             self._add(None, "user", values.ids(n_users, "", "long"), users, "{phone}", "{person} {phone}")
+        if forms["id"] and not is_sales and self._has(0.3):  # a team or a family that several users belong to
+            teams = values.skewed(n_users // 3 + 2, n_users, 0.5)[users]
+            self._add(None, "user", values.ids(n_users // 3 + 2, ""), teams, "account id", "company id", "household id")
         if self._has(0.4):  # a part of a name, which several people share
             parts = np.array(values.titles(n_users, 1))[self.rng.integers(0, n_users, n_users)].tolist()
             self._add(None, "user", parts, users, "first name", "last name", "contact last name", "{person} first name")
@@ -244,6 +248,15 @@ class _Export:
             self._add(
                 None, "user", cards, users, "loyalty card", "card number", "loyalty id", "vat number", "referrer id"
             )
+        if self._has(0.15):
+            addresses = 2 * users + self.rng.binomial(1, 0.2, self.events.visits.max() + 1)[self.events.visits]
+            self._add(None, "user", values.ids(2 * n_users, ""), addresses, "address id", "{city} {id}")
+        if self._has(0.15):
+            self._add_measure("user", users)
+        if self.family == "visits" and values.happens(0.08):  # a server's log may know its visitors by nothing else
+            key = None if len([one for one in self.columns.values() if one.place == "user"]) > 1 else "user"
+            key = None if "order" in self.columns else key
+            self._add(key, "user", values.ip_addresses(n_users), users, "ip", "ip", "client ip", "ip address", "host")
         self._add_guests(forms)
 
     def _add_guests(self, forms: dict[str, bool]) -> None:
@@ -306,8 +319,9 @@ class _Export:
             templates += ("{order} {item} {id}", "{row} {item} {id}") * (not is_product or "order" not in self.columns)
             self.is_amazon = self.family == "ratings" and values.happens(0.2)
             ids = values.ids(n_items, "item", "amazon" if self.is_amazon else None)
-            if self.family == "visits" and values.happens(0.04):
-                ids, templates = [f"https://example.com/p/{one}" for one in ids], ("url", "{item} url", "page", "path")
+            if self.family == "visits" and values.happens(0.08):
+                site = values.pick(["https://example.com", ""])
+                ids, templates = [f"{site}/p/{one}" for one in ids], ("url", "{item} url", "page", "path")
             self._add("item", "item", ids, items, *templates)
         if has_title:
             templates = ("{item} {title}",) * 4 + ("{item}",) * 4 + ("{item} {text}", "{text}", "{title}")
@@ -357,6 +371,10 @@ class _Export:
                 "option",
                 "{colour} {name}",
             )
+        if self.family == "visits" and has_id and self._has(0.8):  # a tracker's page, which other events have too
+            pages = [f"https://example.com/{word}" for word in values.words(n_items, "latin")]
+            pages = values.ids(n_items, "", "hash") if values.happens(0.3) else pages
+            self._add(None, "shop", pages, items, "url", "page url", "page location", "url hash")
         if self._has(0.25):
             self._add(
                 None,
@@ -382,6 +400,7 @@ class _Export:
         templates: tuple[str, ...] = (
             ("{date}",) * 3 + ("{created} {date}",) * 3 + ("{order} {date}", "timestamp", "created at", "ts")
         )
+        templates += ("{item} {date}", "{item} {created} {date}") * values.happens(0.15)
         templates += ("{created}", "review time", "server timestamp", "day", "unix time", "show time") * values.happens(
             0.3
         )
@@ -532,6 +551,9 @@ class _Export:
             is_named = values.happens(0.5)
             staff = values.people(n_staff) if is_named else values.ids(n_staff, "")
             templates = ("{staff}", "{staff} {name}") if is_named else ("{staff} {id}",)
+            has_clerks = not is_named and self.family == "sales" and self.kind.is_english and "user" in self.columns
+            if has_clerks and not re.search("(?i)user|uid", self.columns["user"].name) and values.happens(0.3):
+                templates = ("user id",)  # to an accounting system, its users are the clerks
             self._add(None, "shop", staff, self.rng.integers(0, n_staff, visits.max() + 1)[visits], *templates)
         if self._has(0.3):
             self._add(None, "shop", values.labels(1) * self.n_rows, None, "{status}", "{shop} {id}", "app id")
@@ -566,6 +588,28 @@ class _Export:
                 self._add(None, "value", list(map(str, numbers)), None, "{line}")
         if "row" not in self.columns and "user" in self.columns and values.happens(0.3):
             self._add("row", "row", values.ids(self.n_rows, "", "dense"), None, "id", "{row} {id}")
+
+    def _drop_items(self) -> None:
+        """Leave a table that is no log: the lines without their items, or a row for each order or each customer."""
+        values = self.values
+        table = values.pick_weighted(lines=2, orders=1, customers=1.5 * ("user" in self.columns))
+        places = ("user",) if table == "customers" else ("row", "order", "time", "user", "shop", "value")
+        keys = {"lines": np.arange(self.n_rows), "orders": self.events.visits, "customers": self.events.users}[table]
+        rows = np.sort(np.unique(keys, return_index=True)[1])
+        if table == "customers":
+            self._add_label("user", keys, 30, "{city}", "{segment}", *values.words(2))
+            for _ in range(self.rng.integers(0, 4)):
+                self._add_measure("user", keys)
+        kept = {key: column for key, column in self.columns.items() if column.place in places}
+        self.columns = {key: column._replace(cells=column.cells[rows]) for key, column in kept.items()}
+
+    def _add_measure(self, place: str, of: np.ndarray) -> None:
+        """Add whole numbers that measure something, under a word of the business's own."""
+        mean = self.values.log_uniform(3, 3000)
+        sizes = self.rng.gamma(shape := self.values.pick([1, 3, 20]), mean / shape, of.max() + 1)
+        word = self.values.words(1)[0]
+        templates = (word, f"{{total}} {word}", f"{{quantity}} {word}")
+        self._add(None, place, self.values.amounts(sizes, "whole"), of, *templates)
 
     def _blank_some_items(self) -> None:
         """Leave some events without an item, as a tracker's views of other pages are."""

@@ -69,6 +69,9 @@ class Values:
     def emails(self, n: int) -> list[str]:
         return [f"{word}{number}@example.com" for number, word in enumerate(self.words(n, "latin"))]
 
+    def ip_addresses(self, n: int) -> list[str]:
+        return [f"10.{n >> 16}.{n >> 8 & 255}.{n & 255}" for n in self.rng.choice(2**24, n, replace=False).tolist()]
+
     def titles(self, n: int, most_words: int | None = None) -> list[str]:
         """Return titles. Some shops put a size or a list of keywords after commas."""
         style = "plain" if most_words else self.pick_weighted(plain=7, year=1, size=1, keywords=0.8, some_commas=1)

@@ -3,13 +3,12 @@
 import re
 import shlex
 from collections import Counter
-from itertools import chain
 
 import numpy as np
 import polars as pl
 import pytest
 
-from benchmarks.exports.fit import Example, fit_weights, generate_examples, generate_large_examples
+from benchmarks.exports.fit import Example, fit_weights, generate_examples
 from benchmarks.exports.logs import generate_log
 from benchmarks.roles import read_generated_log
 from recpfn import DataError, DataWarning, RecPFN, read_events, read_items
@@ -89,7 +88,7 @@ def test_the_shipped_weights_are_those_of_todays_clues():
     """A clue that was renamed or added since the last fit would count for nothing."""
     counts = Counter(
         (example.decision, clue)
-        for example in chain(generate_examples(40, 40), generate_large_examples(8))
+        for example in generate_examples(40, 8, 40)
         if len(example.alternatives) > 1
         for clue in {clue for one in example.alternatives for clue, size in one.clues.items() if size}
     )
@@ -156,8 +155,71 @@ def test_a_table_of_orders_with_no_items_is_refused():
         read_events(pl.DataFrame(columns).unique("order_id", maintain_order=True))
 
 
-def test_a_catalogue_with_no_header_keeps_its_first_item(tmp_path):
-    titles = {f"QX-{410 + 7 * n:05}": f"{good} in grey" for n, good in enumerate(GOODS)}
+def test_a_table_of_customers_is_refused():
+    people = np.arange(200)
+    columns = {
+        "customer_id": people + 100,
+        "name": [f"{GOODS[n % 12]}{GOODS[n // 12 % 12].lower()} {GOODS[n // 144]}son" for n in people],
+        "email": [f"c{n}@example.com" for n in people],
+        "hectares": people * 37 % 150 + 5,
+    }
+    with pytest.raises(DataError, match="no item column"):
+        read_events(pl.DataFrame(columns))
+
+
+def test_a_web_servers_log_has_addresses_as_users_and_paths_as_items():
+    addresses, paths = [f"10.1.7{user}.29" for user in USERS], [f"/p/{300 + item}" for item in ITEMS]
+    times = [f"{13 + row // 60}/Apr/2014:08:{row % 60:02}:36 +0000" for row in range(N_ROWS)]
+    columns = {"ip": addresses, "time": times, "method": "GET", "path": paths, "bytes": 4000 + ORDERS * 37 % 900}
+    assert read_events(pl.DataFrame(columns)).sequences() == histories(addresses, paths)
+
+
+def test_an_empty_sku_does_not_hide_the_item_column_of_a_tiny_table():
+    frame = pl.DataFrame({"customer_id": USERS[:10] + 100, "sku": None, "product_ref": ITEMS[:10] + 300})
+    assert read_events(frame).sequences() == histories(USERS[:10] + 100, ITEMS[:10] + 300)
+
+
+def test_baskets_start_after_the_users_and_orders_whose_numbers_overlap():
+    baskets = [[GOODS[(n + place) % 12] for place in range(1 + n % 3)] for n in range(40)]
+    rows = [[1 + n % 9, 1 + n, *basket, *[None] * (3 - len(basket))] for n, basket in enumerate(baskets)]
+    frame = pl.DataFrame(rows, ["customer_id", "order_id", "item1", "item2", "item3"], orient="row")
+    assert read_events(frame).sequences()[1] == [item for basket in baskets[::9] for item in basket]
+
+
+@pytest.mark.filterwarnings("error::DeprecationWarning")
+@pytest.mark.parametrize(
+    ("columns", "options"),
+    [
+        ({"item": "Mug|Tea"}, {"item_separator": "|"}),
+        ({"lines": [[{"sku": "Mug"}, {"sku": "Tea"}]]}, {}),
+        ({"first": "Mug", "second": "Tea"}, {"basket_start": "first"}),
+    ],
+)
+def test_no_shape_leaks_a_warning_of_polars(columns, options):
+    assert read_events(pl.DataFrame({"user": ["ann"]} | columns), **options).sequences() == {"ann": ["Mug", "Tea"]}
+
+
+@pytest.mark.parametrize(
+    ("written_time", "meant"),
+    [
+        ("2015. 05. 03. 오전 08:20:44", "08:20:44"),
+        ("2015. 5. 3. 오후 6:11", "18:11"),
+        ("2015년 5월 3일 오전 12시 05분", "00:05"),
+        ("2015/5/3 下午 12:30:00", "12:30"),
+        ("2015年5月3日午後3時20分10秒", "15:20:10"),
+        ("2015年5月3日15:20", "15:20"),
+        ("03/05/2015 3:20 p. m.", "15:20"),
+        ("03.05.2015 г. 15:20", "15:20"),
+    ],
+)
+def test_halves_of_the_day_in_other_languages(written_time, meant):
+    log = read_events(pl.DataFrame({"user_id": ["a"], "item_id": "b", "timestamp": written_time}), day_first=True)
+    assert log.frame["timestamp"][0] == np.datetime64(f"2015-05-03T{meant}", "s").astype(int)
+
+
+@pytest.mark.parametrize("n_items", [5, 12])
+def test_a_catalogue_with_no_header_keeps_its_first_item(n_items, tmp_path):
+    titles = {f"QX-{410 + 7 * n:05}": f"{good} in grey" for n, good in enumerate(GOODS[:n_items])}
     path = written(tmp_path / "items.csv", {"a": list(titles), "b": list(titles.values())}, include_header=False)
     assert read_items(path).titles == titles
 
@@ -244,7 +306,7 @@ def test_a_placeholder_may_look_like_an_id_or_be_one_of_a_series(layout, placeho
 @pytest.mark.parametrize("name", ["customer_id", "account_no"])
 def test_a_clerks_user_id_is_not_taken_unasked_beside_the_customers(name):
     frame = pl.DataFrame({"user_id": ORDERS % 4 + 1, name: USERS + 100, "item_id": ITEMS + 300, "date": DATES})
-    assert [flags[1] for flags in offers_of(frame)[:2]] == [name, "user_id"]
+    assert read_events(frame).report.columns["user"] == name
     assert read_events(frame, user="user_id").report.columns["user"] == "user_id"
     members = frame.with_columns(user_id=pl.col(name) * 2 + ORDERS % 2)  # the people of one account
     assert read_events(members).report.columns["user"] in (name, "user_id")

@@ -13,12 +13,13 @@ from recpfn.errors import DataError, warn
 from recpfn.ingest.ids import id_text
 from recpfn.ingest.loading import load_table
 from recpfn.ingest.options import ItemKeywords, ItemOptions
-from recpfn.ingest.roles.catalogue import choose_id, choose_product, choose_text
+from recpfn.ingest.roles.catalogue import choose_id, choose_text
 from recpfn.ingest.roles.lookup import require_column
 from recpfn.ingest.roles.model import RoleChoice
 from recpfn.ingest.schema import ITEM_ID, ITEM_TEXT, TAG_SEPARATOR, TAGS_PREFIX
 from recpfn.ingest.shapes.nested import with_objects_opened
 from recpfn.ingest.shapes.variant_rows import (
+    choose_product,
     parent_column,
     with_parents_merged,
     with_variants_filled,

@@ -11,14 +11,14 @@ from recpfn.ingest.ids import NO_USER, NO_VALUE, id_text
 from recpfn.ingest.numbers import parse_numbers
 from recpfn.ingest.options import EventOptions
 from recpfn.ingest.roles.log import Roles
-from recpfn.ingest.roles.times import WITHIN_DAY, is_calendar
 from recpfn.ingest.schema import GUEST_PREFIX, ITEM_ID, ORDER_GUEST_PREFIX, OTHER_PREFIX, USER_ID
 from recpfn.ingest.shapes.nested import holds_objects
 from recpfn.ingest.shapes.order_lines import with_orders_filled
 from recpfn.ingest.statuses import find_status_columns, mark_cancelled
 from recpfn.ingest.strengths import read_strengths
+from recpfn.ingest.time_parts import join_time_parts
 from recpfn.ingest.times import parse_times
-from recpfn.io.names import listing, option, plain
+from recpfn.io.names import listing, option
 from recpfn.io.tables import LoadedTable, as_text, empty_rows
 
 CANCELLED = "cancelled order"
@@ -109,7 +109,7 @@ class Cleaner:
         names = self.roles.time
         if not names or self.raw.is_empty():
             return
-        written, seconds_into_day = self._joined_time_columns(names)
+        written, seconds_into_day = join_time_parts(self.raw, names, self.source)
         written = self._without_missing(written.alias(names[0]))
         seconds, proved = parse_times(written, self.source, self.day_first, self.options.counters)
         if proved is not None:
@@ -119,25 +119,6 @@ class Cleaner:
             return
         self._add(timestamp=seconds if seconds_into_day is None else seconds + seconds_into_day)
         self._drop("no time", pl.col("timestamp").is_null())
-
-    def _joined_time_columns(self, names: list[str]) -> tuple[pl.Series, pl.Series | None]:
-        """Return the parts of a time as one column, and the seconds that a numbered part of the day adds to it."""
-        written = self.raw[names[0]]
-        rest = list(names[1:])
-        if is_calendar(names):
-            year, month, day = (as_text(self.raw[name]) for name in names[:3])
-            written = year + "-" + month + "-" + day
-            rest = rest[2:]
-        seconds_into_day = None
-        if rest and plain(rest[-1]) in WITHIN_DAY and not as_text(self.raw[rest[-1]]).str.contains(":").any():
-            name = rest.pop()
-            seconds_into_day = parse_numbers(self.raw[name], self.source).fill_null(0) * WITHIN_DAY[plain(name)]
-        if rest:  # a workbook gives a date a midnight, and a time of day the date of its day 0
-            date = as_text(written).str.replace(r"[ T]00:00:00(\.0+)?$", "")
-            date = date.str.replace(r"^(\d{4})(\d\d)(\d\d)$", "$1-$2-$3")
-            clocks = [as_text(self.raw[name]).str.replace(r"^1899-12-3\d ", "").fill_null("") for name in rest]
-            written = pl.select(pl.concat_str(date, *(" " + clock for clock in clocks))).to_series()
-        return written, seconds_into_day
 
     def _drop_cancelled(self) -> None:
         names = find_status_columns(self.raw, self._columns_without_role(), self.options.status, self.source)

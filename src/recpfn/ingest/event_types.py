@@ -1,7 +1,9 @@
 """What the usual names of event types mean. A name counts in any case, and with any punctuation."""
 
 import re
+from collections.abc import Iterable, Sequence
 
+from recpfn.ingest.options import EventOptions
 from recpfn.io.names import plain
 
 PURCHASE = "purchase"  # the name by which an order line with no type can be asked for
@@ -18,6 +20,7 @@ _LOOKS = re.compile(
     r"(?<!re)view|preview|click|impression|detail|^pv$|visit|brows|search|select|page|fav|bookmark|watchlist|compare|ansicht|klick"
     r"|просмотр|浏览"
 )
+_IMPRESSIONS = re.compile(r"(\w+[ _])?impressions?|shown?|display(ed)?|exposure")
 _CONSUMPTION = re.compile(r"watch(?!list)|^play|listen|stream|^read|download|install|rate|rating|review")
 
 
@@ -42,3 +45,15 @@ def is_cart_step(name: str) -> bool:
 def is_browsing(name: str) -> bool:
     """Tell whether an event of this type leaves its item still to be bought, as a view or a step of the cart does."""
     return is_cart_step(name) or bool(_LOOKS.search(plain(name)))
+
+
+def find_shown_types(logged_types: Iterable[str], options: EventOptions) -> Sequence[str]:
+    """Return the event types that only say that an item was shown, unless an option says what to do with types."""
+    if options.is_for_later_events:
+        return options.fitted.get("shown types", ())
+    if options.chosen == "" or options.keep_events:
+        return ()
+    types = sorted({name.lower() for name in logged_types})
+    named = {name.lower() for name in (*options.dislikes, *options.event_weights)}
+    shown = [name for name in types if _IMPRESSIONS.fullmatch(name) and name not in named]
+    return shown if len(shown) < len(types) else ()

@@ -11,13 +11,12 @@ from recpfn.errors import DataError, warn
 from recpfn.ingest.catalogue import Catalogue
 from recpfn.ingest.cleaning import UNASKED, Cleaner, warn_of_absent
 from recpfn.ingest.ids import id_type, in_type
-from recpfn.ingest.loading import load_table
+from recpfn.ingest.loading import load_table, refuse_data_as_header
 from recpfn.ingest.options import EventKeywords, EventOptions
 from recpfn.ingest.overlaps import without_copies
-from recpfn.ingest.roles.checks import refuse_data_as_header, warn_of_odd_roles
 from recpfn.ingest.roles.log import Roles, find_roles
 from recpfn.ingest.roles.model import RoleChoice
-from recpfn.ingest.roles.readings import choose_reading
+from recpfn.ingest.roles.readings import choose_reading, warn_of_odd_roles
 from recpfn.ingest.schema import ITEM_ID, USER_ID
 from recpfn.ingest.shapes.layout import EACH_ROW
 from recpfn.ingest.shapes.nested import with_objects_opened

@@ -12,8 +12,8 @@ import numpy as np
 import polars as pl
 
 from recpfn.ingest.roles.log import Roles
-from recpfn.ingest.roles.profiles import seconds_or_none
 from recpfn.ingest.shapes.order_lines import with_orders_filled
+from recpfn.ingest.times import seconds_or_none
 from recpfn.io.tables import FILE_NUMBER, LoadedTable, as_text
 
 SHARED = 0.5  # of a file's rows within the common period must be in the other file too

@@ -2,6 +2,7 @@
 
 import re
 import time
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from recpfn.errors import DataError
 from recpfn.ingest.numbers import parse_numbers
 from recpfn.ingest.zones import in_utc, split_zones
 from recpfn.io.names import option
+from recpfn.io.time_units import DAY, HOUR, is_date
 
 MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _OTHER_MONTHS = (
@@ -42,7 +44,18 @@ _WRITTEN = "^" + _WEEKDAY + r"[-/., ]{1,2}".join(map(_FIELD.format, "abc")) + r"
 YEAR_LAST = r"^(?P<date>(?:\w{3} )?[A-Za-z]{3} +\d\d?) (?P<clock>\d\d?:\d\d\S*(?: \S+)?) (?P<year>\d{4})$"
 ISO = re.compile(r"\d{4}-\d\d-\d\d([T ])\d\d:\d\d:\d\d(?:\.\d+)?(Z| UTC)?")
 OPEN_ORDER = r"^\d\d?[-/.]\d\d?[-/.](19|20)?\d\d\b"  # either the day or the month is first
-EAST_ASIAN = r"^(\d{4})[年년] ?(\d\d?)[月월] ?(\d\d?)[日일]"
+# Each pattern rewrites a part of a time, in lower case, as `_WRITTEN` has it. They apply in this order.
+RESPELLINGS = {
+    r"^(\d{4})(\d\d)(\d\d)t": "${1}-${2}-${3}t",
+    r"日(\d)": "日 ${1}",
+    r"^(\d{4})[年년] ?(\d\d?)[月월] ?(\d\d?)[日일]": "${1}-${2}-${3}",
+    r"(\d)[時时시] ?(\d\d)[分분] ?(\d\d)[秒초]": "${1}:${2}:${3}",
+    r"(\d)[時时시] ?(\d\d)[分분]": "${1}:${2}",
+    r" ?(?:오전|上午|午前) ?([\d:]+)$": " ${1} am",
+    r" ?(?:오후|下午|午後) ?([\d:]+)$": " ${1} pm",
+    r"([ap])\. m\.": "${1}m",  # as in Spanish
+    r"(\d{4}) ?[гр]\.": "${1}",  # "year", in Russian, Bulgarian and Ukrainian
+}
 EXCEL_DAYS = (25_569, 73_050)  # 1970 to 2100, counted from Excel's day 0
 
 
@@ -84,6 +97,14 @@ def parse_times(values: pl.Series, source: str, day_first: bool | None = None, c
     return Times(text.replace_strict(distinct, seconds, return_dtype=pl.Float64), day_first)
 
 
+def seconds_or_none(values: pl.Series) -> pl.Series | None:
+    """Return the values as seconds if they are times, whichever of day and month comes first."""
+    for day_first in (None, True):
+        with suppress(DataError):
+            return parse_times(values, "", day_first).seconds
+    return None
+
+
 def parse_moment(moment: object, counters: bool = False) -> float:
     """Return one time of asking as seconds.
 
@@ -91,7 +112,7 @@ def parse_moment(moment: object, counters: bool = False) -> float:
     """
     if isinstance(moment, str) and moment.strip().lower() == "now":
         return time.time()
-    if isinstance(moment, float) and 1e8 < moment < 1e10:  # seconds already
+    if isinstance(moment, float) and is_date(moment):  # seconds already
         return moment
     values = pl.Series("at", [moment if isinstance(moment, int | float) else str(moment)])
     seconds = parse_times(values, "at", counters=counters).seconds
@@ -108,13 +129,13 @@ def with_year_first(text: pl.Series, day_first: bool) -> pl.Series:
         seconds = parse_times(text, "", day_first).seconds
     except DataError:
         return text
-    layout = "%Y-%m-%d" if (seconds % 86_400 == 0).all() else "%Y-%m-%d %H:%M:%S"
+    layout = "%Y-%m-%d" if (seconds % DAY == 0).all() else "%Y-%m-%d %H:%M:%S"
     return pl.from_epoch(seconds.cast(pl.Int64), "s").dt.strftime(layout).alias(text.name)
 
 
 def describe_moment(seconds: float) -> str:
     """Write a time for a message. A number that is too small or large to be a date is a counter."""
-    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M} UTC" if 1e8 < seconds < 1e10 else f"{seconds:,.0f}"
+    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M} UTC" if is_date(seconds) else f"{seconds:,.0f}"
 
 
 def _in_one_plain_form(text: pl.Series, where: str, counters: bool) -> pl.Series | None:
@@ -146,7 +167,7 @@ def _from_numbers(numbers: pl.Series, where: str, counters: bool) -> pl.Series:
                 if dates.null_count() == numbers.null_count():
                     return dates.dt.epoch("us") / 1e6
     if known.is_between(*EXCEL_DAYS).all():
-        return ((numbers - EXCEL_DAYS[0]) * 86_400).round(3)
+        return ((numbers - EXCEL_DAYS[0]) * DAY).round(3)
     # Epochs in milli-, micro- or nanoseconds. Files that are read together may differ, so each value is judged alone,
     # unless the values run through a boundary, as a counter's do.
     size = numbers.abs()
@@ -158,7 +179,8 @@ def _from_numbers(numbers: pl.Series, where: str, counters: bool) -> pl.Series:
 def _from_text(text: pl.Series, where: str, day_first: bool | None) -> Times:
     local, zones = split_zones(text.str.replace(YEAR_LAST, "${date} ${year} ${clock}"))
     tidy = local.str.to_lowercase().str.replace_all(r"\s+(de |['’])?", " ")
-    tidy = tidy.str.replace(r"^(\d{4})(\d\d)(\d\d)t", "${1}-${2}-${3}t").str.replace(EAST_ASIAN, "${1}-${2}-${3}")
+    for pattern, respelling in RESPELLINGS.items():
+        tidy = tidy.str.replace(pattern, respelling)
     parts = tidy.str.extract_groups(_WRITTEN).struct.unnest()
     # a, b and c are the date's three fields, in the order in which they are written.
     a, b, c = (pl.col(name).replace(_MONTH_NUMBERS).cast(pl.Int32, strict=False) for name in "abc")
@@ -187,11 +209,11 @@ def _from_text(text: pl.Series, where: str, day_first: bool | None) -> Times:
         .then(written_hour % 12 + 12)
         .otherwise(written_hour % 12)
     )
-    zone = 3600 * number("zone_hours") + 60 * number("zone_minutes")
+    zone = HOUR * number("zone_hours") + 60 * number("zone_minutes")
     zone = pl.when(pl.col("sign") == "-").then(-zone).otherwise(zone)
     midnight = pl.format("{}-{}-{}", year, month, day).str.to_date("%Y-%m-%d", strict=False).dt.epoch("s")
     valid = (written_hour <= 24) & (number("minute") < 60) & (number("second") < 61)
-    total = midnight + 3600 * hour + 60 * number("minute") + number("second") - zone
+    total = midnight + HOUR * hour + 60 * number("minute") + number("second") - zone
     seconds = parts.select(pl.when(valid).then(total)).to_series()
     if seconds.null_count():
         raise DataError(

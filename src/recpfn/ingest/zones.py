@@ -5,6 +5,7 @@ from zoneinfo import available_timezones
 import polars as pl
 
 from recpfn.errors import DataError
+from recpfn.io.time_units import HOUR
 
 # Hours ahead of UTC. BST, CST and IST each stand for several zones, so they are not here.
 ABBREVIATIONS = {
@@ -29,7 +30,7 @@ def in_utc(seconds: pl.Series, zones: pl.Series, where: str) -> pl.Series:
     """
     for zone in zones.drop_nulls().unique():
         if zone in ABBREVIATIONS:
-            moved = seconds - 3600 * ABBREVIATIONS[zone]
+            moved = seconds - HOUR * ABBREVIATIONS[zone]
         elif "/" in zone and zone in available_timezones():
             local = (seconds * 1e6).cast(pl.Int64).cast(pl.Datetime("us"))
             moved = local.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null").dt.epoch("us") / 1e6

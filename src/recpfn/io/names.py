@@ -1,6 +1,7 @@
 """Names of columns, in any case and with any punctuation, and how messages quote them."""
 
 import re
+import shlex
 from collections.abc import Iterable
 
 
@@ -17,6 +18,12 @@ def literal_name(name: str) -> str:
 def option(name: str) -> str:
     """Return an option's name as the library and the command write it."""
     return f"{name}= (--{name.replace('_', '-')})"
+
+
+def flag(setting: str, value: str) -> str:
+    """Return a flag with its value, ready to be pasted into a shell."""
+    joint = "=" if value.startswith("-") else " "
+    return f"--{setting}{joint}{shlex.quote(value)}"
 
 
 def listing(values: Iterable[object], joint: str = ", ", most: int = 20) -> str:

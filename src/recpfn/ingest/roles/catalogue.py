@@ -7,14 +7,15 @@ import polars as pl
 
 from recpfn.errors import DataError
 from recpfn.ingest.options import ItemOptions
-from recpfn.ingest.roles.clues import name_clues
-from recpfn.ingest.roles.lookup import flag, header_hint, named_column, none_among, only_one
-from recpfn.ingest.roles.model import PLAUSIBLE, SURE, Alternative, Clues, RoleChoice, band, explain, weigh
-from recpfn.ingest.roles.names import ROW_NUMBERS, candidates, has_name, place_of, usual_columns
-from recpfn.ingest.roles.profiles import MOST_COLUMNS, Sample
+from recpfn.ingest.roles.clues import describe_naming, name_clues, value_clues
+from recpfn.ingest.roles.lookup import header_hint, named_column, none_among, only_one
+from recpfn.ingest.roles.model import PLAUSIBLE, SURE, Alternative, Clues, RoleChoice, band, explain, qualify, weigh
+from recpfn.ingest.roles.names import ROW_NUMBERS, candidates, has_name, usual_columns
+from recpfn.ingest.roles.profiles import CODES, MOST_COLUMNS, Sample
+from recpfn.ingest.roles.vocabulary import split_name
 from recpfn.ingest.schema import ITEM_ID
 from recpfn.ingest.shapes.variant_rows import parent_column
-from recpfn.io.names import listing, option, plain
+from recpfn.io.names import flag, listing, option, plain
 from recpfn.io.tables import LoadedTable, as_text
 
 FEWEST_ITEMS = 5  # under which the values prove little
@@ -32,9 +33,7 @@ def choose_id(table: LoadedTable, options: ItemOptions, logged_ids: pl.Series | 
     usual = sample.best_usual(names, "catalogue_item")
     shares = shares_of_log(sample, logged_ids)
     is_bettered = bool(usual) and max(shares.values(), default=0) > shares.get(usual[0], 0) + 0.25
-    is_leading = bool(usual) and usual == names[:1] and place_of(usual[0], "catalogue_item") == (0, False, 0)
-    is_standard = usual == [ITEM_ID] or parent_column(table.frame) or (is_leading and sample[usual[0]].is_unique)
-    is_by_name = len(sample) < FEWEST_ITEMS or is_standard
+    is_by_name = len(sample) < FEWEST_ITEMS or usual == [ITEM_ID] or parent_column(table.frame)
     if not names or (options.is_for_later_items and not usual):
         raise none_among(names, source, "item")
     if options.is_for_later_items or (usual and is_by_name and not is_bettered):
@@ -55,30 +54,34 @@ def list_ids(sample: Sample, shares: dict[str, float]) -> list[Alternative]:
     profiles = [one for one in profiles if one.kind not in ("dates", "amounts", "prose") or one.meaning.form == "id"]
     keys = [one for one in profiles if one.is_unique and one.filled > 0.9 and not ROW_NUMBERS.fullmatch(one.name)]
     usual = sample.best_usual(sample.names, "catalogue_item")
-    has_bare_id = "id" in map(plain, sample.names)
-    has_sku = any(plain(one.name).endswith("sku") and one.filled > 0.5 for one in profiles)
-    alternatives = [Alternative(None, {"there is no id": 1})]
+    plain_names = [plain(one.name) for one in profiles if one.filled > 0.5]
+    named_ids = [one for one in profiles if one.meaning.form == "id" and one.n_distinct > 0.8 * len(sample)]
+    has_coded_key = any(one.kind in CODES for one in keys)
+    alternatives = [Alternative(None, {"there is no id": 1, "no column is named as an id": not named_ids})]
     for profile in profiles:
-        share_distinct = profile.n_distinct / profile.n_filled
-        clues: Clues = {
-            f"{'all' if profile.is_unique else band(share_distinct, 0.5, 0.9, 1)} of its values differ": 1,
-            f"it fills {band(profile.filled, 0.5, 0.9, 1)} of the rows": 1,
+        rest = [one for one in profiles if one is not profile and one.meaning.form != "id"]
+        words = set(split_name(profile.name))
+        clues = value_clues(profile) | {
             "it is the first that differs on every row": profile in keys[:1],
             "it is the first column": profile.name == sample.names[0],
             "it is the first column, and differs on every row": profile in keys and profile.name == sample.names[0],
-            "it is named as a SKU beside a bare id": plain(profile.name).endswith("sku") and has_bare_id,
-            "it is named as a bare id beside a SKU": plain(profile.name) == "id" and has_sku,
-            "it comes first, with the most usual name": profile in keys[:1] and profile.name in usual,
+            "it is the first column, with the most usual name": usual == [profile.name] == sample.names[:1],
+            "nearly all of its values differ": 0.9 * profile.n_filled < profile.n_distinct < profile.n_filled,
             "an earlier id is named for the item": profile not in keys[:1] and bool(keys and keys[0].meaning.subject),
-            f"it holds {profile.kind}": 1,
-            "it is named as a frame's index": bool(ROW_NUMBERS.fullmatch(profile.name)),
             "it is named as a product that variants share": has_name(profile.name, "product"),
+            "it is named as a SKU beside a bare id": plain(profile.name).endswith("sku") and "id" in plain_names,
+            "it is named as a bare id beside a SKU": plain(profile.name) == "id" and "sku" in "".join(plain_names),
+            "it is the first that nearly always differs, of those named as ids": profile in named_ids[:1],
+            "its name has a word that other names have": any(words & set(split_name(one.name)) for one in rest),
+            "another column that differs on every row is a code": profile.kind not in CODES and has_coded_key,
+            f"it is number {min(profiles.index(profile) + 1, 5)} of those that could be ids": 1,
+            "it is named as a frame's index": bool(ROW_NUMBERS.fullmatch(profile.name)),
         }
         if profile.name in shares:
             clues["it has the most of the log's items"] = shares[profile.name] == max(shares.values())
             clues[f"it has {band(shares[profile.name], 0.1, 0.5, 0.9)} of the log's items"] = 1
-        clues |= name_clues(profile.name, "catalogue_item", [one.name for one in profiles])
-        alternatives.append(Alternative(profile.name, clues))
+        named = name_clues(profile.name, "catalogue_item", [one.name for one in profiles])
+        alternatives.append(Alternative(profile.name, named | qualify(clues, [describe_naming(profile)])))
     return alternatives
 
 
@@ -90,18 +93,6 @@ def shares_of_log(sample: Sample, logged_ids: pl.Series | None) -> dict[str, flo
     shares = {name: int(is_found.sum()) / max(len(logged_ids), 1) for name, is_found in found.items()}
     of_products = max((shares.pop(name) for name in usual_columns(list(shares), "product")), default=0)
     return {} if max(shares.values(), default=0) <= max(of_products, 0.1) else shares
-
-
-def choose_product(table: LoadedTable, options: ItemOptions, item: str) -> str | None:
-    """Return the column that was named, or else one with a usual name whose values several items share."""
-    names = [name for name in table.frame.columns if name != item]
-    if options.product is not None:
-        return named_column(names, options.product, table.source) if options.product else None
-    for name in usual_columns(names, "product"):
-        pairs = pl.DataFrame({"product": as_text(table.frame[name]), "id": as_text(table.frame[item])})
-        if pairs.drop_nulls().unique()["product"].is_duplicated().any():
-            return name
-    return None
 
 
 def choose_text(frame: pl.DataFrame, names: list[str], options: ItemOptions, source: str) -> list[str]:
@@ -139,6 +130,8 @@ def list_texts(sample: Sample, names: list[str]) -> list[Alternative]:
             f"it fills {band(profile.filled, 0.5, 0.98)} of the rows": 1,
             f"it has {band(np.median(list(map(len, profile.examples))), 8, 60)} characters": 1,
             "it is the first column of words": profile is profiles[0],
+            "it is named as a product's handle": has_name(profile.name, "product"),
+            "it has commas or stops between its words": profile.share_like(r"(?s).*\w[.,] \D.*"),
         }
         clues |= name_clues(profile.name, "text", [one.name for one in profiles])
         alternatives.append(Alternative(profile.name, clues))

@@ -4,14 +4,16 @@ import re
 
 import numpy as np
 
-from recpfn.ingest.roles.model import Clues, band
+from recpfn.ingest.roles.model import INTERCEPT, Clues, band
 from recpfn.ingest.roles.names import candidates, place_of
 from recpfn.ingest.roles.profiles import CODES, COMPACT_DATE, Profile
 from recpfn.ingest.roles.vocabulary import LABELS, NUMBERED, UNKNOWN, meaning_of
 
 INITIALS = {"u": "person", "c": "person", "p": "item", "i": "item", "o": "order", "t": "order"}  # as in U17 or P-204
 EMAILS = "e-mail addresses"
-N_FIRST_NUMBERS = 5  # of a counter, among which its fall is looked for
+ID_FORMS = ("a code", "an e-mail address", "a login", "a name", "no id")  # from the best for an id
+NO_IDS = ("URLs", "prose", "IP addresses")  # kinds that serve as ids only where nothing else does
+RELATIONS = {(True, True): "says the same as", (True, False): "determines", (False, True): "groups"}
 
 
 def name_clues(name: str, role: str, columns: list[str]) -> Clues:
@@ -19,34 +21,41 @@ def name_clues(name: str, role: str, columns: list[str]) -> Clues:
     if NUMBERED.fullmatch(name):
         return {"it has no name": 1}
     concepts, subject, said, form, qualifier = meaning_of(name)
+    is_prefixed = all(UNKNOWN in meaning_of(other).concepts for other in columns)  # as in ss_item and ss_customer
+    has_unknown = UNKNOWN in concepts and not is_prefixed
     if said:
         clues: Clues = {f"its name says {said}": 1, "its name says a property, as an id": form == "id"}
-        clues[f"its name says a property of: {subject}"] = bool(subject)
+        clues["its name says a property of a person"] = subject == "person"
     elif subject:
         clues = {f"its name says {subject}": 1, f"its name has the form: {subject} {form or 'alone'}": 1}
-        clues[f"its name says a subject and more, as {'an id' if form == 'id' else 'no id'}"] = UNKNOWN in concepts
+        clues[f"its name says a subject and more, as {'an id' if form == 'id' else 'no id'}"] = has_unknown
         clues[f"its name says {qualifier} first"] = clues[f"its name says {qualifier} {subject}"] = bool(qualifier)
     else:
-        clues = {f"its name says {'some ' if UNKNOWN in concepts else 'only '}{form or 'unknown word'}": 1}
-    best = next(candidates(columns, role), [])
+        clues = {f"its name says {'some ' if has_unknown else 'only '}{form or 'unknown word'}": 1}
     if (place := place_of(name, role)) is not None:
         clues["its name ends as a usual one" if place[1] else "it has a usual name"] = 1
-        clues["its name is the most usual one here"] = best == [name]
+        clues["its name is the most usual one here"] = next(candidates(columns, role)) == [name]
         clues["its name is Amazon's for a product with variants"] = name == "parent_asin"
         clues["its usual name is a second choice" if place[0] else f"its usual name has the rank {place[2] + 1}"] = 1
-    is_echo = name not in best and not said and any(meaning_of(other).subject in (subject, "") for other in best)
-    return clues | {"its name says what a more usual one says": is_echo}
+    return clues
+
+
+def describe_naming(profile: Profile) -> str:
+    """Return what a column is named as. It is a condition of the other clues: few values tell less against a SKU."""
+    subject = "visit" if profile.is_visit else _subject(profile)
+    named = subject if subject in ("person", "item", "visit") and not profile.meaning.property else "something else"
+    return f"it is named as {named}" if subject or profile.meaning.property else "its name says nothing"
 
 
 def value_clues(profile: Profile) -> Clues:
     """Return what kind of values a column holds, and how they repeat."""
     rows = np.arange(len(profile.codes))
     clues: Clues = {
+        INTERCEPT: 1,
         f"it holds {profile.kind}": 1,
-        f"it has {band(profile.n_distinct, 2, 4, 8, 25, 100)} values in {band(len(rows), 60, 600)} rows": 1,
-        f"a value has {band(profile.n_filled / max(profile.n_distinct, 1), 1.001, 1.2, 2)} rows": 1,
+        f"it has {band(profile.n_distinct, 2, 3, 5, 8, 15, 30, 100, 1000)} values": 1,
+        f"a value has {band(profile.n_filled / max(profile.n_distinct, 1), 1.001, 1.2, 2, 5, 20)} rows": 1,
         f"it fills {band(profile.filled, 0.3, 0.65, 0.98)} of the rows": 1,
-        "it has under 5 values, and its name says no person": profile.n_distinct < 5 and _subject(profile) != "person",
         "one value has most rows": profile.counts.max(initial=0) > profile.n_filled / 2,
         "it stays the same from row to row": profile.agreement(rows[:-1], rows[1:]),
     }
@@ -55,14 +64,15 @@ def value_clues(profile: Profile) -> Clues:
         subject = INITIALS.get(prefix) or meaning_of(prefix).subject
         clues[f"its codes start with a word for: {subject}"] = bool(subject) * profile.share_like(f"(?i){prefix}.*")
     if (numbers := profile.whole_numbers) is not None:
-        low, middle, high = np.quantile(numbers[~np.isnan(numbers)], [0, 0.5, 1])
+        values, counts = np.unique(numbers[~np.isnan(numbers)], return_counts=True)
+        low, middle, high = values[0], values[np.searchsorted(counts.cumsum(), counts.sum() / 2)], values[-1]
         clues |= {
             f"its largest number is {band(high, 6, 13, 101, 1e4, 1e8)}": 1,
-            "it holds negative numbers": low < -1,
             "it holds round numbers": profile.n_distinct > 3 and profile.share_like(r".*[1-9]0+(\.0)?|.*5") > 0.8,
-            "it holds years": low >= 1900 and high <= 2035,
             "it holds times as numbers": profile.is_epoch or profile.share_like(COMPACT_DATE) > 0.9,
-            "it numbers the rows": profile.is_unique and len(rows) > 2 and (np.diff(numbers) == 1).mean() > 0.9,
+            "it counts up from row to row": (np.diff(numbers) == 1).sum() / len(rows),
+            "each number from 1 on is rarer than the one before": low in (0, 1) and all(np.diff(counts[:5]) < 0),
+            "its numbers leave no gaps": profile.n_distinct == high - low + 1,
             "its numbers leave few gaps": profile.n_distinct > 0.7 * (high - low + 1),
             "its numbers are of one size": low > 0.4 * high,
             "its numbers thin out upwards, as counts do": middle - low < (high - low) / 5,
@@ -73,85 +83,62 @@ def value_clues(profile: Profile) -> Clues:
 
 def relation_clues(profile: Profile, ids: list[Profile], profiles: list[Profile]) -> Clues:
     """Return what determines what. `ids` are those of the columns that could hold ids."""
-    others = [other for other in ids if other is not profile]
-    dates = [other for other in profiles if other is not profile and other.is_time and other.n_distinct > 1]
-    visits = [other for other in others if other.is_visit or (dates and all(map(other.determines, dates)))]
-    twins = [other for other in others if _are_twins(profile, other)]
-    best = min([profile, *twins], key=lambda one: (_rank_as_id(one), ids.index(one)))
-    determined = [other for other in profiles if other not in (profile, *twins) and profile.determines(other)]
-    finer = [other for other in others if other.determines(profile) and not profile.determines(other)]
+    others = [other for other in profiles if other is not profile]
+    dates = [other for other in others if other.is_time and other.n_distinct > 1]
+    visits = [one for one in others if one in ids and (one.is_visit or (dates and all(map(one.determines, dates))))]
     in_visit = max((profile.agreement(*other.pairs) for other in visits + dates), default=0)
-    kin = [other for other in others if _subject(other) == _subject(profile) != "" and not other.meaning.property]
-    kin = [] if profile.meaning.property else kin
-    peers = [other for other in kin if other.filled >= 0.9 * profile.filled]
-    counts = [other.n_distinct for other in peers if other.meaning.form == profile.meaning.form == "id"]
-    return {
-        "a column of its subject is a better id by name": any(_rank_as_id(one) < _rank_as_id(profile) for one in peers),
-        "a column of its subject is much fuller": any(other.filled > 1.5 * profile.filled for other in kin),
-        "an id of its subject has fewer values": any(1 < count < 0.8 * profile.n_distinct for count in counts),
-        "an id of its subject has more values": any(0.8 * count > profile.n_distinct for count in counts),
-        "it stays the same within a visit": in_visit,
-        "it changes within a visit": in_visit < 0.5 and any(len(other.pairs[0]) >= 5 for other in visits),
-        "each value has one time": bool(dates) and all(map(profile.determines, dates)),
-        "each value has several orders": any(other in visits for other in finer),
-        f"it is the {'first' if profile is ids[0] else 'second'} that could be an id": profile in ids[:2],
-        "a better id says the same": _rank_as_id(best) < _rank_as_id(profile),
-        "an earlier column says the same": best is not profile and _rank_as_id(best) == _rank_as_id(profile),
-        **{f"it only groups a column of {_nature(other)}": 1 for other in finer if other not in visits},
-        **{f"it says the same as a column of {_nature(twin)}": 1 for twin in twins if best is profile},
-        **{f"it determines a column of {_nature(other)}": 1 for other in determined},
-    }
-
-
-def large_log_clues(profile: Profile, ids: list[Profile]) -> Clues:
-    """Return what only many rows show: whether a column is as coarse as a store, or counts as a position does."""
-    finer = [other for other in ids if other.n_distinct > 2 * profile.n_distinct and other.determines(profile)]
-    fan_out = min((other.n_distinct / profile.n_distinct for other in finer), default=0)
+    is_per_visit = any(_relation(profile, one) == "says the same as" for one in visits + dates)
     clues: Clues = {
-        f"it has {band(profile.n_distinct, 8, 20, 50, 150, 1000)} values": 1,
-        f"each value groups {band(fan_out, 5, 15, 50)} of another column": bool(finer),
-        "it groups a column of few values": any(other.n_distinct < profile.n_filled / 8 for other in finer),
-        "a coarser column groups it": any(
-            2 * one.n_distinct < profile.n_distinct and profile.determines(one) for one in ids
-        ),
-        "it differs on every row": profile.is_unique,
+        f"it is new with each visit, and its name says {_subject(profile) or 'nothing'}": is_per_visit,
+        "it stays the same within a visit": in_visit,
+        "each value has one time": bool(dates) and all(map(profile.determines, dates)),
+        "each value has several visits": any(_relation(profile, other) == "groups" for other in visits),
+        f"it is number {min(ids.index(profile) + 1, 4)} of those that could be ids": 1,
     }
-    if (numbers := profile.whole_numbers) is not None and np.nanmin(numbers) in (0, 1):
-        rows_of = np.bincount(numbers[numbers < N_FIRST_NUMBERS].astype(np.int64), minlength=N_FIRST_NUMBERS)[1:]
-        clues["it counts up from row to row"] = (np.diff(numbers) == 1).mean()
-        falls = (np.diff(rows_of) <= 0).all() and rows_of[0] > rows_of[-1]
-        clues["each number is rarer than the one before"] = bool(falls)
-    return {f"in a large log, {clue}": size for clue, size in clues.items()}
+    for other in others:
+        relation = _relation(profile, other)
+        clues[f"it {relation} a column of {_nature(other)}"] = relation in RELATIONS.values()
+        if other in ids:
+            clues |= _rival_clues(profile, other, relation, ids.index(other) < ids.index(profile))
+    return clues
 
 
-def restates_an_id(profile: Profile, ids: list[Profile]) -> bool:
-    """Tell whether a column only gives the names of those whose ids another column plainly holds."""
-    subjects = [_subject(profile)] if _subject(profile) else ["person", "item"] * (profile.meaning.form in LABELS)
-    kin = [other for other in ids if _subject(other) in subjects and _rank_as_id(other) < _rank_as_id(profile)]
-    return any(_are_twins(profile, other) for other in kin)
+def _rival_clues(profile: Profile, other: Profile, relation: str, stands_before: bool) -> Clues:
+    """Return how a column compares with another that may name the same users or items, as a title does beside an id."""
+    is_kin = _subject(profile) == _subject(other) != "" and not (profile.meaning.property or other.meaning.property)
+    ratio = max(other.n_distinct, 1) / max(profile.n_distinct, 1)
+    if not is_kin and relation != "says the same as":
+        factor = band(max(ratio, 1 / ratio), 1.3, 3, 10, 30)
+        return {f"it {relation} {_form(other)} by a factor of {factor}": relation in ("groups", "determines")}
+    rival = f"it {relation} a column{' of its subject' * is_kin}"
+    lead = ID_FORMS.index(_form(profile)) - ID_FORMS.index(_form(other))
+    standing = "a better id" if lead > 0 else "a worse id" if lead < 0 else "earlier" if stands_before else "later"
+    fullness = other.filled / max(profile.filled, 0.01)
+    is_sparser = fullness < 0.9
+    return {
+        f"{rival} that is {standing}": not is_sparser,
+        f"a rival is {standing}": not is_sparser,
+        f"it is {_form(profile)}, and a rival {'before' if stands_before else 'after'} it is {_form(other)}": 1,
+        f"a rival is {band(fullness, 1.5)} times as full": fullness > 1.1,
+        f"{rival} that is sparser": is_sparser,
+        f"{rival} that has {'fewer' if ratio < 1 else 'more'} values": not 0.8 < ratio < 1.25 and not is_sparser,
+    }
 
 
-def _are_twins(one: Profile, other: Profile) -> bool:
-    """Tell whether two columns name the same users or items, as an id and a title do."""
-    subjects = {_subject(one), _subject(other)}
-    is_as_full = min(one.filled, other.filled) >= 0.7 * max(one.filled, other.filled)
-    if len(subjects - {""}) > 1 or one.meaning.property or other.meaning.property or not is_as_full:
-        return False
-    are_named_alike = subjects in ({"person"}, {"item"})
-    if one.is_unique and other.is_unique:  # then only the names can tell, or an e-mail address beside a name
-        return are_named_alike or {_rank_as_id(one), _rank_as_id(other)} == {1, 3}
-    if are_named_alike and min(one.n_distinct, other.n_distinct) > 0.8 * max(one.n_distinct, other.n_distinct):
-        return one.determines(other) or other.determines(one)  # a title may change, and two people may share a name
-    return one.determines(other) and other.determines(one)
+def _relation(one: Profile, other: Profile) -> str:
+    if one.is_unique and other.is_unique:
+        return "is as unique as"
+    return RELATIONS.get((one.determines(other), other.determines(one)), "is unrelated to")
 
 
-def _rank_as_id(profile: Profile) -> int:
-    """Return 0 for a code, 1 for an e-mail address, 2 for a login, 3 for a name, and 4 for what is no id."""
-    if profile.meaning.form in ("phone", "url") or profile.kind in ("URLs", "prose"):
-        return 4
+def _form(profile: Profile) -> str:
+    """Return which of `ID_FORMS` a column has."""
+    if profile.meaning.form in ("phone", "url") or profile.kind in NO_IDS or profile.meaning.property:
+        return "no id"
     if profile.kind == EMAILS or profile.meaning.form == "login":
-        return 1 if profile.kind == EMAILS else 2
-    return 0 if profile.meaning.form == "id" or (profile.kind in CODES and profile.meaning.form not in LABELS) else 3
+        return "an e-mail address" if profile.kind == EMAILS else "a login"
+    is_code = profile.meaning.form == "id" or (profile.kind in CODES and profile.meaning.form not in LABELS)
+    return "a code" if is_code else "a name"
 
 
 def _subject(profile: Profile) -> str:
@@ -160,8 +147,8 @@ def _subject(profile: Profile) -> str:
 
 def _nature(profile: Profile) -> str:
     """Return roughly what a column is, by its name or else by its values."""
-    if profile.meaning.is_key_of("person", "order", "item", "thing"):
-        return f"{profile.meaning.subject}s"
+    if profile.meaning.is_key_of("person", "order", "session", "item", "thing"):
+        return "visits" if profile.is_visit else f"{_subject(profile)}s"
     if profile.meaning.property == "price" or profile.kind in ("amounts", "dates", EMAILS):
-        return "amounts" if profile.meaning.property == "price" else profile.kind
+        return "prices" if profile.meaning.property == "price" else profile.kind
     return "properties" if profile.meaning.property else "codes" if profile.kind in CODES else "words"

@@ -32,9 +32,15 @@ def settle_layout(sample: Sample, source: str, options: EventOptions, catalogue:
         item = _find_standard_item(sample, user, catalogue) if item is None else item
         sessions = usual_columns(sample.names, "session")
         people = [name for name in usual_columns(sample.names, "user") if name not in (*sessions, item)]
-        if user is None and list(map(plain, people)) == ["userid"] and sample[people[0]].filled:
-            user = people[0]
+        is_alone = list(map(plain, people)) == ["userid"] and not find_other_people(sample)
+        user = people[0] if user is None and is_alone and sample[people[0]].filled else user
     return Layout(user, item, options.item_separator or "")
+
+
+def find_other_people(sample: Sample) -> list[str]:
+    """Return the columns other than user_id that are named as people's ids. Beside them, user_id may be a clerk's."""
+    people = [name for name in sample.flat() if meaning_of(name).is_key_of("person") and plain(name) != "userid"]
+    return [name for name in people if meaning_of(name).form in ("", "id") and sample[name].filled > 0.5]
 
 
 def _find_given(sample: Sample, source: str, options: EventOptions, role: str) -> str | None:
@@ -63,7 +69,8 @@ def _find_usual(sample: Sample, source: str, role: str, taken: str | None, must_
     # A second choice, such as a session or a barcode, may stand beside a better column with a foreign name.
     subjects = ("person",) if role == "user" else ("item", "thing")
     has_rival = any(meaning_of(name).is_key_of(*subjects) and not has_name(name, role) for name in free)
-    is_open = not best or plain(best[0]) == "appid" or (has_rival and place_of(best[0], role) != (0, False, 0))
+    is_first_choice = bool(best) and place_of(best[0], role) == (0, False, 0) and not sample.is_blank(best[0])
+    is_open = not best or plain(best[0]) == "appid" or (has_rival and not is_first_choice)
     return None if is_open and not must_find else only_one(best, source, role)
 
 

@@ -1,30 +1,25 @@
 """The roles of a log's columns: those of its reading, and the plain ones that a log may lack."""
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
-import polars as pl
 
 from recpfn.errors import DataError, warn
+from recpfn.ingest.event_types import find_shown_types
 from recpfn.ingest.options import EventOptions
 from recpfn.ingest.roles.lookup import named_column, none_among, only_one, require_column
 from recpfn.ingest.roles.model import RoleChoice
 from recpfn.ingest.roles.names import candidates, has_name, place_of, usual_columns
-from recpfn.ingest.roles.profiles import CODES, Profile, Sample
+from recpfn.ingest.roles.profiles import CODES, DETERMINED, Profile, Sample
 from recpfn.ingest.roles.readings import Reading
 from recpfn.ingest.roles.times import find_counter
 from recpfn.ingest.roles.vocabulary import LABELS, UNKNOWN
 from recpfn.ingest.shapes.layout import EACH_ROW
 from recpfn.io.names import plain
-from recpfn.io.tables import as_text
 
-TITLE_AGREEMENT = 0.9  # of an item's rows must carry the same text for a column to be taken, unasked, as its title
-TITLE_ROWS = 20_000
 WORDS = ("words", "phrases")  # how the kinds of values end that may be titles
 EVENT_WORDS = r"(?i:view|click|pv|detail|(add_?to_?)?cart|add|fav|buy|purchase|transaction|order|play)s?"
-SHOWN_TYPES = r"(\w+[ _])?impressions?|shown?|display(ed)?|exposure"
 
 
 def _is_value_of(concept: str, column: Profile) -> bool:
@@ -125,12 +120,12 @@ def find_roles(reading: Reading, options: EventOptions) -> Roles:
         event=event,
         guest=_find_guest_column(sample, options, source, user, order),
         text=_find_text(sample, free, item, options, source),
-        minimum=_minimum(sample.names, options, source),
+        minimum=_find_minimums(sample.names, options, source),
         order=order,
         values=found,
         unused_times=[name for name in free if not options.is_for_later_events and sample[name].kind == "dates"],
         chosen=next(iter(reading.chosen.value), None),
-        shown_types=_find_shown_types(sample, event, options),
+        shown_types=find_shown_types(sample[event].distinct if event and sample.is_telling else (), options),
         no_user=reading.guests.value,
         has_counter=counter is not None,
         choices=choices,
@@ -220,30 +215,16 @@ def _find_text(sample: Sample, names: list[str], item: str, options: EventOption
         return known[:1]
     labels = [] if options.is_for_later_events or not sample.is_telling else [sample[name] for name in names]
     labels = [one for one in labels if one.meaning.is_key_of("", "item", "thing") and one.kind.endswith(WORDS)]
-    rows = sample.whole.head(TITLE_ROWS)
+    first, second = sample[item].pairs
     for name in usual + [one.name for one in labels if one.meaning.subject or one.meaning.form in LABELS]:
-        pairs = pl.DataFrame({"item": as_text(rows[item]), "text": as_text(rows[name]).str.replace_all(r"\s+", " ")})
-        pairs = pairs.drop_nulls()
-        n_repeats = pairs.height - pairs["item"].n_unique()
-        n_agreeing = pairs.height - pairs.n_unique()
-        if n_repeats and n_agreeing >= TITLE_AGREEMENT * n_repeats and pairs["text"].n_unique() > 1:
+        texts = np.array([*(" ".join(text.split()) for text in sample[name].distinct), ""], object)[sample[name].codes]
+        agrees = (texts[first] == texts[second])[(texts[first] != "") & (texts[second] != "")]
+        if len(agrees) and agrees.mean() >= DETERMINED and sample[name].n_distinct > 1:
             return [name]
     return []
 
 
-def _minimum(names: list[str], options: EventOptions, source: str) -> dict[str, float]:
+def _find_minimums(names: list[str], options: EventOptions, source: str) -> dict[str, float]:
     if isinstance(options.minimum, float):
         return {require_column(names, "value", None, source, "minimum"): options.minimum}
     return {named_column(names, name, source): least for name, least in (options.minimum or {}).items()}
-
-
-def _find_shown_types(sample: Sample, event: str | None, options: EventOptions) -> Sequence[str]:
-    """Return the event types that only say that an item was shown, unless an option says what to do with types."""
-    if options.is_for_later_events:
-        return options.fitted.get("shown types", ())
-    if event is None or options.chosen == "" or options.keep_events or not sample.is_telling:
-        return ()
-    types = sorted({name.lower() for name in sample[event].distinct})
-    named = {name.lower() for name in (*options.dislikes, *options.event_weights)}
-    shown = [name for name in types if re.fullmatch(SHOWN_TYPES, name) and name not in named]
-    return shown if len(shown) < len(types) else ()

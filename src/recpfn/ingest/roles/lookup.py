@@ -1,12 +1,11 @@
 """Finding a column by the name that a caller gave or by a usual one, and the messages for when that fails."""
 
 import re
-import shlex
 
 from recpfn.errors import DataError
 from recpfn.ingest.roles.names import candidates
 from recpfn.ingest.roles.vocabulary import NUMBERED, meaning_of
-from recpfn.io.names import listing, option, plain
+from recpfn.io.names import flag, listing, option, plain
 
 
 def named_column(columns: list[str], name: str, source: str) -> str:
@@ -40,12 +39,6 @@ def only_one(matches: list[str], source: str, setting: str) -> str:
         cause = f"the {setting} column could be {listing(matches, ' or ')}"
         raise DataError(f"{source}: {cause}. Choose with {option(setting)}: {flags}")
     return matches[0]
-
-
-def flag(setting: str, value: str) -> str:
-    """Return a flag with its value, ready to be pasted into a shell."""
-    joint = "=" if value.startswith("-") else " "
-    return f"--{setting}{joint}{shlex.quote(value)}"
 
 
 def none_among(columns: list[str], source: str, setting: str) -> DataError:

@@ -5,6 +5,7 @@
 
 import json
 from bisect import bisect_right
+from collections import ChainMap, defaultdict
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
@@ -15,6 +16,8 @@ import numpy as np
 WEIGHTS = Path(__file__).with_name("weights.json")
 SURE = 0.9  # the probability from which a reading is taken
 PLAUSIBLE = 0.02  # under which one is not even offered
+INTERCEPT = "it is a column"  # a clue that always holds, and so explains nothing
+CONDITION = ", if "  # stands between a clue and a condition, under which it has a further weight
 
 Clues = dict[str, float]  # what is so, in words, and how far, mostly from 0 to 1. A topic may lead, as in "user: "
 
@@ -22,6 +25,7 @@ Clues = dict[str, float]  # what is so, in words, and how far, mostly from 0 to 
 class Alternative(NamedTuple):
     value: Any
     clues: Clues
+    shared: Sequence[Clues] = ()  # further clues that other alternatives have too, such as those of its user column
     probability: float = 1.0
     rivals: Sequence["Alternative"] = ()  # all that were weighed with it, the most probable first
 
@@ -41,7 +45,9 @@ def certain(value: Any) -> list[Alternative]:
 def weigh(decision: str, alternatives: Sequence[Alternative]) -> list[Alternative]:
     """Return the alternatives with their probabilities, the most probable first."""
     weights = load_weights()[decision]
-    scores = [sum(weights.get(clue, 0) * size for clue, size in one.clues.items()) for one in alternatives]
+    parts = {id(clues): clues for one in alternatives for clues in (one.clues, *one.shared)}
+    sums = {key: sum(weights.get(clue, 0) * size for clue, size in clues.items()) for key, clues in parts.items()}
+    scores = [sum(sums[id(clues)] for clues in (one.clues, *one.shared)) for one in alternatives]
     probabilities = np.exp(scores - np.logaddexp.reduce(scores)).tolist()
     weighed = [one._replace(probability=own) for one, own in zip(alternatives, probabilities, strict=True)]
     weighed.sort(key=lambda one: -one.probability)
@@ -58,7 +64,10 @@ def explain(decision: str, chosen: Alternative, role: str = "") -> RoleChoice:
     other = next((one for one in chosen.rivals if column_of(one) not in (column_of(chosen), "")), None)
     weights = load_weights()[decision]
     topic = f"{role}: " if role else ""
-    support = {clue: weights.get(clue, 0) * size for clue, size in chosen.clues.items() if clue.startswith(topic)}
+    support: Clues = defaultdict(float)
+    for clue, size in ChainMap(chosen.clues, *chosen.shared).items():
+        support[clue.partition(CONDITION)[0]] += weights.get(clue, 0) * size * clue.startswith(topic)
+    support.pop(topic + INTERCEPT, None)
     strongest = [clue for clue in sorted(support, key=lambda clue: -support[clue])[:3] if support[clue] > 0]
     if other is None or not strongest:
         return RoleChoice(column_of(chosen), "no other column fits") if strongest else RoleChoice(column_of(chosen))
@@ -66,8 +75,10 @@ def explain(decision: str, chosen: Alternative, role: str = "") -> RoleChoice:
     return RoleChoice(column_of(chosen), reason, f"{column_of(other)} ({other.probability:.1%})")
 
 
-def under(topic: str, clues: Clues) -> Clues:
-    return {f"{topic}: {clue}": float(size) for clue, size in clues.items() if size}
+def qualify(clues: Clues, conditions: Sequence[str] = (), topic: str = "") -> Clues:
+    """Return the clues that hold, each by itself and again with each condition. A topic stands before them all."""
+    endings = ["", *(CONDITION + condition for condition in conditions)]
+    return {f"{topic}{clue}{ending}": float(size) for clue, size in clues.items() if size for ending in endings}
 
 
 def band(number: float, *edges: float) -> str:

@@ -4,12 +4,12 @@ import re
 from itertools import combinations
 
 import numpy as np
+import polars as pl
 
 from recpfn.ingest.ids import NO_USER
 from recpfn.ingest.roles.model import Alternative, Clues, band
 from recpfn.ingest.roles.profiles import CODES, Profile, Sample
 from recpfn.ingest.roles.vocabulary import NUMBERED, UNKNOWN, load_vocabulary, means_nobody
-from recpfn.io.names import plain
 
 ZERO = re.compile(r"(\D{0,6}[0-]+|0[-0./ ]+|-1|9{4,}|9{3}[-9./ ]{4,}|\?)(\.0)?")  # as in C0000, 000.000-00, -1 or 9999
 SALES = {"order", "price", "quantity"}  # concepts in the header of a log that is apt to have guests
@@ -24,7 +24,8 @@ def list_guests(sample: Sample, user_name: str) -> list[Alternative]:
     user = sample[user_name]
     commonest = np.argsort(-user.counts, kind="stable")[:N_COMMONEST].tolist() if user.n_distinct > 1 else []
     words = load_vocabulary()["nobody"]
-    marks = [code for code, value in enumerate(user.distinct) if value.lower() in words or ZERO.fullmatch(value)]
+    values = pl.Series(user.distinct, dtype=pl.String).str.to_lowercase()
+    marks = (values.is_in([*words, "na", "n/a"]) | values.str.contains(f"^(?:{ZERO.pattern})$")).arg_true().to_list()
     codes = commonest + marks[:3] if commonest else []
     suspects = {user.distinct[code]: own for code in codes if (own := _guest_clues(sample, user, code))}
     series: dict[tuple[str, ...], Clues] = {}
@@ -51,9 +52,11 @@ def _guest_clues(sample: Sample, user: Profile, code: int) -> Clues:
     """Return the clues that a value is a placeholder, or none if nothing suggests it."""
     value = user.distinct[code]
     lead = user.counts[code] / np.delete(user.counts, code).max()
+    series = _series_of(value, user)
     usual = "@" if user.kind == "e-mail addresses" else r"\d"
-    others = [bool(re.search(usual, other)) for other in user.distinct[:: user.n_distinct // 50 + 1] if other != value]
-    is_odd = sample.is_telling and not re.search(usual, value) and sum(others) > max(0.9 * len(others), 2)
+    others = [other for other in user.distinct[:: user.n_distinct // 50 + 1] if other not in series]
+    n_usual = sum(bool(re.search(usual, other)) for other in others)
+    is_odd = sample.is_telling and not re.search(usual, value) and n_usual > max(0.9 * len(others), 2)
     if means_nobody(value.partition("@")[0]) or (value in NO_USER and is_odd):
         look = "a word for guests"
     elif not sample.is_telling:
@@ -62,21 +65,25 @@ def _guest_clues(sample: Sample, user: Profile, code: int) -> Clues:
         is_first = value[-1] == "0" and re.sub(r"0(\.0)?$", r"1\1", value) in user.distinct
         is_code = value[0].isalpha() and ("00" in value or not is_first)
         look = "a code of zeros" if is_code else "the first of a series" if is_first else "a zero"
+    elif value in NO_USER:
+        look = "a spelling of no value"
     elif is_odd or (lead >= 2 and user.counts[code] > BUSY_ROWS):
         look = "no id" if is_odd else f"a busy user among {'codes' if user.kind in CODES else 'names'}"
     else:
         return {}
     first, second = (rows[user.codes[rows] != code] for rows in user.pairs)
     lasting = [sample[name] for name in sample.flat(user.name) if sample[name].agreement(first, second) == 1]
-    spread = max((len(set(column.codes[user.codes == code]) - {-1}) for column in lasting), default=0)
+    spreads = [len(set(column.codes[user.codes == code]) - {-1}) for column in lasting if column.filled > 0.1]
     return {
         f"it is {look}": 1,
+        f"it is {look} among {band(len(others), 8)} others": 1,
         f"it is {look} in a log of sales": any(sample[name].meaning.concepts & SALES for name in sample.flat()),
-        "it is negative or a mere mark": value in ("-1", "-1.0", "-", "?"),
         "it is unlike the other ids": is_odd,
+        "another id starts and is as long as it": any((one[0], len(one)) == (value[0], len(value)) for one in others),
         f"it has {band(lead, 0.5, 1.01, 2, 5)} times the rows of the busiest other user": 1,
         f"it has {band(user.counts[code] / user.n_filled, 0.03, 0.1)} of the rows": 1,
-        f"it has {band(spread, 1, 2, 3)} values in a column, such as a town, where a user has one": bool(lasting),
+        f"it has {band(max(spreads, default=0), 2, 3)} values in a column where a user has one": bool(spreads),
+        "it leaves blank a column, such as a name, where a user has one value": 0 in spreads,
     }
 
 
@@ -85,14 +92,17 @@ def list_choice_flags(sample: Sample, names: list[str], user: str) -> list[Alter
     alternatives = [Alternative((), {"every row was chosen": 1})]
     for flag in (sample[name] for name in names if sample[name].is_flag and sample[name].n_distinct == 2):
         meaning = flag.meaning
-        others = {concept for name in (user, *names) if name != flag.name for concept in sample[name].meaning.concepts}
+        rest = [sample[name] for name in (user, *names) if name != flag.name]
+        others = {concept for one in rest for concept in one.meaning.concepts}
         said = "click" if "click" in meaning.concepts else meaning.property or meaning.subject
         clues: Clues = {
             "it has no name" if NUMBERED.fullmatch(flag.name) else f"its name says {said or 'an unknown word'}": 1,
             "other names are known, and its own is not": not said and len(others - {UNKNOWN, "id"}) > 0,
-            "it is called a label": plain(flag.name) in ("label", "target", "y"),
             f"it says yes in {band(flag.share_like(YES), 0.3, 0.55)} of rows": 1,
-            "it goes with the user": sample[user].determines(flag),
+            "it goes with an id or a time": any(one.determines(flag) for one in rest if one.n_distinct > 2),
+            "it is written in digits": flag.kind == "whole numbers",
+            "the log has amounts": any(one.kind == "amounts" for one in rest),
+            "the log has orders": "order" in others,
             "the log has positions": "line" in others,
             "the log has little else": len(names) <= 2,
             "the log has prices, quantities or ratings": bool(others & {"price", "quantity", "rating"}),

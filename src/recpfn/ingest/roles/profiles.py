@@ -5,23 +5,20 @@ The sample has a fixed size, so profiling does not grow with the file. Each figu
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import cached_property
 from itertools import count, filterfalse, repeat
 
 import numpy as np
 import polars as pl
 
-from recpfn.errors import DataError
 from recpfn.ingest.ids import NO_USER, NO_VALUE
 from recpfn.ingest.roles.names import candidates
 from recpfn.ingest.roles.vocabulary import meaning_of
-from recpfn.ingest.times import parse_times
+from recpfn.ingest.times import seconds_or_none
 from recpfn.io.tables import FILE_NUMBER, as_text
 
 N_BLOCKS = 120  # runs of consecutive rows, spread through the table
 BLOCK_ROWS = 50
-LARGE_ROWS = 4000  # over which a store or a counter has far fewer values than the users have
 MOST_COLUMNS = 40  # that are weighed for a role
 N_EXAMPLES = 60
 N_PAIRS = 1500
@@ -40,6 +37,7 @@ KINDS = {  # a column is of the first kind that most of its values match
     "months": r"(19|20)\d\d[-/](0[1-9]|1[0-2])",
     "times of day": r"\d\d?:\d\d(:\d\d([.,]\d+)?)? ?(?i:[ap]m)?",
     "whole numbers": r"-?(0|[1-9]\d{0,17})(\.0)?",
+    "IP addresses": r"(\d{1,3}\.){3}\d{1,3}",
     "amounts": r"(?!\d+$)[-+(]?([$€£¥₹₽]|R\$|Rp)? ?-?\d{1,9}([ \u00a0.,]\d+)* ?([)$€£₽%]| [A-Z]{3})?",
     "e-mail addresses": r"[^@\s]+@[^@\s]+\.\w+",
     "URLs": r"(https?:)?/\S*",
@@ -51,7 +49,7 @@ KINDS = {  # a column is of the first kind that most of its values match
     "single words": r"\S+",
 }
 COMPACT_DATE = r"(19|20)\d\d[01]\d[0-3]\d(\d{4}|\d{6})?(\.0)?"
-CODES = ("whole numbers", "Amazon's product ids", "hashes", "codes")
+CODES = ("whole numbers", "IP addresses", "Amazon's product ids", "hashes", "codes")
 FLAG = r"(?i:[01](\.0)?|true|false|yes|no|[ynft])"
 
 
@@ -63,8 +61,8 @@ class Profile:
         self.dtype = column.dtype
         self.meaning = meaning_of(column.name)
         self.is_visit = self.meaning.is_key_of("order", "session")
-        texts = (column if column.dtype == pl.String else as_text(column)).to_list()
-        cells = [text.strip() if text else "" for text in texts]
+        texts = (column if column.dtype == pl.String else as_text(column)).fill_null("").to_list()
+        cells = list(map(str.strip, texts))
         blanks = {"", *NO_VALUE, *missing}
         # File order is kept for the sort, which is then quick for times and row numbers.
         self.distinct: list[str] = sorted(filterfalse(blanks.__contains__, dict.fromkeys(cells)))
@@ -142,7 +140,7 @@ class Profile:
     def pairs(self) -> tuple[np.ndarray, np.ndarray]:
         """Random pairs of rows that have the same value."""
         rng = np.random.default_rng(0)
-        rows = np.lexsort((rng.random(len(self.codes)), self.codes))[(self.codes < 0).sum() :]
+        rows = np.argsort(self.codes + rng.random(len(self.codes)))[(self.codes < 0).sum() :]
         places = rng.permutation(np.flatnonzero(self.codes[rows[:-1]] == self.codes[rows[1:]]))[:N_PAIRS]
         return rows[places], rows[places + 1]
 
@@ -223,11 +221,3 @@ class Sample:
     def is_blank(self, name: str) -> bool:
         """Tell whether a column is empty throughout. Only one that is empty in the sample is looked at whole."""
         return not self[name].filled and not Profile(as_text(self.whole[name]).drop_nulls(), self._missing).filled
-
-
-def seconds_or_none(values: pl.Series) -> pl.Series | None:
-    """Return the values as seconds if they are times, whichever of day and month comes first."""
-    for day_first in (None, True):
-        with suppress(DataError):
-            return parse_times(values, "", day_first).seconds
-    return None

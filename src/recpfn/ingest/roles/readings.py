@@ -10,23 +10,26 @@ from itertools import product
 
 import polars as pl
 
-from recpfn.errors import DataError
+from recpfn.errors import DataError, warn
 from recpfn.ingest.options import EventOptions
-from recpfn.ingest.roles.given import settle_layout
-from recpfn.ingest.roles.ids import find_rival_user, list_layouts
-from recpfn.ingest.roles.lookup import flag, header_hint, named_column
+from recpfn.ingest.roles.given import find_other_people, settle_layout
+from recpfn.ingest.roles.layouts import list_layouts
+from recpfn.ingest.roles.lookup import header_hint, named_column
 from recpfn.ingest.roles.model import PLAUSIBLE, SURE, Alternative, RoleChoice, certain, explain, weigh
-from recpfn.ingest.roles.names import has_name
 from recpfn.ingest.roles.placeholders import list_choice_flags, list_guests
 from recpfn.ingest.roles.profiles import FEWEST_ROWS, Sample
 from recpfn.ingest.roles.times import weigh_times
 from recpfn.ingest.schema import ITEM_ID, USER_ID
 from recpfn.ingest.shapes.layout import Layout
-from recpfn.io.names import listing, option, plain
+from recpfn.io.names import flag, listing, option, plain
 from recpfn.io.tables import LoadedTable
 
 MOST_OFFERED = 5
 FEW_USERS = 25
+MANY_ROWS = 1000  # over which so few users may well be stores
+HEAVY_SHARE = 1 / 3  # of the log, from which one user is probably many people
+FEWEST_USERS = 6  # in a table of under a hundred rows. Of fewer, one may well have that share
+FEWEST_CHECKED_ROWS = 20
 NEEDS_NO_FLAG = 0.99  # the probability of a decision that may be left to the reader again
 
 
@@ -80,34 +83,22 @@ def choose_reading(table: LoadedTable, options: EventOptions, catalogue: pl.Seri
 
 
 def _has_too_few_users(reading: Reading, options: EventOptions) -> bool:
-    """Tell whether a large log's users are as few as stores, with no name to vouch for them. The model trusts those."""
+    """Tell whether a large log's users are as few as stores, with no name to vouch for them. No value tells which."""
     user = reading.sample[reading.layout.value.columns[0]]
-    is_vouched_for = options.user is not None or options.is_for_later_events or user.meaning.subject
-    return not is_vouched_for and not has_name(user.name, "user") and user.n_distinct < FEW_USERS < user.n_filled / 40
+    is_vouched_for = options.user or options.is_for_later_events or user.meaning.subject
+    return not is_vouched_for and user.n_distinct < FEW_USERS and user.n_filled > MANY_ROWS
 
 
 def _weigh_layouts(sample: Sample, source: str, options: EventOptions, ids: pl.Series | None) -> list[Alternative]:
     given = settle_layout(sample, source, options, ids)
-    layouts = _weigh_open_layouts(sample, given, options, ids)
-    best = layouts[0]
-    is_users_known = options.user is not None or options.is_for_later_events or "user" in options.fitted
-    if is_users_known or not (rival := find_rival_user(sample, best.value)):
-        return layouts
-    other = best.value._replace(user=rival)
-    pair = [best._replace(value=value, probability=best.probability / 2) for value in (other, best.value)]
-    return pair + [one for one in layouts[1:] if one.value != other]
-
-
-def _weigh_open_layouts(
-    sample: Sample, given: Layout, options: EventOptions, ids: pl.Series | None
-) -> list[Alternative]:
     may_split = options.item_separator is None and not options.is_for_later_events and len(sample) >= FEWEST_ROWS / 2
     if given.is_baskets or (given.is_complete and not may_split):
         return certain(given)
     layouts = weigh("layout", list_layouts(sample, given, may_split, ids))
     if given.separator:
         return [one._replace(value=one.value._replace(separator=given.separator)) for one in layouts]
-    return [layouts[0]._replace(probability=1)] if layouts[0].value[:2] == (USER_ID, ITEM_ID) else layouts
+    is_standard = layouts[0].value[:2] == (USER_ID, ITEM_ID) and (given.user or not find_other_people(sample))
+    return [layouts[0]._replace(probability=1)] if is_standard else layouts
 
 
 def _weigh_rest(sample: Sample, source: str, options: EventOptions, user: str, item: str) -> list[list[Alternative]]:
@@ -139,3 +130,33 @@ def _refusal(source: str, names: list[str], likeliest: Layout, readings: list[Re
         cause = f"seems to have no {role} column among {listing(names)}. If it has, name it with {option(role)}."
     offers = "".join(f"\n  {reading.probability:4.0%}  {reading.flags}" for reading in readings)
     return DataError(f"{source} {cause}{header_hint(names)}{offers}")
+
+
+def warn_of_odd_roles(reading: Reading, options: EventOptions, order: str | None) -> None:
+    """Warn of columns that do not behave as users and items do, whoever chose them."""
+    source = reading.table.source
+    user, item = (reading.sample[name] for name in reading.layout.value.columns)
+    no_user = reading.guests.value
+    if options.user is None and user.meaning.is_key_of("order"):
+        warn(f"{source} names no customer, so each {user.name!r} counts as a user. If it does, use {option('user')}.")
+    if no_user and options.no_user is None:
+        verb, doubt = ("stands", "it is one user") if len(no_user) == 1 else ("stand", "they are users")
+        remedy = f"If {doubt}, pass {option('no_user')} with no value."
+        warn(f"{source}: {listing(no_user)} in {user.name!r} {verb} for every guest. {remedy}")
+    if item.counts_lines:
+        warn(f"{source}: the item {item.name!r} counts 1, 2, 3 as the lines of orders do. Check {option('item')}.")
+    if len(reading.sample) < FEWEST_CHECKED_ROWS:
+        return
+    counts = {value: count for value, count in zip(user.distinct, user.counts, strict=True) if value not in no_user}
+    heaviest = max(counts, key=counts.__getitem__, default="")
+    n_rows = sum(counts.values())
+    if (len(counts) >= FEWEST_USERS or n_rows >= 100) and counts[heaviest] >= HEAVY_SHARE * n_rows:
+        remedy = f"If it means no user, pass it to {option('no_user')}. Otherwise check {option('user')}."
+        warn(f"{source}: {heaviest[:60]!r} in {user.name!r} has {counts[heaviest] / n_rows:.0%} of the rows. {remedy}")
+    # An order's lines take its customer, so it is enough that most orders have one.
+    user_share = user.filled
+    if order is not None and (orders := reading.sample[order]).n_distinct and (user.codes[orders.codes < 0] < 0).all():
+        user_share = max(user_share, len(set(orders.codes[user.codes >= 0])) / orders.n_distinct)
+    for role, column, share in (("user", user, user_share), ("item", item, item.filled)):
+        if share < 0.5:
+            warn(f"{source}: only {share:.0%} of rows have the {role} {column.name!r}. Check {option(role)}.")

@@ -1,7 +1,6 @@
 """Which columns of a log say when an event happened."""
 
 import re
-from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
@@ -11,20 +10,14 @@ from recpfn.ingest.roles.lookup import named_column
 from recpfn.ingest.roles.model import Alternative, Clues, band, certain, weigh
 from recpfn.ingest.roles.names import has_name, usual_columns
 from recpfn.ingest.roles.profiles import COMPACT_DATE, Profile, Sample
-from recpfn.ingest.roles.vocabulary import NUMBERED
+from recpfn.ingest.time_parts import WITHIN_DAY, find_calendar
 from recpfn.io.names import plain
 from recpfn.io.tables import as_text
+from recpfn.io.time_units import DAY, HOUR
 
 NEAREST = re.compile("derivedtstamp|event(ts|at|time|datetime|timestamp)|timestamp")  # of a tracker's times
 TELLING = ("first", "later", "unrelated", "amount", "id", "phone")  # concepts in the name of a time
-WITHIN_DAY = {"hour": 3600.0, "hourofday": 3600.0, "timeframe": 0.001}  # seconds a unit
-CALENDAR_PARTS = (  # the plain names of a year, a month and a day
-    "year|yr|jahr|ann[eé]e|a[nñ]o|anno|jaar|[aå]r|vuosi|rok|y[iı]l|tahun|год|年|년",
-    "month|monat|mois|m[eê]s|mese|maand|m[aå]n[ae]d|kuukausi|miesi[aą]c|ay|bulan|месяц|月|월",
-    "day|tag|jour|d[ií]a|giorno|dag|p[aä]iv[aä]|dzie[nń]|g[uü]n|hari|день|日|일",
-)
 THREE_FIELDS = r"(?=.*\d\d)\w+[-/., ']{1,2}\w+[-/., ']{1,2}\d\d(\d\d)?([ T].*)?"  # as a date in any calendar has
-DAY = 86_400
 NEAR = 90 * DAY  # within which two times may be steps of one order
 COUNTER_ROWS = 200_000  # from the start of the log, among which a counter is looked for
 COUNTER_USERS = 200
@@ -49,8 +42,7 @@ def weigh_times(sample: Sample, source: str, options: EventOptions, user: str, i
         return certain(_with_time_of_day(sample, (settled[0],)) if lacks_clock else (settled[0],))
     weighed = weigh("time", list_times(sample, user, item))
     best = weighed[0].value
-    calendar = tuple(name for part in CALENDAR_PARTS for name in names if re.fullmatch(part, plain(name)))
-    if not best and len(calendar) == len(CALENDAR_PARTS) and is_calendar(calendar):
+    if not best and (calendar := find_calendar(names)):
         return certain(_with_time_of_day(sample, calendar))
     if options.is_for_later_events:  # a log that was fitted with no time takes none that is not plainly named
         has_none = "user" in options.fitted and "time" not in options.fitted
@@ -63,16 +55,12 @@ def weigh_times(sample: Sample, source: str, options: EventOptions, user: str, i
     return list(pooled.values())
 
 
-def is_calendar(names: Sequence[str]) -> bool:
-    """Tell whether these columns start with a year, a month and a day."""
-    return len(names) >= len(CALENDAR_PARTS) and all(map(re.fullmatch, CALENDAR_PARTS, map(plain, names)))
-
-
 def list_times(sample: Sample, user: str, item: str) -> list[Alternative]:
     """Return each column that could be the time, and file order, with their clues. A value is a tuple of columns."""
     kinds = {sample[name]: kind for name in sample.flat(user, item) if (kind := _time_kind(sample[name]))}
     dated = [time for time, kind in kinds.items() if kind != "plain numbers"]
-    seconds = {time: own for time in dated if len(dated) > 1 and (own := sample.seconds(time.name)) is not None}
+    doubtful = [time for time in dated if len(dated) > 1 or "unrelated" in time.meaning.concepts]
+    seconds = {time: own for time in doubtful if (own := sample.seconds(time.name)) is not None}
     alternatives = [Alternative((), {"the log has no time": 1})]
     for time, kind in kinds.items():
         leads = {other: seconds[time] - own for other, own in seconds.items() if time in seconds and other is not time}
@@ -84,17 +72,18 @@ def list_times(sample: Sample, user: str, item: str) -> list[Alternative]:
             continue
         columns = _with_time_of_day(sample, (time.name,)) if is_bare else (time.name,)
         concepts, numbers = time.meaning.concepts, time.numbers
+        span = np.nanmax(seconds[time]) - np.nanmin(seconds[time]) if time in seconds else np.inf
         has_plainer = any(not other.meaning.concepts & {"later", "unrelated"} for other in dated)
         clues: Clues = {
             f"it holds {kind}": 1,
             f"it holds {kind} under a name of a time": "time" in concepts and "id" not in concepts,
             f"it holds {kind} under a usual name": has_name(time.name, "time"),
-            f"it holds {kind} under no name": bool(NUMBERED.fullmatch(time.name)),
             "it has the name of a tracker's best time": bool(NEAREST.fullmatch(plain(time.name.rpartition(".")[2]))),
             f"its name says {time.meaning.subject}": bool(time.meaning.subject),
             **{f"its name says {said}": said in concepts for said in TELLING},
             "its name says later, and another's does not": "later" in concepts and has_plainer,
             "it has one value": all(sample[name].n_distinct == 1 < time.n_filled for name in columns),
+            "it spans under an hour, as the times of one import do": "unrelated" in concepts and span < HOUR,
             "it has times of day": not is_bare,
             "it goes with the user": sample[user].determines(time) and not all(map(sample[user].determines, dated)),
             "it goes with the item": sample[item].determines(time),

@@ -28,7 +28,7 @@ class Meaning(NamedTuple):
     subject: str
     property: str
     form: str
-    qualifier: str  # a subject that stands before the main one, as `review` does in `review_user_name`
+    qualifier: str  # what stands before the main subject, as `review` in `review_user_name` or `id_review_user`
 
     def is_key_of(self, *subjects: str) -> bool:
         """Tell whether the column is named as one of these itself, and not as something that is said of it."""
@@ -39,7 +39,7 @@ class Meaning(NamedTuple):
 def meaning_of(name: str) -> Meaning:
     """Return the meaning of a name. Of a nested field's, the last two steps count."""
     name = ".".join(re.sub(r"^data\.|_duplicated_\d+$|:(token|float)(_seq)?$", "", name).split(".")[-2:])
-    words = _words(name)
+    words = split_name(name)
     found: list[str] = []
     while words:
         is_phrase = "".join(words[:2]) in _concepts()  # as in "khách hàng" or "line item"
@@ -52,12 +52,14 @@ def meaning_of(name: str) -> Meaning:
         subjects.append("person")
     subject = subjects[-1] if subjects else ""
     first_property = next((concept for concept in PROPERTIES if concept in concepts and form != "email"), "")
-    return Meaning(concepts, subject, first_property, form, next((one for one in subjects if one != subject), ""))
+    lead = "a form and " if found[:1] == [form] else ""  # languages that put the form first put the main subject next
+    qualifier = next((lead + one for one in subjects if one != subject), "")
+    return Meaning(concepts, subject, first_property, form, qualifier)
 
 
 def means_nobody(value: str) -> bool:
     """Tell whether a value is a word for a customer who is not known, as `Guest` or `Laufkunde` is."""
-    words = _words(value)
+    words = split_name(value)
     nobody = load_vocabulary()["nobody"]
     return any(word in nobody or (len(word) > 6 and word[:-2] in nobody) for word in (*words, "".join(words)))
 
@@ -89,10 +91,10 @@ def _cut(word: str) -> tuple[str, ...] | None:
     return None
 
 
-def _words(name: str) -> list[str]:
+def split_name(name: str) -> list[str]:
     """Return a name's words without case, accents or digits."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", " ", name).casefold()
-    letters = unicodedata.normalize("NFKD", spaced.translate(str.maketrans("łđıø", "ldio")))
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", " ", re.sub("[#№]|[nN][º°]", " no ", name))
+    letters = unicodedata.normalize("NFKD", spaced.casefold().translate(str.maketrans("łđıø", "ldio")))
     bare = "".join(letter for letter in letters if not unicodedata.category(letter).startswith("M"))
     return re.findall(r"[a-z]+|[^\W\d_a-z]+", unicodedata.normalize("NFC", bare))
 
@@ -100,7 +102,7 @@ def _words(name: str) -> list[str]:
 @cache
 def load_vocabulary() -> dict[str, set[str]]:
     table = tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))
-    return {concept: set(_words(words)) for concept, words in table.items()}
+    return {concept: set(split_name(words)) for concept, words in table.items()}
 
 
 @cache

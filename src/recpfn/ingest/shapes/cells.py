@@ -7,7 +7,7 @@ import polars as pl
 from recpfn.ingest.roles.model import Clues, band
 from recpfn.ingest.roles.names import PLURAL
 from recpfn.ingest.roles.profiles import Profile
-from recpfn.ingest.shapes.nested import exploded, holds_objects, starts_like
+from recpfn.ingest.shapes.nested import holds_objects, starts_like
 from recpfn.io.frames import tidy
 from recpfn.io.names import plain
 from recpfn.io.records import decoded
@@ -40,7 +40,7 @@ def split_cells(frame: pl.DataFrame, item: str, separator: str, source: str, tru
         other.name for other in frame if other.dtype == pl.List and (other.list.len().fill_null(0) == lengths).all()
     ]
     frame = frame.with_columns(pl.when(lengths > 0).then(name).alias(name) for name in parallel)
-    frame = tidy(exploded(frame, parallel))
+    frame = tidy(frame.explode(parallel, empty_as_null=True))
     return _with_quantities_apart(frame, item) if separator else frame
 
 
@@ -92,15 +92,16 @@ def list_clues(column: Profile, profiles: list[Profile], may_split: bool) -> dic
             f"its cells have {band(len(set(map(len, lists))), 2, 3, 5)} lengths": 1,
             "pieces move from place to place": sum(len(set(own)) > 1 for own in recurring) / (len(recurring) + 2),
             "pieces are also seen alone": sum(len(places[piece]) > 1 for piece in alone) / (len(alone) + 1),
-            "no cell has a single piece": not alone,
             "no piece is also seen alone": all(len(places[piece]) == 1 for piece in alone),
-            "no piece moves": all(len(set(own)) == 1 for own in recurring),
             "first pieces never come again": len({own[0] for own in lists if own}) == len(lists) > 8,
             "long cells come again whole": _repeat_share([cell for cell in cells if cell.count(separator) > 1]),
             "cells with several pieces come again": _repeat_share(joined),
             "another column says the same": any(one.determines(column) and column.determines(one) for one in others),
             "its name is a plural": bool(re.search("(s|list)$", plain(column.name))),
             "it has a usual plural name": bool(re.fullmatch(PLURAL, plain(column.name))),
+            "the table has prices or quantities": any(one.meaning.property in ("price", "quantity") for one in others),
+            "pieces come again in other cells": 1 - len(places) / max(len(pieces), 1),
+            "a cell has a piece twice": any(len(set(own)) < len(own) for own in lists),
             "the table's orders have several rows": any(
                 one.meaning.is_key_of("order") and not one.is_unique for one in others
             ),

@@ -15,7 +15,10 @@ AN_OBJECT = r"""^\s*(\[\s*)?\{\s*\""""
 
 
 def with_objects_opened(table: LoadedTable, role: str, named: str | None) -> LoadedTable:
-    """Turn the lists of objects that lead to the item column into rows, unless every row has its item already."""
+    """Turn the lists of objects that lead to the item column into rows, unless every row has its item already.
+
+    An empty list leaves a row with nulls, which is then counted as dropped.
+    """
     frame = table.frame
     if not _paths_to_item(frame.schema, role, named):
         cells = [column for column in frame if column.dtype == pl.String and starts_like(column, AN_OBJECT)]
@@ -29,16 +32,11 @@ def with_objects_opened(table: LoadedTable, role: str, named: str | None) -> Loa
             return table if frame is table.frame else replace(table, frame=frame)
         if len(lists) > 1:
             only_one(paths, table.source, "item")
-        frame = _merged_with_siblings(tidy(exploded(frame, lists)), lists[0], named)
+        frame = _merged_with_siblings(tidy(frame.explode(lists, empty_as_null=True)), lists[0], named)
 
 
 def holds_objects(dtype: pl.DataType) -> bool:
     return isinstance(dtype, pl.List) and dtype.inner == pl.Struct
-
-
-def exploded(frame: pl.DataFrame, names: list[str]) -> pl.DataFrame:
-    """Return a row for each entry of these lists. An empty list leaves a row with nulls, which is then counted."""
-    return frame.with_columns(pl.when(pl.col(name).list.len() > 0).then(name) for name in names).explode(names)
 
 
 def starts_like(column: pl.Series, pattern: str) -> bool:

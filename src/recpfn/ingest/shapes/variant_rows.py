@@ -5,15 +5,29 @@ import re
 import polars as pl
 
 from recpfn.ingest.ids import NO_USER, NO_VALUE
-from recpfn.ingest.roles.names import candidates
+from recpfn.ingest.options import ItemOptions
+from recpfn.ingest.roles.lookup import named_column
+from recpfn.ingest.roles.names import candidates, usual_columns
 from recpfn.ingest.shapes.order_lines import is_blank
 from recpfn.io.names import plain
-from recpfn.io.tables import as_text
+from recpfn.io.tables import LoadedTable, as_text
 
 # A blank in such a column means that this variant has none, and not that it has its product's.
 VARIANTS_OWN = re.compile(r"^variant|^option\d+value|compareat|saleprice|barcode|gtin|cost|inventory|^stock|sku$")
 NO_PRODUCT = [*NO_VALUE, *NO_USER, "none", "n/a", "-", "--", "–", "—", "?", "-1"]
 CROWDED = 3  # times as many variants as any other product has, from which a value is suspect
+
+
+def choose_product(table: LoadedTable, options: ItemOptions, item: str) -> str | None:
+    """Return the column that was named, or else one with a usual name whose values several items share."""
+    names = [name for name in table.frame.columns if name != item]
+    if options.product is not None:
+        return named_column(names, options.product, table.source) if options.product else None
+    for name in usual_columns(names, "product"):
+        pairs = pl.DataFrame({"product": as_text(table.frame[name]), "id": as_text(table.frame[item])})
+        if pairs.drop_nulls().unique()["product"].is_duplicated().any():
+            return name
+    return None
 
 
 def without_placeholders(products: pl.Series) -> pl.Series:
