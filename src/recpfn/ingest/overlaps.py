@@ -44,7 +44,7 @@ class Overlaps:
         is_copy = np.zeros(raw.height, bool)
         if raw.is_empty() or not (roles.time or roles.order not in (None, roles.user)):
             return is_copy
-        rows = _keyed(with_orders_filled(raw, roles), roles)
+        rows = _compute_keys(with_orders_filled(raw, roles), roles)
         for file, start, end in rows.group_by("file").agg(start=pl.min("time"), end=pl.max("time")).iter_rows():
             known_start, known_end = self._periods.get(file, (start, end))
             self._periods[file] = min(start, known_start), max(end, known_end)
@@ -52,7 +52,7 @@ class Overlaps:
         shared = rows.with_columns(end=pl.max("time").over("file")).filter(pl.col("key").is_duplicated())
         shared = shared.sort("end", "file").drop("end")
         pairs = [shared.with_columns(other=pl.col("file").shift(-1).over("key")).drop_nulls("other")]
-        pairs += [_found_in(earlier, rows) for earlier in self._earlier]
+        pairs += [_find_in_part(earlier, rows) for earlier in self._earlier]
         times = {file: np.sort(own["time"].to_numpy()) for (file,), own in rows.group_by("file")}
         for (file, other), copies in pl.concat(pairs).group_by("file", "other"):
             start, end = self._periods[other]
@@ -60,7 +60,7 @@ class Overlaps:
             if copies.height > SHARED * n_in_period or not roles.time or roles.has_counter:
                 is_copy[copies["row"].to_numpy()] = True
         if self._comes_in_parts:
-            self._earlier.append(_stored(rows))
+            self._earlier.append(_store_keys(rows))
         return is_copy
 
 
@@ -80,7 +80,7 @@ def without_copies(table: LoadedTable, roles: Roles) -> LoadedTable:
     return replace(table, frame=table.frame.drop(FILE_NUMBER).filter(~is_copy))
 
 
-def _keyed(raw: pl.DataFrame, roles: Roles) -> pl.DataFrame:
+def _compute_keys(raw: pl.DataFrame, roles: Roles) -> pl.DataFrame:
     """Return each row's file, time and key. The second of two equal rows in a file has another key than the first."""
     seconds = seconds_or_none(raw[roles.time[0]]) if roles.time else None
     # The time counts as seconds, since a spreadsheet may have spelt it anew.
@@ -93,7 +93,7 @@ def _keyed(raw: pl.DataFrame, roles: Roles) -> pl.DataFrame:
     return rows.with_columns(key=pl.col("key").xor(occurrence)).with_row_index("row")
 
 
-def _found_in(earlier: _Keys, rows: pl.DataFrame) -> pl.DataFrame:
+def _find_in_part(earlier: _Keys, rows: pl.DataFrame) -> pl.DataFrame:
     """Return the rows that an earlier part has from another file, with that file as `other`."""
     rows = rows.filter(pl.col("time").is_between(earlier.start, earlier.end)).sort("key")
     places = np.searchsorted(earlier.keys, rows["key"].to_numpy()).clip(max=len(earlier.keys) - 1)
@@ -101,7 +101,7 @@ def _found_in(earlier: _Keys, rows: pl.DataFrame) -> pl.DataFrame:
     return rows.filter(pl.col("key") == pl.Series(earlier.keys[places]), pl.col("file") != pl.col("other"))
 
 
-def _stored(rows: pl.DataFrame) -> _Keys:
+def _store_keys(rows: pl.DataFrame) -> _Keys:
     times = rows["time"].to_numpy()
     with tempfile.TemporaryFile() as file:
         stored = np.memmap(file, np.uint64, "w+", shape=(2, rows.height))

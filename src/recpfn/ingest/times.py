@@ -5,13 +5,13 @@ import time
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import NamedTuple
+from zoneinfo import available_timezones
 
 import numpy as np
 import polars as pl
 
 from recpfn.errors import DataError
 from recpfn.ingest.numbers import parse_numbers
-from recpfn.ingest.zones import in_utc, split_zones
 from recpfn.io.names import option
 from recpfn.io.time_units import DAY, HOUR, is_date
 
@@ -57,6 +57,14 @@ RESPELLINGS = {
     r"(\d{4}) ?[гр]\.": "${1}",  # "year", in Russian, Bulgarian and Ukrainian
 }
 EXCEL_DAYS = (25_569, 73_050)  # 1970 to 2100, counted from Excel's day 0
+# Hours ahead of UTC. BST, CST and IST each stand for several zones, so they are not here.
+ZONE_ABBREVIATIONS = {
+    **{"WET": 0, "WEST": 1, "CET": 1, "CEST": 2, "MEZ": 1, "MESZ": 2, "EET": 2, "EEST": 3, "MSK": 3, "SGT": 8},
+    **{"HKT": 8, "JST": 9, "KST": 9, "AEST": 10, "AEDT": 11, "NZST": 12, "NZDT": 13, "HST": -10, "AKST": -9},
+    **{"AKDT": -8, "PST": -8, "PDT": -7, "MST": -7, "MDT": -6, "CDT": -5, "EST": -5, "EDT": -4, "BRT": -3},
+}
+NAMED_ZONE = r" ?\[?\b([A-Z][a-z]+(?:/[A-Za-z_+\d-]+)+|[A-Z]{2,3}T|ME[S]?Z|MSK)\]?$"
+AFTER_AN_OFFSET = r"(:\d\d(?:\.\d+)? ?(?:GMT)?(?:Z|[+-]\d\d:?\d\d)) ?(?:\[.*\]|\(.*\)|[A-Z]{3,4})$"
 
 
 class Times(NamedTuple):
@@ -177,7 +185,7 @@ def _from_numbers(numbers: pl.Series, where: str, counters: bool) -> pl.Series:
 
 
 def _from_text(text: pl.Series, where: str, day_first: bool | None) -> Times:
-    local, zones = split_zones(text.str.replace(YEAR_LAST, "${date} ${year} ${clock}"))
+    local, zones = _split_zones(text.str.replace(YEAR_LAST, "${date} ${year} ${clock}"))
     tidy = local.str.to_lowercase().str.replace_all(r"\s+(de |['’])?", " ")
     for pattern, respelling in RESPELLINGS.items():
         tidy = tidy.str.replace(pattern, respelling)
@@ -221,7 +229,7 @@ def _from_text(text: pl.Series, where: str, day_first: bool | None) -> Times:
             f"Correct or empty it (2024-03-31 14:05 is safe), or name another column with {option('time')}. "
             "To keep the file's order instead, pass time=[] (--time '')."
         )
-    return Times(in_utc(seconds, zones, where), day_first)
+    return Times(_convert_to_utc(seconds, zones, where), day_first)
 
 
 def _prove_order(dates: pl.DataFrame, where: str) -> bool | None:
@@ -236,3 +244,29 @@ def _prove_order(dates: pl.DataFrame, where: str) -> bool | None:
     if len(unclear) and not len(by_day) and not len(by_month):
         raise DataError(f"{where} is ambiguous: {unclear[0]!r} may have the day or the month first. {remedy}")
     return bool(len(by_day)) if len(by_day) or len(by_month) else None
+
+
+def _split_zones(text: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """Return the times without their zones' names, and those names. A name after an offset adds nothing."""
+    text = text.str.replace(AFTER_AN_OFFSET, "${1}")
+    return text.str.replace(NAMED_ZONE, ""), text.str.extract(NAMED_ZONE).replace("GMT", None)
+
+
+def _convert_to_utc(seconds: pl.Series, zones: pl.Series, where: str) -> pl.Series:
+    """Turn local seconds into UTC.
+
+    An hour that a clock change repeats is its first, and one that it skips stays as it is.
+    """
+    for zone in zones.drop_nulls().unique():
+        if zone in ZONE_ABBREVIATIONS:
+            moved = seconds - HOUR * ZONE_ABBREVIATIONS[zone]
+        elif "/" in zone and zone in available_timezones():
+            local = (seconds * 1e6).cast(pl.Int64).cast(pl.Datetime("us"))
+            moved = local.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null").dt.epoch("us") / 1e6
+        else:
+            raise DataError(
+                f"{where} has the zone {zone!r}, which is unknown or ambiguous. Write an offset such as +05:30, or a "
+                "name such as Asia/Kolkata."
+            )
+        seconds = moved.zip_with(zones.eq_missing(zone) & moved.is_not_null(), seconds)
+    return seconds

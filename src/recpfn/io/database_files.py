@@ -30,7 +30,7 @@ def read_sqlite(path: Path, name: str, options: FileOptions) -> Iterator[pl.Data
             query = options.query
             if not query:
                 tables = [table for [table] in database.execute(SQLITE_TABLES, ["view" if options.table else "table"])]
-                query = f"SELECT * FROM {_quoted(chosen_table(tables, options.table, name))}"
+                query = f"SELECT * FROM {_quote(chosen_table(tables, options.table, name))}"
             cursor = database.execute(query)
             yield from frames_of_cursor(cursor, [column[0] for column in cursor.description or ()])
     except sqlite3.Error as error:
@@ -56,8 +56,8 @@ def _query_for_table(database: Any, path: Path, name: str, given: str | None) ->
     tables = {f"{schema}.{table}".removeprefix("main."): (schema, table, n_cells) for schema, table, n_cells in listed}
     schema, table, n_cells = tables[chosen_table(list(tables), given, name)]
     check_cells(name, n_cells, path.stat().st_size)
-    return f"FROM {_quoted(schema)}.{_quoted(table)}"
+    return f"FROM {_quote(schema)}.{_quote(table)}"
 
 
-def _quoted(name: str) -> str:
+def _quote(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'

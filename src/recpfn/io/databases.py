@@ -15,7 +15,7 @@ from recpfn.io.names import listing
 from recpfn.io.options import FileOptions
 from recpfn.io.rows import BATCH, chosen_table, frames_of_cursor
 from recpfn.io.time_units import DAY, is_date
-from recpfn.io.urls import reported, shown
+from recpfn.io.urls import report_errors, shown
 
 with needing_extra("sql"):
     import sqlalchemy as sa
@@ -39,7 +39,7 @@ def read_database(address: str, options: FileOptions) -> Iterator[pl.DataFrame]:
     The transaction is never committed, and in PostgreSQL it may not write.
     """
     url, table = split_address(address, options.table)
-    with _connected(url, address, "read") as connection:
+    with _connect(url, address, "read") as connection:
         connection.execution_options(postgresql_readonly=True)
         if connection.dialect.driver == "psycopg":
             _read_endless_times_as_null(connection.connection.driver_connection)
@@ -74,7 +74,7 @@ def _read_endless_times_as_null(connection: Any) -> None:
     from psycopg.pq import Format
     from psycopg.types.string import TextLoader
 
-    def forgiving(usual_class: Any) -> type[Loader]:
+    def make_lenient(usual_class: Any) -> type[Loader]:
         class Forgiving(Loader):
             def __init__(self, oid: int, context: Any = None) -> None:
                 super().__init__(oid, context)
@@ -87,7 +87,7 @@ def _read_endless_times_as_null(connection: Any) -> None:
 
     adapters = connection.adapters
     for name in ("date", "timestamp", "timestamptz"):
-        adapters.register_loader(name, forgiving(adapters.get_loader(adapters.types[name].oid, Format.TEXT)))
+        adapters.register_loader(name, make_lenient(adapters.get_loader(adapters.types[name].oid, Format.TEXT)))
     adapters.register_loader("interval", TextLoader)
 
 
@@ -96,7 +96,7 @@ def check_database(address: str, table: str | None) -> None:
     url, table = split_address(address, table)
     if table is None:
         raise DataError(f"Name the table to write after the address, as {shown(address)}#recommendations.")
-    with _connected(url, address, "written"):
+    with _connect(url, address, "written"):
         pass
 
 
@@ -105,7 +105,7 @@ def write_database(frames: Iterable[pl.DataFrame], address: str, table: str | No
     check_database(address, table)
     url, table = split_address(address, table)
     schema, name = _schema_and_name(str(table))
-    with _connected(url, address, "written") as connection, connection.begin():
+    with _connect(url, address, "written") as connection, connection.begin():
         if connection.dialect.name == "postgresql":  # two runs at once would each miss the other's rows
             connection.execute(sa.select(sa.func.pg_advisory_xact_lock(sa.func.hashtext(f"recpfn {name}"))))
         target = None
@@ -144,8 +144,8 @@ def _create_or_empty(connection: Any, target: Any) -> None:
 
 
 @contextmanager
-def _connected(url: str, address: str, action: str) -> Iterator[Any]:
-    with reported(address, action):
+def _connect(url: str, address: str, action: str) -> Iterator[Any]:
+    with report_errors(address, action):
         parsed = sa.make_url(url)
         kind = parsed.get_backend_name()
         if kind == "sqlite" and action == "read" and not Path(parsed.database or "").is_file():

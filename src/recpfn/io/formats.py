@@ -12,7 +12,7 @@ from recpfn.io.database_files import read_duckdb, read_sqlite
 from recpfn.io.delimited import read_delimited
 from recpfn.io.feeds import read_feed
 from recpfn.io.options import FileOptions
-from recpfn.io.packing import STREAMS, members, unpacked
+from recpfn.io.packing import STREAMS, members, unpack
 from recpfn.io.records import read_json
 from recpfn.io.text import pieces_of
 from recpfn.io.workbooks import read_workbook
@@ -30,7 +30,7 @@ def read_file(path: Path, name: str, options: FileOptions) -> Iterator[tuple[str
             full_name = f"{name}/{member_name}"
             yield from zip(repeat(full_name), _read_plain(member, full_name, PurePath(member_name).suffix, options))
     elif suffix in STREAMS:
-        with unpacked(path, name) as plain_path:
+        with unpack(path, name) as plain_path:
             inner_suffix = PurePath(name).with_suffix("").suffix
             yield from zip(repeat(name), _read_plain(plain_path, name, inner_suffix, options))
     else:

@@ -39,11 +39,11 @@ def tidy(frame: pl.DataFrame, depth: int = 0) -> pl.DataFrame:
             fields = column.struct.unnest().rename(lambda field, outer=column.name: f"{outer}.{field}")  # type: ignore[misc]
             columns |= {inner.name: inner for inner in tidy(fields, depth + 1) if inner.name not in frame.columns}
         else:
-            columns[column.name] = _plain(column)
+            columns[column.name] = _simplify_type(column)
     return pl.DataFrame(columns)
 
 
-def stacked(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
+def stack_frames(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
     """Stack frames. Columns whose types differ meet as text, since a float would round ids. An empty one has no say."""
     if len(frames) == 1:
         return frames[0]
@@ -93,7 +93,7 @@ def _without_arrow(column: Any) -> pl.Series:
     return pl.Series([value.tolist() if hasattr(value, "tolist") else value for value in values], strict=False)
 
 
-def _plain(column: pl.Series) -> pl.Series:
+def _simplify_type(column: pl.Series) -> pl.Series:
     kind = column.dtype
     if isinstance(kind, pl.Datetime) and kind.time_zone:
         return column.to_physical().cast(pl.Datetime(kind.time_unit))

@@ -16,7 +16,7 @@ import polars as pl
 
 from recpfn.errors import DataError, needing_extra
 from recpfn.io.names import listing
-from recpfn.io.urls import reported, shown
+from recpfn.io.urls import report_errors, shown
 
 PHYSICAL_NAME = "delta.columnMapping.physicalName"
 
@@ -50,7 +50,7 @@ def read_lake(kind: str, system: Any, folder: str, address: str) -> Iterator[pl.
     """Yield the rows of a table's current version, in the order in which they were appended."""
     if kind == "Hudi":
         raise DataError(f"{shown(address)} is a Hudi table, whose files may hold deleted rows. Export it first.")
-    with reported(address, f"read as a {kind} table, which leaves out its deleted rows"):
+    with report_errors(address, f"read as a {kind} table, which leaves out its deleted rows"):
         yield from _read_delta(system, address) if kind == "Delta" else _read_iceberg(system, folder)
 
 

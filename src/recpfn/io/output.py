@@ -13,7 +13,7 @@ from narwhals.typing import IntoDataFrame
 from recpfn.errors import DataError
 from recpfn.io.files import atomic_path, naming_write_errors
 from recpfn.io.frames import from_pandas
-from recpfn.io.urls import file_system, is_database, reported, scheme_of, shown
+from recpfn.io.urls import file_system, is_database, report_errors, scheme_of, shown
 
 FORMATS = {".csv": "csv", ".tsv": "tsv", ".parquet": "parquet", ".jsonl": "jsonl", ".ndjson": "jsonl"}
 FORMULA = r"^(\s*[=+\-@]|[\t\r])"
@@ -107,7 +107,7 @@ def write_parts(frames: Iterable[pl.DataFrame], path: Path | str, table: str | N
             else:
                 write_text_parts(frames, file, file_format)
         if scheme_of(path):  # an object store shows a file only when it is whole
-            with reported(str(path), "written"):
+            with report_errors(str(path), "written"):
                 system, remote = file_system(str(path))
                 system.put_file(str(local), remote)
 

@@ -22,7 +22,7 @@ PIECE = 1 << 20  # bytes
 
 
 @contextmanager
-def unpacked(path: Path, name: str) -> Iterator[Path]:
+def unpack(path: Path, name: str) -> Iterator[Path]:
     """Yield a compressed file, unpacked. It does not state its size, so that is projected from what has been read."""
     size = path.stat().st_size
     with tempfile.TemporaryDirectory(prefix="recpfn-") as folder:

@@ -15,7 +15,7 @@ from urllib.parse import unquote
 
 from recpfn.errors import DataError
 from recpfn.io.lakes import folders_above, refuse_files_of_lakes
-from recpfn.io.urls import file_system, reported, scheme_of, shown
+from recpfn.io.urls import file_system, report_errors, scheme_of, shown
 
 NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 MARKER = re.compile(r"(^|[/\\])(_SUCCESS|_(common_)?metadata|Thumbs\.db|desktop\.ini|README(\.\w+)?)$|\.crc$")
@@ -43,7 +43,7 @@ class Part:
                     shutil.copyfileobj(pipe, file)
             else:
                 system, address = self.remote
-                with reported(address, "read"):
+                with report_errors(address, "read"):
                     system.get_file(self.location, str(copy))
             yield copy
 
@@ -70,7 +70,7 @@ def parts_of(pattern: Any) -> list[Part]:
             raise DataError(f"There is no file {shown(text)}.")
     system = file_system(text)[0]
     refuse_files_of_lakes(system, [Path(name).resolve().as_posix() for name in found])
-    uncommitted = _uncommitted(system, {Path(name).absolute().as_posix(): name for name in found})
+    uncommitted = _find_uncommitted(system, {Path(name).absolute().as_posix(): name for name in found})
     return [Part(name, name, partitions_in(relative[name])) for name in in_natural_order({*found} - uncommitted)]
 
 
@@ -122,7 +122,7 @@ def _refuse_folder(error: OSError) -> None:
     raise DataError(f"The folder {error.filename} cannot be read ({error.strerror}), so its rows would be missing.")
 
 
-def _uncommitted(system: Any, files: dict[str, str]) -> set[str]:
+def _find_uncommitted(system: Any, files: dict[str, str]) -> set[str]:
     """Return the files that failed batches of Spark's Structured Streaming left. `files` has them by full path.
 
     Each batch lists the files that it committed in _spark_metadata: a line with a version, and then JSON lines.
@@ -152,7 +152,7 @@ def _fixed_length(pattern: str) -> int:
 
 
 def _remote_parts(address: str) -> list[Part]:
-    with reported(address, "read"):
+    with report_errors(address, "read"):
         system, path = file_system(address)
         if system.isfile(path):
             return [Part(shown(address), path, remote=(system, address))]
@@ -164,7 +164,7 @@ def _remote_parts(address: str) -> list[Part]:
             system.info(path)  # which says why, if access is denied
         if not address.startswith(("http:", "https:")):
             refuse_files_of_lakes(system, found)
-            found = list({*found} - _uncommitted(system, {name: name for name in found}))
+            found = list({*found} - _find_uncommitted(system, {name: name for name in found}))
     if not found:
         raise DataError(f"There is no file {shown(address)}.")
     return [

@@ -49,10 +49,10 @@ def read_json(text: Iterable[str], name: str, options: FileOptions) -> Iterator[
                 else:
                     yield from _records(database, reader, path, columns, options)
         except (duckdb.Error, pl.exceptions.ComputeError) as error:
-            raise _explained(error, path, name) from None
+            raise _explain_error(error, path, name) from None
 
 
-def decoded(cells: pl.Series, source: str) -> pl.Series:
+def decode_json_cells(cells: pl.Series, source: str) -> pl.Series:
     """Return a column whose cells hold JSON as lists or objects."""
     lines = '{"value":' + cells.fill_null("null").str.replace_all(r"[\r\n]", " ") + "}\n"
     [frame] = read_json(lines, f"{source}: the list or object in the column {cells.name!r}", FileOptions())
@@ -92,7 +92,7 @@ def _refuse_unless_empty(database: Any, path: Path, name: str) -> None:
         raise DataError(f"{name}, line {line}: {start!r} is not a JSON object. Give one a line, or an array of them.")
 
 
-def _explained(error: Exception, path: Path, name: str) -> DataError:
+def _explain_error(error: Exception, path: Path, name: str) -> DataError:
     cause = str(error).replace(f' in file "{path}"', "").replace(str(path), name).split("\n")[0]
     if "recursion depth" in cause:
         return DataError(f"{name} is nested past the limit of {limits.NESTING} levels.")

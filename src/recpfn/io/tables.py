@@ -13,12 +13,12 @@ import polars as pl
 from recpfn.errors import DataError
 from recpfn.io.columnar import frames_of
 from recpfn.io.formats import has_optional_keys, read_file
-from recpfn.io.frames import INDEX, from_pandas, is_frame, stacked, tidy
+from recpfn.io.frames import INDEX, from_pandas, is_frame, stack_frames, tidy
 from recpfn.io.lakes import lake_format, read_lake
 from recpfn.io.names import listing, option, plain
 from recpfn.io.options import FileOptions
 from recpfn.io.parts import parts_of
-from recpfn.io.urls import file_system, is_database, reported, scheme_of, shown
+from recpfn.io.urls import file_system, is_database, report_errors, scheme_of, shown
 
 FILE_NUMBER = "file number: "  # a column that no export has
 SHARD_NUMBER = re.compile(r"(?<=/part-)\d+")  # in the names of the files that Spark writes at one time
@@ -57,8 +57,8 @@ def read_in_parts(data: Any, what: str, options: FileOptions) -> Iterator[Loaded
     is_pandas = nw.dependencies.is_pandas_dataframe(data)
     try:
         if is_path(data):
-            pieces = _aligned(piece for pattern in patterns for piece in _pieces_at(pattern, options))
-            frames = _gathered(_with_file_numbers(pieces, options, has_one_source=len(patterns) == 1), options)
+            pieces = _align_columns(piece for pattern in patterns for piece in _pieces_at(pattern, options))
+            frames = _gather_into_parts(_with_file_numbers(pieces, options, has_one_source=len(patterns) == 1), options)
         else:
             frames = map(tidy, _frames_in(data, options))
         for frame in frames:
@@ -138,13 +138,13 @@ def _frames_of_one_table(pattern: Any, options: FileOptions) -> Iterator[pl.Data
     address = pattern if scheme_of(pattern) else os.path.abspath(os.path.expanduser(pattern))
     if scheme_of(pattern) in ("http", "https") or (not scheme_of(pattern) and not os.path.isdir(address)):
         return None
-    with reported(address, "read"):
+    with report_errors(address, "read"):
         system, folder = file_system(address)
         kind = None if Path(folder).suffix and system.isfile(folder) else lake_format(system, folder)
     return None if kind is None else read_lake(kind, system, folder, address)
 
 
-def _aligned(pieces: Iterable[_Piece]) -> Iterator[_Piece]:
+def _align_columns(pieces: Iterable[_Piece]) -> Iterator[_Piece]:
     """Yield the frames with their columns spelt as the first one's. Files with other columns are refused."""
     first_name = ""
     first_columns: list[str] = []
@@ -175,7 +175,7 @@ def _check_columns(name: str, columns: list[str], first_name: str, first_columns
         )
 
 
-def _gathered(frames: Iterable[pl.DataFrame], options: FileOptions) -> Iterator[pl.DataFrame]:
+def _gather_into_parts(frames: Iterable[pl.DataFrame], options: FileOptions) -> Iterator[pl.DataFrame]:
     """Stack consecutive frames until they make a part. At least one frame is yielded."""
     held: list[pl.DataFrame] = []
     has_yielded = False
@@ -183,8 +183,8 @@ def _gathered(frames: Iterable[pl.DataFrame], options: FileOptions) -> Iterator[
         held.append(frame)
         size = options.rows_per_part(frame.width)
         if size is not None and 2 * sum(part.height for part in held) >= size:
-            yield stacked(held)
+            yield stack_frames(held)
             held = []
             has_yielded = True
     if held or not has_yielded:
-        yield stacked(held or [pl.DataFrame()])
+        yield stack_frames(held or [pl.DataFrame()])

@@ -35,7 +35,7 @@ def shown(address: object) -> str:
 
 
 @contextmanager
-def reported(address: str, action: str) -> Iterator[None]:
+def report_errors(address: str, action: str) -> Iterator[None]:
     """Turn what a driver raises into a DataError that holds no secret, and has no cause that could."""
     try:
         yield

@@ -140,8 +140,8 @@ def warn_of_odd_roles(reading: Reading, options: EventOptions, order: str | None
     if options.user is None and user.meaning.is_key_of("order"):
         warn(f"{source} names no customer, so each {user.name!r} counts as a user. If it does, use {option('user')}.")
     if no_user and options.no_user is None:
-        verb, doubt = ("stands", "it is one user") if len(no_user) == 1 else ("stand", "they are users")
-        remedy = f"If {doubt}, pass {option('no_user')} with no value."
+        verb, objection = ("stands", "it is one user") if len(no_user) == 1 else ("stand", "they are users")
+        remedy = f"If {objection}, pass {option('no_user')} with no value."
         warn(f"{source}: {listing(no_user)} in {user.name!r} {verb} for every guest. {remedy}")
     if item.counts_lines:
         warn(f"{source}: the item {item.name!r} counts 1, 2, 3 as the lines of orders do. Check {option('item')}.")

@@ -10,7 +10,7 @@ from recpfn.ingest.roles.profiles import Profile
 from recpfn.ingest.shapes.nested import holds_objects, starts_like
 from recpfn.io.frames import tidy
 from recpfn.io.names import plain
-from recpfn.io.records import decoded
+from recpfn.io.records import decode_json_cells
 
 A_LIST = r"""^\s*\[\s*(["'{\]]|\d+\s*[,\]])"""
 AN_SQL_ARRAY = r"^\{[^:]*,[^:]*\}$"
@@ -135,7 +135,8 @@ def _as_lists(column: pl.Series, source: str, trusts_name: bool) -> pl.Series:
         cell = pl.col(column.name)
         as_json = pl.when(cell.str.contains('"')).then(cell).otherwise(cell.str.replace_all("'", '"'))
         wrapped = '["' + cell.str.replace_all(r'["\\]', r"\$0") + '"]'
-        return decoded(column.to_frame().select(pl.when(is_json).then(as_json).otherwise(wrapped)).to_series(), source)
+        cells = column.to_frame().select(pl.when(is_json).then(as_json).otherwise(wrapped)).to_series()
+        return decode_json_cells(cells, source)
     is_sql = starts_like(column, AN_SQL_ARRAY) and column.str.starts_with("{").all()
     if is_sql or (trusts_name and _is_plural_of_ids(column)):
         bare = column.str.strip_chars("{} ").str.replace_all('"', "")

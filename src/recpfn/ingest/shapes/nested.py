@@ -8,7 +8,7 @@ from recpfn.ingest.roles.lookup import only_one
 from recpfn.ingest.roles.names import candidates
 from recpfn.io.frames import tidy
 from recpfn.io.names import plain
-from recpfn.io.records import decoded
+from recpfn.io.records import decode_json_cells
 from recpfn.io.tables import LoadedTable
 
 AN_OBJECT = r"""^\s*(\[\s*)?\{\s*\""""
@@ -22,7 +22,7 @@ def with_objects_opened(table: LoadedTable, role: str, named: str | None) -> Loa
     frame = table.frame
     if not _paths_to_item(frame.schema, role, named):
         cells = [column for column in frame if column.dtype == pl.String and starts_like(column, AN_OBJECT)]
-        frame = tidy(frame.with_columns(decoded(column.replace("", None), table.source) for column in cells))
+        frame = tidy(frame.with_columns(decode_json_cells(column.replace("", None), table.source) for column in cells))
     while True:
         paths = _paths_to_item(frame.schema, role, named)
         of_objects = [name for name, dtype in frame.schema.items() if holds_objects(dtype)]
