@@ -1,4 +1,4 @@
-"""The recipe of the reader's weights: python -m benchmarks.exports.fit. It takes about ten minutes.
+"""The recipe of the reader's weights: python -m benchmarks.exports.fit. It takes about twelve minutes.
 
 Each decision is a conditional logit over its alternatives' clues. It is fitted to generated exports by maximum
 likelihood, under a Gaussian prior that keeps any one clue from deciding alone. A clue has one weight of its own and a

@@ -254,9 +254,9 @@ class _Export:
         if self._has(0.15):
             self._add_measure("user", users)
         if self.family == "visits" and values.happens(0.08):  # a server's log may know its visitors by nothing else
-            key = None if len([one for one in self.columns.values() if one.place == "user"]) > 1 else "user"
-            key = None if "order" in self.columns else key
-            self._add(key, "user", values.ip_addresses(n_users), users, "ip", "ip", "client ip", "ip address", "host")
+            has_better = "order" in self.columns or sum(one.place == "user" for one in self.columns.values()) > 1
+            templates = ("ip", "ip", "client ip", "ip address", "host")
+            self._add(None if has_better else "user", "user", values.ip_addresses(n_users), users, *templates)
         self._add_guests(forms)
 
     def _add_guests(self, forms: dict[str, bool]) -> None:

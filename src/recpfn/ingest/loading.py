@@ -8,12 +8,18 @@ from typing import Any
 from recpfn.errors import DataError
 from recpfn.ingest.options import EventOptions
 from recpfn.ingest.overlaps import LogPart, Overlaps
-from recpfn.ingest.roles.names import is_usual
+from recpfn.ingest.roles.names import GROUPS
 from recpfn.io.names import option, plain
 from recpfn.io.options import FileOptions
 from recpfn.io.tables import LoadedTable, read_in_parts, read_table
 
+ANY_USUAL = re.compile("|".join(tier for groups in GROUPS.values() for group in groups for tier in group))
 A_MOMENT = re.compile(r"^\d{4}-\d\d-\d\d[T ]\d\d:|^1\d{9}(\d{3})?$")
+
+
+def is_usual(name: str) -> bool:
+    """Tell whether a plain name is usual for any role."""
+    return ANY_USUAL.fullmatch(name) is not None
 
 
 def load_table(data: Any, what: str, options: FileOptions | None = None) -> LoadedTable:

@@ -6,7 +6,7 @@ from recpfn.errors import DataError
 from recpfn.ingest.options import EventOptions
 from recpfn.ingest.roles.lookup import named_column, none_among, only_one
 from recpfn.ingest.roles.names import has_name, place_of, usual_columns
-from recpfn.ingest.roles.profiles import Sample
+from recpfn.ingest.roles.profiles import Profile, Sample
 from recpfn.ingest.roles.vocabulary import meaning_of
 from recpfn.ingest.schema import ITEM_ID, USER_ID
 from recpfn.ingest.shapes.layout import EACH_ROW, Layout
@@ -32,15 +32,24 @@ def settle_layout(sample: Sample, source: str, options: EventOptions, catalogue:
         item = _find_standard_item(sample, user, catalogue) if item is None else item
         sessions = usual_columns(sample.names, "session")
         people = [name for name in usual_columns(sample.names, "user") if name not in (*sessions, item)]
-        is_alone = list(map(plain, people)) == ["userid"] and not find_other_people(sample)
+        is_alone = list(map(plain, people)) == ["userid"] and not has_other_people(sample, people[0])
         user = people[0] if user is None and is_alone and sample[people[0]].filled else user
     return Layout(user, item, options.item_separator or "")
 
 
-def find_other_people(sample: Sample) -> list[str]:
-    """Return the columns other than user_id that are named as people's ids. Beside them, user_id may be a clerk's."""
-    people = [name for name in sample.flat() if meaning_of(name).is_key_of("person") and plain(name) != "userid"]
-    return [name for name in people if meaning_of(name).form in ("", "id") and sample[name].filled > 0.5]
+def has_other_people(sample: Sample, user: str) -> bool:
+    """Tell whether another column has the ids of more and other people than this one, as customers beside clerks."""
+    people = [sample[name] for name in sample.flat(user) if meaning_of(name).is_key_of("person")]
+    people = [one for one in people if one.meaning.form in ("", "id") and one.filled > 0.5]
+    return any(one.n_distinct > sample[user].n_distinct and not one.determines(sample[user]) for one in people)
+
+
+def restates_the_order(sample: Sample, user: Profile) -> bool:
+    """Tell whether a person's id is new with every order, beside an id of the same people that lasts."""
+    implied = [sample[name] for name in sample.flat(user.name) if meaning_of(name).form == "id"]
+    implied = [one for one in implied if user.meaning.is_key_of("person") and user.determines(one)]
+    is_per_order = any(one.meaning.is_key_of("order") and one.n_distinct == user.n_distinct for one in implied)
+    return is_per_order and any(one.meaning.is_key_of("person") and one.n_distinct < user.n_distinct for one in implied)
 
 
 def _find_given(sample: Sample, source: str, options: EventOptions, role: str) -> str | None:

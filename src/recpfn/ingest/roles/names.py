@@ -52,20 +52,13 @@ GROUPS: dict[str, Sequence[Sequence[str]]] = {
     "rating": (["rating|overall|stars"],),
     "query": (["query(id)?", "user(id)?"],),
 }
-ANY_USUAL = re.compile("|".join(tier for groups in GROUPS.values() for group in groups for tier in group))
 # A name that ends in one of these may have anything before it (ti_sku), unless that says it is another's.
 ENDING = re.compile(r"(?<=...)id$|^(sku|asin|isbn|email|emailaddress)$")
 ANOTHERS = re.compile(
     r"\b(seller|merchant|vendor|supplier|store|admin|agent|staff|author|owner|creator|parent|root|referr\w+|prev\w*|"
     r"next|last|first|related|similar|recommended|has|is|no|num|send|accepts|shipping|by|line|promotion|ad)\b"
 )
-
 ROW_NUMBERS = re.compile(r"|index|Unnamed: \d+|__index_level_\d+__|level_\d+")  # a pandas index, once written
-
-
-def is_usual(name: str) -> bool:
-    """Tell whether a plain name is usual for any role."""
-    return ANY_USUAL.fullmatch(name) is not None
 
 
 def candidates(columns: Sequence[str], role: str) -> Iterator[list[str]]:

@@ -51,8 +51,9 @@ def _series_of(value: str, user: Profile) -> tuple[str, ...]:
 def _guest_clues(sample: Sample, user: Profile, code: int) -> Clues:
     """Return the clues that a value is a placeholder, or none if nothing suggests it."""
     value = user.distinct[code]
-    lead = user.counts[code] / np.delete(user.counts, code).max()
     series = _series_of(value, user)
+    codes = list(map(user.distinct.index, series))
+    lead = user.counts[codes].sum() / np.delete(user.counts, codes).max()
     usual = "@" if user.kind == "e-mail addresses" else r"\d"
     others = [other for other in user.distinct[:: user.n_distinct // 50 + 1] if other not in series]
     n_usual = sum(bool(re.search(usual, other)) for other in others)
@@ -81,7 +82,7 @@ def _guest_clues(sample: Sample, user: Profile, code: int) -> Clues:
         "it is unlike the other ids": is_odd,
         "another id starts and is as long as it": any((one[0], len(one)) == (value[0], len(value)) for one in others),
         f"it has {band(lead, 0.5, 1.01, 2, 5)} times the rows of the busiest other user": 1,
-        f"it has {band(user.counts[code] / user.n_filled, 0.03, 0.1)} of the rows": 1,
+        f"it has {band(user.counts[codes].sum() / user.n_filled, 0.03, 0.1)} of the rows": 1,
         f"it has {band(max(spreads, default=0), 2, 3)} values in a column where a user has one": bool(spreads),
         "it leaves blank a column, such as a name, where a user has one value": 0 in spreads,
     }

@@ -189,6 +189,7 @@ class Sample:
         if frame.height > N_BLOCKS * BLOCK_ROWS:
             starts = np.linspace(0, frame.height - BLOCK_ROWS, N_BLOCKS).astype(np.int64)
             self._rows = (starts[:, None] + np.arange(BLOCK_ROWS)).ravel()
+        self.is_telling = frame.height >= FEWEST_ROWS  # whether there are enough rows for values to count as evidence
 
     def __len__(self) -> int:
         return self.whole.height if self._rows is None else len(self._rows)
@@ -212,11 +213,6 @@ class Sample:
         """Return the first tier of columns with usual names. An empty column counts only if all are empty."""
         tiers = list(candidates(names, role))
         return next(filter(None, [*([name for name in tier if not self.is_blank(name)] for tier in tiers), *tiers]), [])
-
-    @property
-    def is_telling(self) -> bool:
-        """Whether there are enough rows for the values to count as evidence."""
-        return len(self) >= FEWEST_ROWS
 
     def is_blank(self, name: str) -> bool:
         """Tell whether a column is empty throughout. Only one that is empty in the sample is looked at whole."""

@@ -12,7 +12,7 @@ import polars as pl
 
 from recpfn.errors import DataError, warn
 from recpfn.ingest.options import EventOptions
-from recpfn.ingest.roles.given import find_other_people, settle_layout
+from recpfn.ingest.roles.given import has_other_people, restates_the_order, settle_layout
 from recpfn.ingest.roles.layouts import list_layouts
 from recpfn.ingest.roles.lookup import header_hint, named_column
 from recpfn.ingest.roles.model import PLAUSIBLE, SURE, Alternative, RoleChoice, certain, explain, weigh
@@ -94,10 +94,13 @@ def _weigh_layouts(sample: Sample, source: str, options: EventOptions, ids: pl.S
     may_split = options.item_separator is None and not options.is_for_later_events and len(sample) >= FEWEST_ROWS / 2
     if given.is_baskets or (given.is_complete and not may_split):
         return certain(given)
-    layouts = weigh("layout", list_layouts(sample, given, may_split, ids))
+    layouts = list_layouts(sample, given, may_split, ids)
+    users = {one.value.user for one in layouts} - {None, "", given.user}
+    per_order = [name for name in users if restates_the_order(sample, sample[name])]
+    layouts = weigh("layout", [one for one in layouts if one.value.user not in per_order])
     if given.separator:
         return [one._replace(value=one.value._replace(separator=given.separator)) for one in layouts]
-    is_standard = layouts[0].value[:2] == (USER_ID, ITEM_ID) and (given.user or not find_other_people(sample))
+    is_standard = layouts[0].value[:2] == (USER_ID, ITEM_ID) and (given.user or not has_other_people(sample, USER_ID))
     return [layouts[0]._replace(probability=1)] if is_standard else layouts
 
 
