@@ -60,7 +60,7 @@ def _shuffle_of_lines(log: Sequences, orders: np.ndarray) -> np.ndarray:
         starts_group = starts_history(log) | (log.times != np.roll(log.times, 1))
     hashes = (log.items.astype(np.uint64) + orders.astype(np.uint64)) * _MIXER
     hashes = (hashes ^ hashes >> np.uint64(29)) * _MIXER
-    is_line = orders != 0  # other events keep their places
+    is_line = orders != 0  # other events go first among those of one time, in their given order
     keys = np.where(is_line, log.column("types"), 0), np.where(is_line, hashes, 0), orders, starts_group.cumsum()
     return np.lexsort(keys)
 

@@ -213,7 +213,7 @@ def with_carts(snapshot: Snapshot, users: Subjects, after: ItemLists | None, req
         now = times_of_asking(snapshot.data, request.at, users.keys)
         if now is None:  # a second on, so that the cart stands after a last order of that very moment
             now = np.full(len(carts), events.end + 1.0)
-            np.maximum.at(now, histories.owners, histories.column("times"))
+            np.maximum.at(now, histories.owners, histories.column("times") + 1.0)
         carts = replace(carts, times=now[carts.owners])
     later = replace(carts, orders=None, times=carts.times if events.has_clock else None)
     return users._replace(sequences=interleave(histories, later), carts=carts)
