@@ -43,5 +43,15 @@ class DatasetSide:
             return None
         frames = data.user_info.frames_of(np.arange(len(data.users)))
         codes = segment_codes(data.segment_columns, *frames, count=len(data.users))
-        user_of_session = np.searchsorted(data.events.histories.offsets, data.log.offsets[:-1], side="right") - 1
-        return codes[user_of_session]
+        return codes[self._users_at(data.log.offsets[:-1])]
+
+    def segments_after(self, sequences: np.ndarray, n_events: np.ndarray) -> np.ndarray | None:
+        data = self.data
+        if not data.segment_columns:
+            return None
+        starts = data.log.offsets[sequences]
+        frames = data.user_info.frames_at(self._users_at(starts), np.where(n_events > 0, starts + n_events - 1, -1))
+        return segment_codes(data.segment_columns, *frames, count=len(sequences))
+
+    def _users_at(self, positions: np.ndarray) -> np.ndarray:
+        return np.searchsorted(self.data.events.histories.offsets, positions, side="right") - 1

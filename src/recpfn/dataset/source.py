@@ -29,6 +29,9 @@ class Side(Protocol):
     def segments(self) -> np.ndarray | None:
         """A (sequences, columns) matrix with a code for each value of the user's columns, or 0 for none."""
 
+    def segments_after(self, sequences: np.ndarray, n_events: np.ndarray) -> np.ndarray | None:
+        """Return these sequences' codes as they were after so many events each. A later event may show its answer."""
+
 
 @dataclass(frozen=True)
 class PlainSide:
@@ -38,6 +41,9 @@ class PlainSide:
     item_columns: Sequence[Sequences] = ()
     segments: np.ndarray | None = None
     words: Sequences | None = None
+
+    def segments_after(self, sequences: np.ndarray, n_events: np.ndarray) -> np.ndarray | None:
+        return None if self.segments is None else self.segments[sequences]
 
 
 @dataclass(frozen=True)
@@ -50,3 +56,7 @@ class Source:
     reads_columns: bool = True  # whether the model takes the catalogue's columns as evidence
     reads_segments: bool = True  # and the users' columns
     partitioning: Partitioning = IN_MEMORY
+
+    def segments_after(self, sequences: np.ndarray, n_events: np.ndarray) -> np.ndarray | None:
+        """Do as `Side.segments_after`, if the model reads the users' columns."""
+        return self.side.segments_after(sequences, n_events) if self.reads_segments else None

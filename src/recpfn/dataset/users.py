@@ -50,7 +50,7 @@ class UserInfo:
         events = self.events
         if self.table is not None:
             keys = self.users.text.gather(users) if ids is None else pl.Series(ids, dtype=pl.String)
-            yield keys.to_frame(USER_ID).join(self.table, USER_ID, "left", maintain_order="left")
+            yield _rows_of(self.table, keys)
         if events.details is not None:
             settled_users = np.where(users < len(events.settled), users, -1)
             yield rows_or_nulls(events.details, events.settled.offsets[settled_users + 1] - 1)
@@ -58,3 +58,14 @@ class UserInfo:
             latest_rows = np.full(len(self.users) + 1, -1)
             latest_rows[events.recent.owners] = np.arange(events.n_recent)
             yield rows_or_nulls(events.recent_details, latest_rows[users])
+
+    def frames_at(self, users: np.ndarray, positions: np.ndarray) -> Iterator[pl.DataFrame]:
+        """Do as `frames_of`, with the log's columns at these settled events, or at none where a position is -1."""
+        if self.table is not None:
+            yield _rows_of(self.table, self.users.text.gather(users))
+        if self.events.details is not None:
+            yield rows_or_nulls(self.events.details, positions)
+
+
+def _rows_of(table: pl.DataFrame, keys: pl.Series) -> pl.DataFrame:
+    return keys.to_frame(USER_ID).join(table, USER_ID, "left", maintain_order="left")

@@ -44,7 +44,7 @@ class Labeller:
         log = tables.log
         rest = tables.partitioning.keep(log, kept & ~new[log.items] if new.any() else kept)
         self.gatherer = Gatherer(plan, tables.on(rest), hidden)
-        self.segments = tables.source.side.segments if tables.source.reads_segments else None
+        self.source = tables.source
         self.new = new
         self.cold = popularity_of(self.gatherer.tables) == 0
         # Holding out an item's only event makes it look like a new item that wins, so a log cannot evaluate such items.
@@ -70,12 +70,13 @@ class Labeller:
             is_bare = held.positions[rows] % BARE == 0
             histories = replace(histories, times=np.where(is_bare[histories.owners], 0, histories.column("times")))
         barred = histories if masked else histories.keep(histories.column("disliked"))
+        owners = held.owners[rows]
         queries = Queries(
             histories,
             Eligible(np.ones(len(self.cold), bool), self.gatherer.best_sellers, barred),
             asked_at=asked_at,
             horizon="visit" if held.ahead else "step",
-            segments=None if self.segments is None else self.segments[held.owners[rows]],
+            segments=self.source.segments_after(owners, held.ends[rows] - held.log.offsets[owners]),
         )
         return queries, answers
 

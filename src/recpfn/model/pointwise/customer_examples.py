@@ -74,7 +74,7 @@ def customer_examples(
     """Label about `n_users` of those who were known at the cut. `age` is the number of later cuts."""
     tables = cut.tables
     users, weights = _sample_users(cut, window, n_users, rng)
-    segments = tables.source.side.segments if tables.source.reads_segments else None
+    segments = tables.source.segments_after(users, tables.log.lengths[users])
     propensities = np.sqrt(tables[SALES].sums[:-1, MIDDLING_SALES] + 0.2).astype(float)
     propensities /= propensities.sum()
     random_items = rng.choice(tables.n_items, (len(users), N_RANDOM), p=propensities).astype(np.int32)
@@ -91,7 +91,7 @@ def customer_examples(
             Eligible(everything, gatherer.best_sellers, Sequences.empty(len(listed)), only=listed),
             asked_at=np.full(len(listed), cut.time),
             horizon="visit",
-            segments=None if segments is None else segments[users[block]],
+            segments=None if segments is None else segments[block],
         )
         evidence = gatherer.gather(queries, RETRIEVED, int(listed.lengths.max()))
         rows, places = np.nonzero(evidence.items >= 0)
