@@ -1,4 +1,5 @@
 import numpy as np
+import plain
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from plain import CLOSE, PAIRS, tables
@@ -11,6 +12,7 @@ from recpfn.signals.core.chosen import as_rows
 from recpfn.signals.core.table import Tables
 from recpfn.signals.factors.features import LOW_RANK
 from recpfn.signals.factors.table import FLOW, TASTE
+from recpfn.signals.gathering.gatherer import Gatherer
 from recpfn.signals.text.table import TEXT
 from recpfn.signals.vectors import neighbours, search
 from recpfn.signals.vectors.factorisation import right_factors
@@ -62,3 +64,13 @@ def test_neighbours_do_not_depend_on_the_threads_of_linear_algebra():
             built.append([array for table in (TASTE, FLOW, TEXT, LOW_RANK) for array in own[table].fields.values()])
     for ours, theirs in zip(*built, strict=True):
         assert_array_equal(ours, theirs)
+
+
+def test_a_hidden_group_gives_no_features_of_the_query_either():
+    whole = plain.gatherer_of_all()
+    is_of_time = np.array([feature.group.name == "time" for feature in whole.plan.query_features])
+    query = plain.QUERIES[-1]
+    shown = plain.gather(query).queries[0]
+    ablated = plain.gather(query, gatherer=Gatherer(whole.plan, whole.tables, ("time",))).queries[0]
+    assert shown[is_of_time].any()
+    assert np.array_equal(ablated, np.where(is_of_time, 0, shown))

@@ -87,9 +87,8 @@ class Gatherer:
         self.plan = plan
         self.tables = tables
         self.retrievers = [retriever for retriever in plan.retrievers if retriever.applies(tables)]
-        self.groups = [group for group in plan.groups if group.applies(tables)]
-        shown = [group.name for group in self.groups if group.name not in hidden]
-        self.columns = np.flatnonzero(np.isin(plan.group_names, shown))
+        self.groups = [group for group in plan.groups if group.name not in hidden and group.applies(tables)]
+        self.columns = np.flatnonzero(np.isin(plan.group_names, [group.name for group in self.groups]))
         tables.build(self.needed_tables)
         self.best_sellers = np.argsort(-popularity_of(tables), kind="stable").astype(np.int32)
         self._idle: list[Workspace] = []
