@@ -117,7 +117,7 @@ def key_of(question: Question) -> str | None:
     """Return a question's key, or None if its answer is too large to keep, or may change with the clock or by lot."""
     text = question.model_dump_json(exclude_unset=True)
     is_large = len(text) > LONGEST_QUESTION or question.k > LONGEST_LIST
-    return None if is_large or "now" in text.lower() or "explore" in question.model_fields_set else text
+    return None if is_large or NOW.search(text) or "explore" in question.model_fields_set else text
 
 
 class AnswerCache:
