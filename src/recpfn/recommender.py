@@ -83,7 +83,7 @@ class RecPFN:
             "itemknn", "markov", "popular", "bestsellers", "repeat", "viewed" or "together".
         encoder: What turns titles into vectors: "lexical", or a sentence-transformers model or folder. By default it
             is the model's own.
-        calibrate: Whether to fit the next-event network's linear read-out to the log until it converges.
+        calibrate: Whether to fit the next-event network's linear read-out to the log by a few Newton steps.
         device: Where the transformer and a neural encoder run.
         seed: Of every random choice.
         model_options: The chosen model's own options.

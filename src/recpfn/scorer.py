@@ -52,7 +52,7 @@ class Scorer(ABC):
         """Return what the model offers to queries with no history, or None if that is just the best-sellers."""
         return None
 
-    def readable(self, log: Sequences) -> Sequences:
+    def usable_events(self, log: Sequences) -> Sequences:
         """Return a log without what the model cannot weigh. A dislike would count as a like, so it is left out."""
         log = standing_events(log)
         return log if log.disliked is None else log.keep(~log.disliked)

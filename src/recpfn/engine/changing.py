@@ -204,7 +204,7 @@ def _without_users(snapshot: Snapshot, users: pl.Series) -> Snapshot:
     data = _with_any_users(without_users(snapshot.data, users, snapshot.partitioning))
     origin = replace(snapshot.origin, unread=snapshot.origin.unread + len(leaving.items))
     origin = replace(origin, trace_since=origin.trace_since or time.time())
-    saved = scorer.arrays_without(scorer.readable(leaving))
+    saved = scorer.arrays_without(scorer.usable_events(leaving))
     return replace(
         index_dataset(snapshot.model, data, origin, snapshot.partitioning, scorer.export_adaptations(), saved),
         stored=snapshot.stored,
@@ -243,8 +243,8 @@ def _with_any_users(data: Dataset) -> Dataset:
 def _patch(scorer: Scorer, data: Dataset) -> Scorer:
     assert isinstance(scorer, EvidenceScorer)
     before, after = data.events.changed_stretches(REACH) if data.events.recent is not None else [Sequences.empty(0)] * 2
-    before = scorer.readable(before.sessions(data.session_gap))
-    after = scorer.readable(after.sessions(data.session_gap))
+    before = scorer.usable_events(before.sessions(data.session_gap))
+    after = scorer.usable_events(after.sessions(data.session_gap))
     return scorer.patch(before, after, len(data.items))
 
 

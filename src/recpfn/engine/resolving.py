@@ -56,8 +56,8 @@ def resolve(snapshot: Snapshot, request: Request, subjects: Subjects) -> Resolve
     target = target_numbers(data, request.target)
     segments = _segments(data, request.context, subjects)
     standing = standing_events(snapshot.as_products(histories))
-    withheld = withheld_types(snapshot, request, subjects.are_pages)
-    masked = _masked_items(standing, withheld)
+    excluded = excluded_types(snapshot, request, subjects.are_pages)
+    masked = _masked_items(standing, excluded)
     if subjects.carts is not None:
         masked = masked.append_each(snapshot.as_products(subjects.carts))
 
@@ -65,20 +65,20 @@ def resolve(snapshot: Snapshot, request: Request, subjects: Subjects) -> Resolve
     if request.only_seen:
         constraints.restrict(snapshot.variants_of(standing.keep(are_targets(standing, target))))
     queries = Queries(
-        histories=snapshot.scorer.readable(standing).last_sessions(data.session_gap),
+        histories=snapshot.scorer.usable_events(standing).last_sessions(data.session_gap),
         eligible=Eligible(NO_MASK, NO_ITEMS, masked),
-        exclude_seen=withheld is True,
+        exclude_seen=excluded is True,
         asked_at=asked_at,
         horizon=request.horizon,
         target=target,
         segments=segments,
         window=_window(data, request),
     )
-    queries = nearest_possible(snapshot.scorer, request, queries)
+    queries = drop_unsupported_options(snapshot.scorer, request, queries)
     return Resolved(queries, constraints, subjects.names or subjects.keys, request.exposure, request.is_public)
 
 
-def nearest_possible(scorer: Scorer, request: Request, queries: Queries) -> Queries:
+def drop_unsupported_options(scorer: Scorer, request: Request, queries: Queries) -> Queries:
     """Return the queries without what the model cannot use, and warn if that is anything."""
     if isinstance(scorer, EvidenceScorer):
         return queries
@@ -116,7 +116,7 @@ def target_numbers(data: Dataset, target: EventTypes | None) -> tuple[int, ...]:
     return tuple(filter(None, numbers)) or numbers
 
 
-def withheld_types(snapshot: Snapshot, request: Request, is_page: bool = False) -> bool | tuple[int, ...]:
+def excluded_types(snapshot: Snapshot, request: Request, is_page: bool = False) -> bool | tuple[int, ...]:
     """Return the numbers of the event types whose items are left out of a history's list, or True for all."""
     if request.only_seen:
         return False
@@ -160,12 +160,12 @@ def _window(data: Dataset, request: Request) -> float | None:
     return request.within
 
 
-def _masked_items(histories: Sequences, withheld: bool | tuple[int, ...]) -> Sequences:
+def _masked_items(histories: Sequences, excluded: bool | tuple[int, ...]) -> Sequences:
     """Return the items that each history rules out. A disliked one always is."""
-    if withheld is True:
+    if excluded is True:
         return histories
-    if withheld:
-        return histories.keep(np.isin(histories.column("types"), withheld) | histories.column("disliked"))
+    if excluded:
+        return histories.keep(np.isin(histories.column("types"), excluded) | histories.column("disliked"))
     return Sequences.empty(len(histories)) if histories.disliked is None else histories.keep(histories.disliked)
 
 

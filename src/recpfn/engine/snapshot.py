@@ -83,4 +83,4 @@ class Snapshot:
 
 def source_of(data: Dataset, scorer: Scorer, partitioning: Partitioning) -> Source:
     """Return a dataset as a scorer is fitted to it."""
-    return Source(scorer.readable(data.log), len(data.items), DatasetSide(data), partitioning=partitioning)
+    return Source(scorer.usable_events(data.log), len(data.items), DatasetSide(data), partitioning=partitioning)

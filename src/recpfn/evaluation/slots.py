@@ -13,7 +13,7 @@ from recpfn.engine.frames import audiences_frame, lists_frame
 from recpfn.engine.questions.audience import Audiences
 from recpfn.engine.questions.groups import Grouped
 from recpfn.engine.request import Request
-from recpfn.engine.resolving import with_carts, withheld_types
+from recpfn.engine.resolving import excluded_types, with_carts
 from recpfn.engine.rules import parse_rules
 from recpfn.engine.snapshot import Snapshot
 from recpfn.engine.subjects import of_anonymous, of_histories, of_items
@@ -111,7 +111,7 @@ def _trial(snapshot: Snapshot, name: str, split: Split, slot: Slot, seed: int) -
 
 def _usable_rules(snapshot: Snapshot, slot: Slot) -> list[str]:
     rules = list(RULES.get(slot.question, FOR_A_USER))
-    if withheld_types(snapshot, slot.request, slot.is_about_an_item) is True:
+    if excluded_types(snapshot, slot.request, slot.is_about_an_item) is True:
         rules = [rule for rule in rules if rule not in ("repeat", "viewed")]
     has_vectors = snapshot.model_data.item_info.vectors is not None
     return [rule for rule in rules if has_vectors or rule != "embknn"]

@@ -11,7 +11,7 @@ from recpfn._native.threads import each_in_parallel
 Array: TypeAlias = Any  # NumPy's in answering, and PyTorch's in pretraining
 
 
-class Library(NamedTuple):
+class Backend(NamedTuple):
     xp: Any  # the module, for what both spell alike: exp, tanh, diag, concatenate and linalg.solve
     relu: Callable[[Array], Array]  # in place
     sigmoid: Callable[[Array], Array]
@@ -33,4 +33,4 @@ def _same(values: np.ndarray) -> np.ndarray:
     return values
 
 
-NUMPY = Library(np, _relu, expit, _softmax, _same, each_in_parallel)
+NUMPY = Backend(np, _relu, expit, _softmax, _same, each_in_parallel)

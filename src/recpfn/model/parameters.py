@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from recpfn.model.arrays import Library
+from recpfn.model.arrays import Backend
 from recpfn.model.config import QUESTIONS, EvidenceConfig
 from recpfn.model.next_event.network import Network
 from recpfn.model.pointwise.network import PointwiseNetwork
@@ -23,7 +23,7 @@ def _each(work: Callable[[Any], Any], jobs: Sequence[Any]) -> list[Any]:
     return [work(job) for job in jobs]
 
 
-TORCH = Library(torch, torch.relu_, torch.sigmoid, _softmax, Tensor.detach, _each)
+TORCH = Backend(torch, torch.relu_, torch.sigmoid, _softmax, Tensor.detach, _each)
 
 
 class EvidenceNetwork(nn.Module):

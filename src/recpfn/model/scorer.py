@@ -15,7 +15,7 @@ from recpfn.dataset.visits import SESSION, are_targets, as_evidence, starts_hist
 from recpfn.model.adaptation_cache import AdaptationCache, target_in
 from recpfn.model.cold_users import score_cold_users
 from recpfn.model.config import EvidenceConfig
-from recpfn.model.horizons import LATEST, RHYTHM, STEP, VISIT, horizons_of
+from recpfn.model.horizons import LATEST, STEP, TIMING, VISIT, horizons_of
 from recpfn.model.next_event.adapter import Adapter
 from recpfn.model.next_event.head import NextEventModel
 from recpfn.model.options import EvidenceOptions, Setup
@@ -30,11 +30,12 @@ from recpfn.signals.core.timeline import AFTER, TIMELINE
 from recpfn.signals.demand.current import DEMAND
 from recpfn.signals.demand.trends import TRENDS
 from recpfn.signals.factors.table import TASTE
-from recpfn.signals.repurchase import RETURNS_TO, has_returns
+from recpfn.signals.repurchase import REPURCHASES, has_repurchases
 from recpfn.signals.text.table import TEXT, has_text
 
 LARGE_LOG = 2_000_000  # events
 LATER_CHOICES = 0.2  # the weight, in a cold user's list, of what people choose after their first event
+LATEST_OF_AN_ITEM = 200  # events from which it is estimated how often a session goes on after that item
 BASKET = 3  # lines of one time or one order
 SAMPLE = 200_000  # events from which the share that stand in such baskets is taken
 
@@ -67,7 +68,7 @@ class EvidenceScorer(Scorer):
         self.use(tables)
         if len(source.log.items) > LARGE_LOG and learned is None:
             self.adapt_to_all()  # before our own tables are built, so that two sets are never in memory at once
-        self.next_event.gatherer(())
+        self.next_event.gatherer(())  # which builds its tables
 
     def use(self, tables: Tables) -> None:
         """Answer from these tables from now on."""
@@ -79,7 +80,7 @@ class EvidenceScorer(Scorer):
         self._newcomers_demand = Memo()
         self._has_regulars = Memo()
 
-    def readable(self, log: Sequences) -> Sequences:
+    def usable_events(self, log: Sequences) -> Sequences:
         return log
 
     def prepare_log(self, log: Sequences) -> Sequences:
@@ -136,7 +137,7 @@ class EvidenceScorer(Scorer):
 
     def _find_regulars(self, target: tuple[int, ...]) -> bool:
         tables = self.tables
-        if not tables.built(CALENDAR).is_real or not tables[RHYTHM].has_visits or not has_returns(tables):
+        if not tables.built(CALENDAR).is_real or not tables[TIMING].has_visits or not has_repurchases(tables):
             return False
         log = tables.log.view(0, min(SAMPLE, len(tables.log.items)))
         if are_targets(log, target).mean() <= 0.5:
@@ -168,7 +169,7 @@ class EvidenceScorer(Scorer):
             self.customers.gatherer(target)
         if "relations" in adapted:
             self.relations.gatherer(target)
-        self.tables.for_target(target).build([RHYTHM, DEMAND, CALENDAR, TRENDS, RETURNS_TO])
+        self.tables.for_target(target).build([TIMING, DEMAND, CALENDAR, TRENDS, REPURCHASES])
 
     def export_adaptations(self, complete: bool = False) -> Learned:
         if complete:
@@ -199,7 +200,7 @@ class EvidenceScorer(Scorer):
         change = Sequences.concatenate([replace(before, weights=-before.event_weights), after])
         changed = copy.copy(self)
         changed.use(self.tables.patch(change, n_items))
-        changed.next_event.gatherer(())
+        changed.next_event.gatherer(())  # which builds its tables
         return changed
 
     def demand(self, target: tuple[int, ...]) -> np.ndarray | None:
@@ -222,7 +223,7 @@ class EvidenceScorer(Scorer):
         last_items = steps.histories.items[steps.histories.last_positions]
         goes_on = _continuation_probability(self.tables, last_items)[next_steps.owners]
         next_steps = next_steps._replace(scores=next_steps.scores * goes_on)
-        return self._either(scored, Scored.merge([(rows, next_steps)], scored.n_queries))
+        return self._noisy_or(scored, Scored.merge([(rows, next_steps)], scored.n_queries))
 
     def _is_open(self, queries: Queries) -> np.ndarray:
         """Mark the queries whose last session is still open at the time of asking."""
@@ -232,7 +233,7 @@ class EvidenceScorer(Scorer):
         has_ordered = histories.column("orders")[histories.last_positions] != 0
         return (histories.waits(queries.asked_at) <= SESSION) & ~has_ordered
 
-    def _either(self, in_window: Scored, next_steps: Scored) -> Scored:
+    def _noisy_or(self, in_window: Scored, next_steps: Scored) -> Scored:
         """Return each item's probability of being taken in either way, as if the two were independent."""
         n_items = self.tables.n_items
         both = in_window.append_each(next_steps)
@@ -252,7 +253,7 @@ def _continuation_probability(tables: Tables, items: np.ndarray) -> np.ndarray:
     """Return the share of each item's events that another event followed within the same session."""
     timeline = tables[TIMELINE]
     ends = timeline.item_offsets[items + 1]
-    starts = np.maximum(timeline.item_offsets[items], ends - 200)
+    starts = np.maximum(timeline.item_offsets[items], ends - LATEST_OF_AN_ITEM)
     positions = timeline.positions[positions_in(starts, ends)]
     times = tables.log.column("times")
     pauses = times[np.minimum(positions + 1, len(times) - 1)] - times[positions]

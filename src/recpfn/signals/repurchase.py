@@ -25,12 +25,12 @@ N_VISITS, SLOWLY_FADED, QUICKLY_FADED, LATEST_VISIT, FIRST_AGE, FIRST_VISIT = ra
 N_SUMS = 6
 
 
-class Returns(Struct):
+class Repurchases(Struct):
     items: np.ndarray  # for each item, a record of its users, its rate of returns a visit, and their mean log_gap
     is_common: int
 
 
-def _build(tables: Tables) -> Returns:
+def _build(tables: Tables) -> Repurchases:
     sums = tables.total(_sums_of, tables.n_items)
     whole = sums.sum(0) + 1e-9
     items = np.empty(len(sums), [("users", "f4"), ("rate", "f4"), ("log_gap", "f4")])
@@ -42,14 +42,14 @@ def _build(tables: Tables) -> Returns:
         sums[:, RETURNS] + PRIOR_RETURNS
     )
     is_common = whole[RETURNS] >= max(FEWEST_RETURNS, LEAST_SHARE * len(tables.log.items))
-    return Returns(items=items, is_common=int(is_common))
+    return Repurchases(items=items, is_common=int(is_common))
 
 
-RETURNS_TO = Table("returns", _build)
+REPURCHASES = Table("repurchases", _build)
 
 
-def has_returns(tables: Tables) -> bool:
-    return bool(tables[RETURNS_TO].is_common)
+def has_repurchases(tables: Tables) -> bool:
+    return bool(tables[REPURCHASES].is_common)
 
 
 def _sums_of(log: Sequences, n_items: int) -> np.ndarray:
@@ -78,7 +78,7 @@ def _add_up(
 
 
 class Inputs(Struct):
-    returns: Returns
+    repurchases: Repurchases
     history_tallies: np.ndarray
 
 
@@ -88,7 +88,7 @@ def describe(query: Query, tables: Inputs, out: Features) -> None:
     for n, item in enumerate(query.candidates):
         row = out.candidates[n]
         sums = all_sums[query.slots[item]]
-        usual = row_or_blank(tables.returns.items, item)
+        usual = row_or_blank(tables.repurchases.items, item)
         row.first_buyers = usual.users
         if not sums[N_VISITS]:
             continue
@@ -167,8 +167,8 @@ GROUP = FeatureGroup(
         "undue": 2,  # and how far it is from those
     },
     of_query=["visits", "visit_size", "return_share", "lateness"],
-    tables=[RETURNS_TO],
+    tables=[REPURCHASES],
     retrievers=[HISTORY_ITEMS],
-    applies=has_returns,
+    applies=has_repurchases,
     scratch=_scratch_size,
 )

@@ -14,7 +14,7 @@ from recpfn.dataset.sequences import NO_ITEMS, Sequences, offsets_of
 from recpfn.engine.questions.shortlist import PERIOD, Activity, activity_of, shortlist
 from recpfn.engine.ranking.rankers import ranker_for
 from recpfn.engine.request import Request
-from recpfn.engine.resolving import DEFAULT_MODEL_CAN, resolve, target_numbers, users_among, withheld_types
+from recpfn.engine.resolving import DEFAULT_MODEL_CAN, excluded_types, resolve, target_numbers, users_among
 from recpfn.engine.snapshot import Snapshot
 from recpfn.engine.subjects import Subjects, anonymous, of_sequences
 from recpfn.errors import DataError
@@ -101,7 +101,7 @@ class _Scoring:
         everyone = np.arange(len(data.users)) if allowed is None else np.flatnonzero(allowed)
         if len(everyone) <= ALL_SCORED:
             return everyone, None
-        may_repeat = withheld_types(self.snapshot, self.request) is not True
+        may_repeat = excluded_types(self.snapshot, self.request) is not True
         shortlists = [
             shortlist(data, self.tables, self.activity, item, self.request.k, allowed, may_repeat)
             for item in items.tolist()

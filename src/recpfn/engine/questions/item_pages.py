@@ -62,7 +62,7 @@ def page_lists(snapshot: Snapshot, request: Request, resolved: Resolved, visitor
         best_first = np.lexsort((-scored.scores, ~queries.eligible.allowed[scored.items], scored.owners))
         is_best = np.arange(len(best_first)) - scored.offsets[scored.owners] < REWEIGHED
         best = Sequences(scored.offsets, scored.items[best_first]).keep(is_best)
-        lifts = _lifts(scorer, ranker, asked.take_again(everyone[: len(rows)]), best)
+        lifts = _lifts(scorer, ranker, asked.take_with_repeats(everyone[: len(rows)]), best)
         weights = np.full(len(scored.items), LIFTS[0] ** TASTE_POWER)
         weights[best_first[is_best]] = np.clip(lifts, *LIFTS) ** TASTE_POWER
         return batch._replace(weights=weights)

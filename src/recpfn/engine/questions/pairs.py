@@ -59,7 +59,7 @@ def _score_cells(snapshot: Snapshot, queries: Queries, owners: np.ndarray, items
     for rows in (np.flatnonzero(has_history), np.flatnonzero(~has_history)):
         for block in blocks_of(len(rows), QUERIES_AT_ONCE):
             taken = rows[block]
-            batch = queries.take_again(owners[starts[taken]])
+            batch = queries.take_with_repeats(owners[starts[taken]])
             places = positions_in(lists.offsets[taken], lists.offsets[taken + 1])
             scores[places] = probabilities_of(snapshot.scorer, ranker, batch, lists.take(taken))
     return scores

@@ -76,12 +76,12 @@ def shortlist(
     has_had[owners[partners[partner_of_event] == item]] = not may_repeat
     if (recent := data.events.recent) is not None:  # the timeline does not hold these yet
         affinity[recent.owners[np.isin(recent.items, partners)]] += weights.mean()
-    is_able = ~has_had if allowed is None else ~has_had & allowed
-    present = activity.present[(affinity[activity.present] > 0) & is_able[activity.present]]
+    is_eligible = ~has_had if allowed is None else ~has_had & allowed
+    present = activity.present[(affinity[activity.present] > 0) & is_eligible[activity.present]]
     busiest = activity.busiest if allowed is None else activity.busiest[allowed[activity.busiest]]
     affinity[busiest[: n_wanted + has_had.sum()]] += 1e-9
 
-    users = np.flatnonzero((affinity > 0) & is_able)
+    users = np.flatnonzero((affinity > 0) & is_eligible)
     settled_users = np.minimum(users, len(offsets) - 2)
     lengths = offsets[settled_users + 1] - offsets[settled_users]
     base_rate = (tables[POPULARITY].items["count"][item] + 1) / len(timeline.items)

@@ -345,8 +345,10 @@ def _next_promoted(rank: int, query: int, filling: Filling, marks: Marks) -> int
         best = -1
         for n in range(candidates.offsets[query], candidates.offsets[query + 1]):
             item = candidates.items[n]
-            is_able = promotions.masks[lagging, item] and _is_free(item, filling, marks) and _fits(item, pages, marks)
-            if is_able and (best < 0 or _is_before(n, best, candidates)):
+            is_eligible = (
+                promotions.masks[lagging, item] and _is_free(item, filling, marks) and _fits(item, pages, marks)
+            )
+            if is_eligible and (best < 0 or _is_before(n, best, candidates)):
                 best = n
         if best >= 0:
             return candidates.items[best]

@@ -18,8 +18,8 @@ from recpfn.engine.ranking.exploring import Unproven, newest_allowed
 from recpfn.engine.ranking.fill import NO_PROMOTIONS, Promotions
 from recpfn.signals.core.queries import Favoured
 
-BOOSTED = 160  # of the boosted items are scored beside the usual candidates, by a model that scores each set again
-FAVOURED = 24  # or so many of each favoured set, by one that retrieves them all at once
+BOOSTED = 160  # boosted items that are scored for each query, by a model that scores each favoured set apart
+FAVOURED = 24  # items of each favoured set that are scored, by a model that retrieves them all at once
 VALUABLE = 0.1  # the share of the items with the highest values that `maximise` favours
 LEAST_POPULARITY = 1e-6  # so that weights also order the items that never sold
 

@@ -30,7 +30,7 @@ def _build_ranker(snapshot: Snapshot, target: tuple[int, ...]) -> Ranker:
     data = snapshot.model_data
     popularity = scorer.demand(target)
     if popularity is None:
-        popularity = robust_counts(scorer.readable(data.events.histories), len(data.items), snapshot.partitioning)
+        popularity = robust_counts(scorer.usable_events(data.events.histories), len(data.items), snapshot.partitioning)
     return Ranker(popularity, item_vectors(snapshot), FAVOURED if isinstance(scorer, EvidenceScorer) else BOOSTED)
 
 

@@ -27,14 +27,14 @@ class ExampleSet:
         self.count = sum(len(block.right) for block in blocks)
         self.context = self._context() if self.count else network.prior().context
         # No gradient flows through the examples' layers, which is three times cheaper. The queries still train those.
-        ops = network.library
+        ops = network.backend
         weights = {name: ops.constant(value) for name, value in network.weights.items()}
         self._fixed = type(network)(network.config, weights, network.columns, ops)
         self.bases = ops.each(lambda block: spill(self._basis(block)), self.blocks)  # (examples, candidates, read-out)
 
     def residuals(self, readout: Array) -> Array:
         """Return, for each example, the answer's basis less the one that this read-out expects."""
-        ops = self.network.library
+        ops = self.network.backend
 
         def of_block(n: int) -> Array:
             bases = self.bases[n]
@@ -49,19 +49,19 @@ class ExampleSet:
         layer = network.layers[CONTEXT_LAYER]
         n_features = len(network.weights["readout"]) - network.n_units
         inputs = np.r_[network.columns, n_features + network.columns, 2 * n_features : len(layer)]
-        summary = sum(network.library.each(self._summary, self.blocks)) / self.count
-        context = network.library.xp.tanh(summary @ layer[inputs] + network.weights[f"{CONTEXT_LAYER}.bias"])
+        summary = sum(network.backend.each(self._summary, self.blocks)) / self.count
+        context = network.backend.xp.tanh(summary @ layer[inputs] + network.weights[f"{CONTEXT_LAYER}.bias"])
         return context * self.count / (self.count + HALF_TRUSTED)
 
     def _summary(self, block: Examples) -> Array:
         """Sum how the answers differ from the mean candidate, the mean candidate itself, and the queries' features."""
-        ops = self.network.library
+        ops = self.network.backend
         means = (ops.softmax(block.offsets)[:, None] @ block.candidates)[:, 0]
         answers = block.candidates[np.arange(len(means)), block.right]
         return ops.xp.concatenate([answers - means, means, block.queries], axis=1).sum(0)
 
     def _basis(self, block: Examples) -> Array:
-        ops = self.network.library
+        ops = self.network.backend
         layers = self._fixed.hidden(block.candidates, block.queries, block.offsets, ops.constant(self.context))
         return ops.xp.concatenate([*layers, block.candidates], axis=2)
 

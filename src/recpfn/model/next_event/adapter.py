@@ -7,7 +7,7 @@ import numpy as np
 
 from recpfn._native.threads import blocks_of, each_in_parallel
 from recpfn.model.adaptation_cache import AdaptationCache, name_for
-from recpfn.model.horizons import FEWEST_EVENTS, HORIZON_NAMES, LATEST, RHYTHM, STEP, VISIT
+from recpfn.model.horizons import FEWEST_EVENTS, HORIZON_NAMES, LATEST, STEP, TIMING, VISIT
 from recpfn.model.next_event.adaptation import ExampleSet, adapt, calibrate
 from recpfn.model.next_event.coverage import N_INPUTS, fit_coverage
 from recpfn.model.next_event.examples import Examples, Labelled
@@ -59,8 +59,8 @@ class Adapter:
 
     def later_horizons(self, tables: Tables) -> list[int]:
         """Return the horizons beside STEP that this log has."""
-        rhythm = tables[RHYTHM]
-        has = {LATEST: rhythm.is_shared and len(tables.log.items) >= FEWEST_EVENTS, VISIT: rhythm.has_visits}
+        timing = tables[TIMING]
+        has = {LATEST: timing.is_shared and len(tables.log.items) >= FEWEST_EVENTS, VISIT: timing.has_visits}
         return [horizon for horizon in has if has[horizon]]
 
     def adapt(self, kind: Kind) -> np.ndarray:
@@ -93,7 +93,7 @@ class Adapter:
             queries, answers = labeller.queries(held, rows, kind.masked, kind.horizon != STEP)
             labelled = labeller.label(queries, answers, self.setup.options.candidates)
             without_features = [part._replace(examples=part.examples.take([])) for part in labelled]
-            return spill(labeller.fair_examples(labelled)), without_features
+            return spill(labeller.scorable_examples(labelled)), without_features
 
         order = np.argsort(held.positions)  # one user's examples read the same rows of the tables, which stay in cache
         blocks = each_in_parallel(label, [order[block] for block in blocks_of(len(order), BLOCK)])

@@ -11,7 +11,7 @@ from recpfn._native.structs import Struct
 from recpfn.model.next_event.examples import ABSENT
 from recpfn.model.next_event.network import Adaptation, Network
 from recpfn.signals.core.query import HEAD, Query
-from recpfn.signals.gathering.candidates import Choice
+from recpfn.signals.gathering.candidates import Selection
 from recpfn.signals.gathering.gatherer import Batch, Evidence, Filter, gather_query
 from recpfn.signals.gathering.workspace import Stages
 
@@ -78,12 +78,12 @@ def _pad(values: np.ndarray, *shape: int) -> np.ndarray:
 
 @allocating_kernel
 def gather_and_score(
-    query: Query, choice: Choice, stages: Stages, batch: Batch, wanted: Filter, evidence: Evidence, layers: Layers
+    query: Query, selection: Selection, stages: Stages, batch: Batch, wanted: Filter, evidence: Evidence, layers: Layers
 ) -> np.ndarray:
     """Return a batch's logits. Each query is scored as soon as it is gathered, while its features are in cache."""
     logits = np.empty(evidence.items.shape, np.float32)
     for n in range(len(logits)):
-        gather_query(query, choice, stages, batch, wanted, evidence, n, 0)
+        gather_query(query, selection, stages, batch, wanted, evidence, n, 0)
         write_logits(layers, evidence.items[n], evidence.candidates[0], evidence.queries[0], logits[n])
     return logits
 

@@ -1,6 +1,7 @@
-"""Coverage: the probability that the answer is among a query's candidates. It makes queries' scores comparable.
+"""Coverage: the probability that a query's candidates cover its answer, which is retrieval's expected recall.
 
-It is a logistic regression on how strongly the candidates were retrieved, fitted to the log's examples.
+It makes the scores of different queries comparable. It is a logistic regression on how strongly the candidates were
+retrieved, fitted to the log's examples.
 """
 
 import numpy as np

@@ -6,14 +6,18 @@ import numpy as np
 
 from recpfn.dataset.sequences import Sequences, offsets_of, positions_in
 from recpfn.dataset.visits import are_targets, latest_start, starts_history, starts_order, starts_visit
-from recpfn.model.horizons import LATEST, RHYTHM, STEP, VISIT
+from recpfn.model.horizons import LATEST, STEP, TIMING, VISIT
 from recpfn.signals.core.query import HISTORY
 from recpfn.signals.core.table import Tables
 
 ANSWERS_A_BASKET = 8
 SEQUENCES_AN_EXAMPLE = 10  # at most so many are looked at, which bounds the work on a large log
 MOST_EVENTS = 2_000_000  # and at most so many events
-GUEST_SHARE = 0.5  # of carts are asked about without the user's earlier events
+GUEST_SHARE = 0.5  # the share of the examples of carts that omit the user's earlier events
+HELD_OUT_ONE_IN = 8  # at most one in so many events leaves the tables
+TARGETS_ONE_IN = 4  # likewise for a target, whose examples are scarcer
+GROUPS_ONE_IN = 4  # likewise of one user's visits or orders
+CART_SIZE_SKEW = 1.5  # the greater it is, the likelier a small cart
 
 
 class HeldOut(NamedTuple):
@@ -45,8 +49,8 @@ class HeldOut(NamedTuple):
 
 def hold_out_last(log: Sequences, most: int, rng: np.random.Generator) -> HeldOut:
     """Hold out users' last events: at most `most`, and an eighth of the log. With few users, each gives several."""
-    spare = np.where(log.lengths > 1, np.maximum(log.lengths // 8, 1), 0)
-    wanted = min(most, len(log.items) // 8)
+    spare = np.where(log.lengths > 1, np.maximum(log.lengths // HELD_OUT_ONE_IN, 1), 0)
+    wanted = min(most, len(log.items) // HELD_OUT_ONE_IN)
     per_user = 1
     while np.minimum(spare, per_user).sum() < min(wanted, spare.sum()):
         per_user += 1 + per_user // 8
@@ -61,7 +65,7 @@ def hold_out_last(log: Sequences, most: int, rng: np.random.Generator) -> HeldOu
     return HeldOut(log, kept, positions, positions, ahead=False)
 
 
-def by_turns(positions: np.ndarray, basket: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
+def sample_round_robin(positions: np.ndarray, basket: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
     """Pick one random event from every basket, then a second from every basket, and so on."""
     positions = rng.permutation(positions)
     positions = positions[np.argsort(basket[positions], kind="stable")]
@@ -73,14 +77,14 @@ def by_turns(positions: np.ndarray, basket: np.ndarray, most: int, rng: np.rando
 class _Answers(NamedTuple):
     """What each event of a log would be like as an answer."""
 
-    is_able: np.ndarray  # whether it can be one
+    is_eligible: np.ndarray  # whether it can be one
     group: np.ndarray  # the first of the events that leave the tables with it: its visit, or its order
     starts: np.ndarray  # of its history
     ends: np.ndarray
 
-    def able_groups(self) -> np.ndarray:
+    def eligible_groups(self) -> np.ndarray:
         """Return the groups that have an answer, in rising order."""
-        groups = self.group[self.is_able]
+        groups = self.group[self.is_eligible]
         return groups[np.diff(groups, prepend=-1) > 0]
 
 
@@ -96,12 +100,12 @@ def hold_out_for(
     log = tables.log
     if horizon == STEP and not tables.target and log.orders is None and log.disliked is None:
         return hold_out_last(log, most, rng)
-    by_time = bool(tables[RHYTHM].is_shared) and horizon != STEP
+    by_time = bool(tables[TIMING].is_shared) and horizon != STEP
     users = _sample_users(log, by_time, most, rng)
     sample = log.take(users)
     positions = positions_in(log.offsets[users], log.offsets[users + 1])  # in the log, of the sample's events
     is_target = are_targets(sample, tables.target)
-    budget = len(log.items) // (4 if tables.target else 8)  # of events that may leave the tables
+    budget = len(log.items) // (TARGETS_ONE_IN if tables.target else HELD_OUT_ONE_IN)  # of events that may leave
     most_groups = most
     if spares_targets and tables.target:
         n_target_orders = int(np.count_nonzero(is_target & starts_order(sample)))
@@ -122,13 +126,13 @@ def hold_out_for(
         kept = np.ones(len(log.items), bool)
         kept[positions[is_held]] = False
 
-    is_answer = answers.is_able & is_held[answers.group]
+    is_answer = answers.is_eligible & is_held[answers.group]
     if horizon == LATEST:  # the latest step follows an event that the tables lack too
         is_answer &= is_held[answers.ends - 1]
     chosen = np.flatnonzero(is_answer)
-    if by_time and len(groups := answers._replace(is_able=is_answer).able_groups()) > most:
+    if by_time and len(groups := answers._replace(is_eligible=is_answer).eligible_groups()) > most:
         chosen = chosen[times[answers.group[chosen]] <= np.sort(times[groups])[most]]
-    chosen = by_turns(chosen, answers.group, most, rng)
+    chosen = sample_round_robin(chosen, answers.group, most, rng)
     return HeldOut(
         log,
         kept,
@@ -162,7 +166,7 @@ def _steps(log: Sequences, is_target: np.ndarray, rng: np.random.Generator) -> _
     is_first_line = starts_order(log)
     first_lines = np.flatnonzero(is_first_line)
     sizes = np.diff(first_lines, append=len(is_first_line))
-    cart_sizes = np.minimum(np.floor(sizes ** rng.random(len(sizes)) ** 1.5), sizes - 1).astype(int)
+    cart_sizes = np.minimum(np.floor(sizes ** rng.random(len(sizes)) ** CART_SIZE_SKEW), sizes - 1).astype(int)
     follows_browsing = (log.column("orders")[first_lines - 1] == 0) & ~starts_history(log)[first_lines]
     cart_sizes[follows_browsing & (rng.random(len(sizes)) < 0.5)] = 0  # so its first line is a step too
     is_guest = (cart_sizes > 0) & (rng.random(len(sizes)) < GUEST_SHARE)
@@ -176,7 +180,7 @@ def _steps(log: Sequences, is_target: np.ndarray, rng: np.random.Generator) -> _
 
 def _cut(times: np.ndarray, answers: _Answers, most: int, earliest: float) -> float:
     """Return the time that `most` groups follow. A kind of answer that the log lacks does not move the cut."""
-    moments = np.sort(times[answers.able_groups()])
+    moments = np.sort(times[answers.eligible_groups()])
     if len(moments) > most:
         return moments[-most - 1]
     return earliest if len(moments) else np.inf
@@ -184,13 +188,13 @@ def _cut(times: np.ndarray, answers: _Answers, most: int, earliest: float) -> fl
 
 def _last_groups(log: Sequences, answers: _Answers, most: int, budget: int, rng: np.random.Generator) -> np.ndarray:
     """Mark users' last groups, and all that follows those. With few users, each gives up to a quarter of theirs."""
-    groups = answers.able_groups()
+    groups = answers.eligible_groups()
     owners = log.owners[groups]
     counts = np.bincount(owners, minlength=len(log))
     from_end = offsets_of(counts)[owners + 1] - 1 - np.arange(len(groups))
     costs = np.where(from_end == 0, log.offsets[owners + 1], np.roll(groups, -1)) - groups
     order = np.argsort(from_end + rng.random(len(log))[owners])
-    order = order[from_end[order] <= counts[owners[order]] // 4][:most]
+    order = order[from_end[order] <= counts[owners[order]] // GROUPS_ONE_IN][:most]
     taken = groups[order[costs[order].cumsum() <= budget]]
     first_held = log.offsets[1:].copy()
     np.minimum.at(first_held, log.owners[taken], taken)

@@ -13,9 +13,9 @@ from recpfn.signals.gathering.gatherer import Gatherer
 from recpfn.signals.gathering.plan import Plan
 from recpfn.signals.text.table import TEXT, has_text
 
-MOST_HIDDEN = 0.1  # of the items lose their events, to stand for new ones
-FEWEST_NEW = 0.005  # of the catalogue must be new for that to be worth the loss
-BARE = 12  # one in so many examples of the latest step loses its times, since a plain list of items has none
+MOST_HIDDEN = 0.1  # the largest share of the items whose events are hidden, to simulate a cold start
+FEWEST_NEW = 0.005  # the share of new items in the catalogue from which that is worth the loss
+UNTIMED_EVERY = 12  # one in so many examples of the latest step loses its times, since a plain list of items has none
 
 
 def items_to_hide(tables: Tables, rng: np.random.Generator) -> np.ndarray:
@@ -49,7 +49,7 @@ class Labeller:
         self.cold = popularity_of(self.gatherer.tables) == 0
         # Holding out an item's only event makes it look like a new item that wins, so a log cannot evaluate such items.
         is_testable = new | (popularity_of(tables) == 0) if new.any() else np.zeros_like(new)
-        self.unfair = np.append(self.cold & ~is_testable, False)  # the last is for padding
+        self.is_unscorable = np.append(self.cold & ~is_testable, False)  # the last is for padding
 
     def queries(
         self, held: HeldOut, rows: np.ndarray | slice, masked: bool, at_end: bool
@@ -67,8 +67,8 @@ class Labeller:
             is_unknown = self.cold if at_end and not has_text(self.gatherer.tables) else self.new
             histories = histories.keep(~is_unknown[histories.items])
         if asked_at is not None and not held.ahead:
-            is_bare = held.positions[rows] % BARE == 0
-            histories = replace(histories, times=np.where(is_bare[histories.owners], 0, histories.column("times")))
+            is_untimed = held.positions[rows] % UNTIMED_EVERY == 0
+            histories = replace(histories, times=np.where(is_untimed[histories.owners], 0, histories.column("times")))
         barred = histories if masked else histories.keep(histories.column("disliked"))
         owners = held.owners[rows]
         queries = Queries(
@@ -90,6 +90,6 @@ class Labeller:
             label_examples(self.gatherer, queries.take(long), answers[long], 2 * count),
         ]
 
-    def fair_examples(self, labelled: list[Labelled]) -> Examples:
+    def scorable_examples(self, labelled: list[Labelled]) -> Examples:
         """Join labelled examples, without the candidates that the log cannot evaluate."""
-        return Examples.join([part.examples.without(self.unfair[part.items]) for part in labelled])
+        return Examples.join([part.examples.without(self.is_unscorable[part.items]) for part in labelled])

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recpfn.model.arrays import NUMPY, Array, Library
+from recpfn.model.arrays import NUMPY, Array, Backend
 from recpfn.model.config import EvidenceConfig
 from recpfn.signals.core.query import HEAD
 
@@ -39,21 +39,21 @@ class Network:
     """
 
     def __init__(
-        self, config: EvidenceConfig, weights: Mapping[str, Array], columns: np.ndarray, library: Library = NUMPY
+        self, config: EvidenceConfig, weights: Mapping[str, Array], columns: np.ndarray, backend: Backend = NUMPY
     ) -> None:
         self.config = config
         self.weights = weights
         self.columns = columns
-        self.library = library
+        self.backend = backend
         self.n_units = config.hidden + config.learned
         self.basis = np.r_[: self.n_units, self.n_units + columns]  # its places in a whole read-out
         self.layers = {name.removesuffix(".weight"): w.T for name, w in weights.items() if name.endswith(".weight")}
         self.layers["first"] = self.layers["first"][columns]
-        if library is NUMPY:
+        if backend is NUMPY:
             self.layers = {name: np.ascontiguousarray(layer) for name, layer in self.layers.items()}
 
     def __reduce__(self) -> tuple:
-        return type(self), (self.config, self.weights, self.columns)  # a library cannot be copied
+        return type(self), (self.config, self.weights, self.columns)  # a backend cannot be copied
 
     @staticmethod
     def weight_shapes(config: EvidenceConfig) -> Shapes:
@@ -88,7 +88,7 @@ class Network:
             offsets: (queries, candidates) numbers that are added to the logits. They are ABSENT for padding.
             context: The adaptation's context vector.
         """
-        ops = self.library
+        ops = self.backend
         weights = self.weights
         layers = self.layers
         n_query_features = queries.shape[1]
@@ -127,7 +127,7 @@ class Network:
         They are part of the network: their sizes and each weight's ridge were pretrained. `residuals_at(readout)`
         says, for each example, how the answer's units and features differ from those that the read-out expected.
         """
-        ops = self.library
+        ops = self.backend
         readout = prior_mean = self.prior().readout
         prior_precision = MAX_PRIOR_PRECISION * ops.sigmoid(self.weights[PRECISION_LOGIT][self.basis])
         for log_size in self.weights["step_sizes"]:

@@ -21,7 +21,8 @@ NEXT_VISIT: Sequence[float | None] = [None]  # in place of a window
 N_CUTS = 5
 SHORTEST_WINDOW = 1 / 8  # in the calendar's units. Windows are adapted to at powers of two from there
 LATE_GROWTH = 0.85  # of the hazard, for each factor of e by which a window passes the longest
-CANDIDATE_FACTOR = 2  # times the option `candidates` are scored for a list
+CANDIDATE_FACTOR = 2  # a list scores so many times the option `candidates`
+FEWEST_USERS = 3  # that are labelled at a cut
 USERS_AN_EXAMPLE = 0.9  # so many users are labelled, over all cuts, for each of the option `examples`
 
 
@@ -96,7 +97,7 @@ class CustomerModel(PointwiseModel):
             if parts and not np.array_equal(gatherer.columns, columns):  # the log's start lacks some kind of evidence
                 break
             columns = gatherer.columns
-            parts.append(customer_examples(gatherer, cut, window, n_users // len(times) + 3, n, rng))
+            parts.append(customer_examples(gatherer, cut, window, n_users // len(times) + FEWEST_USERS, n, rng))
         return CustomerExamples.join(parts, tables.partitioning) if parts else None, columns
 
     def _windows_up_to(self, seconds: float) -> list[float]:

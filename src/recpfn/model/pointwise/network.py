@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from recpfn.model.arrays import NUMPY, Array, Library
+from recpfn.model.arrays import NUMPY, Array, Backend
 from recpfn.model.config import QUESTIONS, PointwiseConfig
 from recpfn.model.next_event.network import Shapes, layer_shapes
 
@@ -19,10 +19,10 @@ class PointwiseNetwork:
     """The network for a log that has only some `columns` of the candidate's features."""
 
     def __init__(
-        self, name: str, weights: Mapping[str, Array], columns: np.ndarray, n_features: int, library: Library = NUMPY
+        self, name: str, weights: Mapping[str, Array], columns: np.ndarray, n_features: int, backend: Backend = NUMPY
     ) -> None:
         self._arguments = name, weights, columns, n_features
-        self.library = library
+        self.backend = backend
         self.weights = {
             key.removeprefix(f"{name}."): value for key, value in weights.items() if key.startswith(f"{name}.")
         }
@@ -35,7 +35,7 @@ class PointwiseNetwork:
         self.basis = np.r_[:n_units, n_units + columns, n_units + n_features : n_units + len(first) + 1]
 
     def __reduce__(self) -> tuple:
-        return type(self), self._arguments  # a library cannot be copied
+        return type(self), self._arguments  # a backend cannot be copied
 
     @staticmethod
     def weight_shapes(name: str, config: PointwiseConfig) -> Shapes:
@@ -49,22 +49,22 @@ class PointwiseNetwork:
 
     def prior(self, question: str) -> tuple[Array, Array]:
         """Return the mean and the precision of the Gaussian prior on a question's read-out."""
-        precision = PRIOR_PRECISION * self.library.xp.exp(-self.weights[f"{question}_{LOG_VARIANCE}"])
+        precision = PRIOR_PRECISION * self.backend.xp.exp(-self.weights[f"{question}_{LOG_VARIANCE}"])
         return self.weights[f"{question}_readout"][self.basis], precision[self.basis]
 
     def hidden(self, candidates: Array, queries: Array) -> tuple[Array, Array]:
         """Return both layers. The queries' features must broadcast against the candidates'."""
         first = candidates @ self.candidate_layer
         first += queries @ self.query_layer + self.weights["first.bias"]
-        first = self.library.relu(first)
+        first = self.backend.relu(first)
         second = first @ self.second_layer
         second += self.weights["second.bias"]
-        return first, self.library.relu(second)
+        return first, self.backend.relu(second)
 
     def bases(self, candidates: Array, queries: Array) -> Array:
         """Return all that a read-out weighs, for rows that each have a candidate's and a query's features."""
         ones = 0 * candidates[:, :1] + 1
-        return self.library.xp.concatenate([*self.hidden(candidates, queries), candidates, queries, ones], axis=1)
+        return self.backend.xp.concatenate([*self.hidden(candidates, queries), candidates, queries, ones], axis=1)
 
     def logits(self, candidates: Array, queries: Array, readouts: Array) -> Array:
         """Return (..., questions) logits under several read-outs, which are the columns of `readouts`."""

@@ -25,7 +25,7 @@ from recpfn.signals.text.table import TEXT, has_text
 from recpfn.signals.vectors.profiles import SCALE
 
 N_CUTS = 2
-CANDIDATE_FACTOR = 1.5  # times the option `candidates` are scored
+CANDIDATE_FACTOR = 1.5  # a list scores so many times the option `candidates`
 ITEMS_AN_EXAMPLE = 0.2  # so many items are labelled, over all cuts, for each of the option `examples`
 MOST_ORDERS = 40  # that one item's examples count as
 LARGEST_BASKET = 200  # lines

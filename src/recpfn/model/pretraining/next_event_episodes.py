@@ -9,7 +9,7 @@ from recpfn.dataset.sequences import Sequences
 from recpfn.dataset.source import PlainSide, Source
 from recpfn.dataset.visits import as_evidence
 from recpfn.model.config import EvidenceConfig
-from recpfn.model.horizons import LATEST, RHYTHM, STEP, VISIT
+from recpfn.model.horizons import LATEST, STEP, TIMING, VISIT
 from recpfn.model.next_event.examples import ABSENT, CANDIDATES, Examples, padding_offsets
 from recpfn.model.next_event.holdout import HeldOut, hold_out_for
 from recpfn.model.next_event.labelling import Labeller
@@ -65,7 +65,7 @@ class _Episode:
         parts = []
         for rows in np.array_split(order, 10):
             labelled = labeller.label(*labeller.queries(held, rows, masked, horizon != STEP), CANDIDATES)
-            parts.append(labeller.fair_examples(labelled))
+            parts.append(labeller.scorable_examples(labelled))
             if sum(len(part.right) for part in parts) >= most:
                 break
         examples = Examples.join(parts)
@@ -76,13 +76,13 @@ class _Episode:
 
     def hold_out(self, most: int) -> tuple[int, HeldOut]:
         """Draw a horizon that suits the world, and hold out examples for it."""
-        rhythm = self.tables[RHYTHM]
+        timing = self.tables[TIMING]
         shares = (
-            {STEP: 0.1, LATEST: 0.6, VISIT: 0.3} if len(rhythm.closings) else {STEP: 0.65, LATEST: 0.17, VISIT: 0.18}
+            {STEP: 0.1, LATEST: 0.6, VISIT: 0.3} if len(timing.last_events) else {STEP: 0.65, LATEST: 0.17, VISIT: 0.18}
         )
         if self.tables.target or self.tables.log.orders is not None:
             shares = {STEP: 0.15, LATEST: 0.4, VISIT: 0.45}
-        chances = np.where([True, rhythm.is_shared, rhythm.has_visits], list(shares.values()), 0)
+        chances = np.where([True, timing.is_shared, timing.has_visits], list(shares.values()), 0)
         horizon = int(self.rng.choice(list(shares), p=chances / chances.sum()))
         return horizon, hold_out_for(self.tables, horizon, most, self.rng)
 
@@ -105,7 +105,7 @@ class _Episode:
         rng = self.rng
         allowed = self.new if self.new.sum() > 2 * TAIL else rng.random(len(self.new)) < rng.uniform(0.05, 0.3)
         queries, answers = ask(rows[allowed[answers]][: 2 * FILTERED])
-        allowed = allowed & ~labeller.unfair[:-1]
+        allowed = allowed & ~labeller.is_unscorable[:-1]
         best_sellers = labeller.gatherer.best_sellers
         eligible = queries.eligible._replace(allowed=allowed, best_sellers=best_sellers[allowed[best_sellers]])
         evidence = labeller.gatherer.gather(queries._replace(eligible=eligible), CANDIDATES, CANDIDATES)

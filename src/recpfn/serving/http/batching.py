@@ -1,6 +1,7 @@
 """Answering /recommend from a cache, or else in batches, which share the cost of a call among their questions."""
 
 import asyncio
+import re
 import weakref
 from collections import OrderedDict, deque
 from collections.abc import Hashable
@@ -17,6 +18,7 @@ from recpfn.serving.journal.following import LiveFolder
 from recpfn.serving.journal.pending import Person
 from recpfn.serving.warmup import Goal, adapt_to
 
+NOW = re.compile("now(?![a-z])", re.IGNORECASE)  # as in a filter on "now-7d", but not in an id such as "snowboard"
 LARGEST_BATCH = 16  # small enough that one batch is answered while the loop sends the one before
 SUBJECT_FIELDS = {"user_id", "history", "item_id"}
 OWN_TO_A_QUESTION = {*RULES, "context", "after"}

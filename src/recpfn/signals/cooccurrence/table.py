@@ -94,7 +94,9 @@ def _build(tables: Tables) -> Pairs:
 
 def _patch(built: Pairs, tables: Tables) -> Pairs:
     assert tables.change is not None
-    pairs = built.replace(offsets=tables.grown(built.offsets), dropped=tables.grown(built.dropped, 0))
+    pairs = built.replace(
+        offsets=tables.pad_for_new_items(built.offsets), dropped=tables.pad_for_new_items(built.dropped, 0)
+    )
     patch = count_pairs(tables.change, index_events(tables.change, tables.n_items), popularity_of(tables), pairs)
     return pairs.replace(patch_offsets=patch.offsets, patch_others=patch.others, patch_counts=patch.counts)
 

@@ -68,9 +68,9 @@ class Queries(NamedTuple):
 
     def take(self, rows: np.ndarray) -> Self:
         """Return the queries of these numbers, which are in rising order."""
-        return self if len(rows) == len(self.histories) else self.take_again(rows)
+        return self if len(rows) == len(self.histories) else self.take_with_repeats(rows)
 
-    def take_again(self, rows: np.ndarray) -> Self:
+    def take_with_repeats(self, rows: np.ndarray) -> Self:
         """Return the queries of these numbers, which may repeat."""
         return self._replace(
             histories=self.histories.take(rows),

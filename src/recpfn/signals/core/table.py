@@ -105,7 +105,7 @@ class Tables:
         """Return the tables with this change, which replaces an earlier one."""
         return replace(self, change=change, added_items=n_items - self.source.n_items, _patched=Memo())
 
-    def grown(self, array: np.ndarray, filling: object = None) -> np.ndarray:
+    def pad_for_new_items(self, array: np.ndarray, filling: object = None) -> np.ndarray:
         """Return the array with an entry for each added item: `filling`, or else its last entry again."""
         if not self.added_items:
             return array

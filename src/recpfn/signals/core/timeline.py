@@ -56,7 +56,7 @@ def _build(tables: Tables) -> Timeline:
 
 
 def _patch(timeline: Timeline, tables: Tables) -> Timeline:
-    return timeline.replace(item_offsets=tables.grown(timeline.item_offsets))
+    return timeline.replace(item_offsets=tables.pad_for_new_items(timeline.item_offsets))
 
 
 TIMELINE = Table("timeline", _build, _patch)

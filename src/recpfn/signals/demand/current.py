@@ -71,7 +71,7 @@ def _build(tables: Tables) -> Demand:
 
 def _patch(demand: Demand, tables: Tables) -> Demand:
     new = added_counts(tables)
-    scores = tables.grown(demand.scores, 0) * 0.5 ** (max(new.sum(), 0) / demand.half_life) + new
+    scores = tables.pad_for_new_items(demand.scores, 0) * 0.5 ** (max(new.sum(), 0) / demand.half_life) + new
     return _from_scores(scores, demand.half_life, demand.n_users)
 
 
@@ -88,7 +88,7 @@ DEMAND = Table("demand", _build, _patch, scope="target")
 def added_counts(tables: Tables) -> np.ndarray:
     """Return what the events since the build add to each item's count of target events."""
     assert tables.change is not None
-    n_users = tables.grown(tables.built(DEMAND).n_users, 0)
+    n_users = tables.pad_for_new_items(tables.built(DEMAND).n_users, 0)
     return _target_counts(tables.change, tables.target, n_users)
 
 

@@ -36,7 +36,7 @@ def _build(tables: Tables) -> Popularity:
 
 def _patch(built: Popularity, tables: Tables) -> Popularity:
     assert tables.change is not None
-    counts = tables.grown(built.items["count"], 0) + tables.change.popularity(tables.n_items)
+    counts = tables.pad_for_new_items(built.items["count"], 0) + tables.change.popularity(tables.n_items)
     return _from_counts(np.maximum(counts, 0))
 
 

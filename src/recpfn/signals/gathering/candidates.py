@@ -17,7 +17,7 @@ SESSION_FADING = 0.92  # likewise in the view of THIS_SESSION
 ACROSS_SESSIONS = 0.3  # the share of that weight which outlasts a long pause
 
 
-class Choice(Struct):
+class Selection(Struct):
     """One thread's memory for choosing candidates.
 
     Candidates are chosen without the filter, so that it changes no score. Then those of the best items that
@@ -49,9 +49,9 @@ class Choice(Struct):
     bins: np.ndarray
 
 
-def new_choice(n_items: int, weights: np.ndarray, popularity: Popularity) -> Choice:
+def new_selection(n_items: int, weights: np.ndarray, popularity: Popularity) -> Selection:
     n_rows = n_items + 1
-    return Choice(
+    return Selection(
         weights=weights,
         popularity=popularity,
         tallies=aligned_zeros((n_rows, len(weights))),
@@ -73,11 +73,11 @@ def new_choice(n_items: int, weights: np.ndarray, popularity: Popularity) -> Cho
 
 
 @helper
-def open_query(query: Query, choice: Choice) -> None:
+def open_query(query: Query, selection: Selection) -> None:
     """Mask the items that may not be candidates, and work out the history's freshness and views."""
     history = query.history
     times = query.times
-    for item in choice.masked:
+    for item in selection.masked:
         query.slots[item] = MASKED
     for n in range(len(history)):
         query.freshness[history[n]] = f32(1) / np.sqrt(f32(len(history) - n))
@@ -95,82 +95,84 @@ def open_query(query: Query, choice: Choice) -> None:
 
 
 @helper
-def choose_unfiltered(query: Query, choice: Choice) -> int:
+def choose_unfiltered(query: Query, selection: Selection) -> int:
     """Choose the best-retrieved items as the first candidates, and return how many they are."""
     for row in range(1, query.used + 1 if query.count else 0):
-        choice.rows[row - 1] = row
-    return _add_best(query, choice, query.used, query.count, 0) if query.count else 0
+        selection.rows[row - 1] = row
+    return _add_best(query, selection, query.used, query.count, 0) if query.count else 0
 
 
 @helper
-def add_passing(query: Query, choice: Choice, wanted: int, size: int) -> int:
+def add_passing(query: Query, selection: Selection, wanted: int, size: int) -> int:
     """Add to the `size` candidates those of the best items that pass the filter, and return their new number.
 
     The pool's `wanted` most popular items compete even if no retriever turned them up.
     """
     n_pooled = 0
-    for item in choice.pool:
-        is_popular = n_pooled < wanted + len(choice.denied)
-        if not is_popular and not choice.only_pool:
+    for item in selection.pool:
+        is_popular = n_pooled < wanted + len(selection.denied)
+        if not is_popular and not selection.only_pool:
             break
         if is_popular or query.slots[item] > 0:
             row = row_of(query, item)
-            choice.is_pooled[row] = True
+            selection.is_pooled[row] = True
             n_pooled += 1 if row > 0 else 0
-    for item in choice.denied:
-        choice.is_denied[greater(query.slots[item], 0)] = True
+    for item in selection.denied:
+        selection.is_denied[greater(query.slots[item], 0)] = True
     n_passing = 0
     for row in range(1, query.used + 1):
-        is_allowed = choice.allowed[unsigned(query.items[row])] & (choice.is_pooled[row] | (choice.only_pool == 0))
-        choice.rows[n_passing] = row
-        n_passing = select(is_allowed & ~choice.is_denied[row], n_passing + 1, n_passing)
-    return _add_best(query, choice, n_passing, wanted, size)
+        is_allowed = selection.allowed[unsigned(query.items[row])] & (
+            selection.is_pooled[row] | (selection.only_pool == 0)
+        )
+        selection.rows[n_passing] = row
+        n_passing = select(is_allowed & ~selection.is_denied[row], n_passing + 1, n_passing)
+    return _add_best(query, selection, n_passing, wanted, size)
 
 
 @helper
-def _add_best(query: Query, choice: Choice, n_rows: int, wanted: int, size: int) -> int:
-    """Add those of the best of `choice.rows` that are not candidates yet, and return the new number of candidates."""
+def _add_best(query: Query, selection: Selection, n_rows: int, wanted: int, size: int) -> int:
+    """Add those of the best of `selection.rows` that are not candidates yet, and return the candidates' new number."""
     for n in range(n_rows):
-        row = unsigned(choice.rows[n])
-        lean = choice.popularity.items[unsigned(query.items[row])].lean
-        choice.scores[n] = dot(choice.weights, choice.tallies[row]) * lean
-    for place in range(largest(span(choice.scores, 0, n_rows), wanted, choice.order, choice.bins)):
-        row = choice.rows[choice.order[place]]
-        if not choice.is_chosen[row]:
-            choice.is_chosen[row] = True
-            choice.candidates[size] = query.items[row]
-            choice.retrieval_scores[size] = choice.scores[choice.order[place]]
+        row = unsigned(selection.rows[n])
+        lean = selection.popularity.items[unsigned(query.items[row])].lean
+        selection.scores[n] = dot(selection.weights, selection.tallies[row]) * lean
+    for place in range(largest(span(selection.scores, 0, n_rows), wanted, selection.order, selection.bins)):
+        row = selection.rows[selection.order[place]]
+        if not selection.is_chosen[row]:
+            selection.is_chosen[row] = True
+            selection.candidates[size] = query.items[row]
+            selection.retrieval_scores[size] = selection.scores[selection.order[place]]
             size += 1
     return size
 
 
 @helper
-def thin(choice: Choice, size: int, answer: int, draw: int) -> tuple[int, int]:
+def subsample(selection: Selection, size: int, answer: int, draw: int) -> tuple[int, int]:
     """Keep the head, and every n-th of the other candidates in such a way that the answer is kept.
 
     Return how many are kept, which is none if the answer is no candidate, and n. `draw` is any varying number.
     """
     stride = greater(-(-(size - HEAD) // TAIL), 1)
     for place in range(size):
-        if choice.candidates[place] == answer:
+        if selection.candidates[place] == answer:
             n_kept = lesser(HEAD, size)
             phase = (place - HEAD if place >= HEAD else place + draw) % stride
             for later in range(HEAD + phase, size, stride):
-                choice.candidates[n_kept] = choice.candidates[later]
-                choice.retrieval_scores[n_kept] = choice.retrieval_scores[later]
+                selection.candidates[n_kept] = selection.candidates[later]
+                selection.retrieval_scores[n_kept] = selection.retrieval_scores[later]
                 n_kept += 1
             return n_kept, stride
     return 0, stride
 
 
 @helper
-def close_query(query: Query, choice: Choice) -> None:
+def close_query(query: Query, selection: Selection) -> None:
     """Clean all that the query wrote."""
     for row in range(query.used + 1):
         query.slots[query.items[row]] = 0
-        choice.is_pooled[row] = choice.is_denied[row] = choice.is_chosen[row] = False
-        clear(choice.tallies[row])
-    for item in choice.masked:
+        selection.is_pooled[row] = selection.is_denied[row] = selection.is_chosen[row] = False
+        clear(selection.tallies[row])
+    for item in selection.masked:
         query.slots[item] = 0
     for item in query.history:
         query.freshness[item] = 0

@@ -17,12 +17,12 @@ from recpfn.signals.core.timeline import TIMELINE
 from recpfn.signals.demand.popularity import POPULARITY, popularity_of
 from recpfn.signals.gathering.candidates import (
     TAIL,
-    Choice,
+    Selection,
     add_passing,
     choose_unfiltered,
     close_query,
     open_query,
-    thin,
+    subsample,
 )
 from recpfn.signals.gathering.plan import Plan
 from recpfn.signals.gathering.workspace import Stages, Workspace
@@ -60,7 +60,7 @@ class Batch(NamedTuple):
 
 
 class Filter(NamedTuple):
-    """Likewise, how many candidates the batch wants, and which items it may have."""
+    """How many candidates a batch needs, and which items are eligible, as flat arrays."""
 
     n_unfiltered: int
     n_extra: int
@@ -113,21 +113,21 @@ class Gatherer:
             queries: Their horizon is "visit" for a later visit. Any other stands for the next step.
             count: The number of candidates that are chosen with no filter.
             extra: The number that are then chosen among the eligible items.
-            answers: For labelled examples, each query's answer. The candidates are then thinned, and a query whose
+            answers: For labelled examples, each query's answer. The candidates are then subsampled, and a query whose
                 answer is not among them gets none.
         """
-        evidence = self.blank_evidence(queries, count, extra, len(queries.histories), is_thinned=answers is not None)
+        evidence = self.blank_evidence(queries, count, extra, len(queries.histories), is_subsampled=answers is not None)
         with self.kernel_arguments(queries, count, extra, NO_ANSWERS if answers is None else answers) as arguments:
             _gather(*arguments, evidence)
         return evidence
 
     def blank_evidence(
-        self, queries: Queries, count: int, extra: int, n_slots: int, is_thinned: bool = False
+        self, queries: Queries, count: int, extra: int, n_slots: int, is_subsampled: bool = False
     ) -> Evidence:
         """Return evidence with no candidates, which has room for the features of `n_slots` queries."""
         n_queries = len(queries.histories)
         favoured = queries.eligible.favoured or NONE_FAVOURED
-        width = HEAD + TAIL if is_thinned else count + extra + int(favoured.depths.sum())
+        width = HEAD + TAIL if is_subsampled else count + extra + int(favoured.depths.sum())
         return Evidence(
             items=np.full((n_queries, width), -1, np.int32),
             candidates=np.zeros((n_slots, width, len(self.columns)), np.float32),
@@ -139,14 +139,14 @@ class Gatherer:
     @contextmanager
     def kernel_arguments(
         self, queries: Queries, count: int, extra: int, answers: np.ndarray = NO_ANSWERS
-    ) -> Iterator[tuple[Query, Choice, Stages, Batch, Filter]]:
+    ) -> Iterator[tuple[Query, Selection, Stages, Batch, Filter]]:
         """Lend a workspace to a kernel that calls `gather_query`, and yield that function's first arguments."""
         try:
             space = self._idle.pop()
         except IndexError:
             space = Workspace(self.plan, self.tables, self.retrievers, self.groups, self.columns)
         batch = self._batch(queries, answers)
-        yield space.query, space.choice, space.stages, batch, self._filter(queries.eligible, count, extra)
+        yield space.query, space.selection, space.stages, batch, self._filter(queries.eligible, count, extra)
         self._idle.append(space)
 
     def _batch(self, queries: Queries, answers: np.ndarray) -> Batch:
@@ -214,39 +214,50 @@ class Gatherer:
 
 
 @kernel
-def _gather(query: Query, choice: Choice, stages: Stages, batch: Batch, wanted: Filter, evidence: Evidence) -> None:
+def _gather(
+    query: Query, selection: Selection, stages: Stages, batch: Batch, wanted: Filter, evidence: Evidence
+) -> None:
     for n in range(len(batch.ticks)):
-        gather_query(query, choice, stages, batch, wanted, evidence, n, n)
+        gather_query(query, selection, stages, batch, wanted, evidence, n, n)
 
 
 @helper
 def gather_query(
-    query: Query, choice: Choice, stages: Stages, batch: Batch, wanted: Filter, evidence: Evidence, n: int, slot: int
+    query: Query,
+    selection: Selection,
+    stages: Stages,
+    batch: Batch,
+    wanted: Filter,
+    evidence: Evidence,
+    n: int,
+    slot: int,
 ) -> None:
     """Gather the evidence for the batch's n-th query. Its features go into this slot of the evidence."""
     if batch.offsets[n] == batch.offsets[n + 1]:
         return
     _point_at_query(query, batch, n)
-    _point_at_filter(query, choice, wanted, n)
-    open_query(query, choice)
+    _point_at_filter(query, selection, wanted, n)
+    open_query(query, selection)
     for stage in range(len(stages.retrievers)):
         run_stage(stages.retrievers[stage])
-    n_unfiltered = query.unfiltered = choose_unfiltered(query, choice)
+    n_unfiltered = query.unfiltered = choose_unfiltered(query, selection)
     for place in range(n_unfiltered):
-        evidence.strengths[n, BEST] = choice.retrieval_scores[0]
-        evidence.strengths[n, SUMMED] += choice.retrieval_scores[place]
-    size = _add_extra_candidates(query, choice, wanted, n_unfiltered)
+        evidence.strengths[n, BEST] = selection.retrieval_scores[0]
+        evidence.strengths[n, SUMMED] += selection.retrieval_scores[place]
+    size = _add_extra_candidates(query, selection, wanted, n_unfiltered)
     if len(batch.answers):
-        size, evidence.strides[n] = thin(choice, size, batch.answers[n], query.used)
+        size, evidence.strides[n] = subsample(selection, size, batch.answers[n], query.used)
         n_unfiltered = size
     if size:
-        _describe(query, choice, stages, size)
+        _describe(query, selection, stages, size)
         for place in range(size):
             at = place if place < n_unfiltered else query.count + place - n_unfiltered
-            evidence.items[n, at] = choice.candidates[place]
-            _hand_over(stages.features[place], stages.is_count, stages.columns, evidence.candidates[slot, at])
-        _hand_over(stages.query_features, span(stages.is_count, 0, 0), stages.query_columns, evidence.queries[slot])
-    close_query(query, choice)
+            evidence.items[n, at] = selection.candidates[place]
+            _write_features(stages.features[place], stages.is_count, stages.columns, evidence.candidates[slot, at])
+        _write_features(
+            stages.query_features, span(stages.is_count, 0, 0), stages.query_columns, evidence.queries[slot]
+        )
+    close_query(query, selection)
 
 
 @inline
@@ -265,12 +276,12 @@ def _point_at_query(query: Query, batch: Batch, n: int) -> None:
 
 
 @inline
-def _point_at_filter(query: Query, choice: Choice, wanted: Filter, n: int) -> None:
-    choice.masked = span(wanted.masked, wanted.masked_offsets[n], wanted.masked_offsets[n + 1])
-    choice.denied = span(wanted.denied, wanted.denied_offsets[n], wanted.denied_offsets[n + 1])
-    choice.allowed = wanted.allowed
-    choice.only_pool = wanted.has_lists
-    choice.pool = (
+def _point_at_filter(query: Query, selection: Selection, wanted: Filter, n: int) -> None:
+    selection.masked = span(wanted.masked, wanted.masked_offsets[n], wanted.masked_offsets[n + 1])
+    selection.denied = span(wanted.denied, wanted.denied_offsets[n], wanted.denied_offsets[n + 1])
+    selection.allowed = wanted.allowed
+    selection.only_pool = wanted.has_lists
+    selection.pool = (
         span(wanted.lists, wanted.list_offsets[n], wanted.list_offsets[n + 1]) if wanted.has_lists else wanted.pool
     )
     query.count = wanted.n_unfiltered
@@ -278,27 +289,27 @@ def _point_at_filter(query: Query, choice: Choice, wanted: Filter, n: int) -> No
 
 
 @inline
-def _add_extra_candidates(query: Query, choice: Choice, wanted: Filter, size: int) -> int:
+def _add_extra_candidates(query: Query, selection: Selection, wanted: Filter, size: int) -> int:
     """Add the best eligible items and the best of each favoured set, and return the new number of candidates."""
     if wanted.n_extra > 0:
-        size = add_passing(query, choice, wanted.n_extra, size)
+        size = add_passing(query, selection, wanted.n_extra, size)
     for n, depth in enumerate(wanted.favoured_depths):
-        choice.allowed = wanted.favoured_masks[n]
-        choice.pool = span(wanted.favoured, wanted.favoured_offsets[n], wanted.favoured_offsets[n + 1])
-        size = add_passing(query, choice, depth, size)
+        selection.allowed = wanted.favoured_masks[n]
+        selection.pool = span(wanted.favoured, wanted.favoured_offsets[n], wanted.favoured_offsets[n + 1])
+        size = add_passing(query, selection, depth, size)
     return size
 
 
 @inline
-def _describe(query: Query, choice: Choice, stages: Stages, size: int) -> None:
-    query.candidates = span(choice.candidates, 0, size)
-    query.retrieval_scores = choice.retrieval_scores
+def _describe(query: Query, selection: Selection, stages: Stages, size: int) -> None:
+    query.candidates = span(selection.candidates, 0, size)
+    query.retrieval_scores = selection.retrieval_scores
     for stage in range(len(stages.groups)):
         run_stage(stages.groups[stage])
 
 
 @helper
-def _hand_over(row: np.ndarray, is_count: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
+def _write_features(row: np.ndarray, is_count: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
     """Rescale the counts, put the features in the checkpoint's order, and leave the row clean."""
     for at in range(0, len(is_count), SIMD):
         values = load(row, at)

@@ -14,7 +14,7 @@ from recpfn.signals.core.query import new_query
 from recpfn.signals.core.retriever import Retriever, Tallies, records_of
 from recpfn.signals.core.table import Table, Tables
 from recpfn.signals.demand.popularity import POPULARITY
-from recpfn.signals.gathering.candidates import new_choice
+from recpfn.signals.gathering.candidates import new_selection
 from recpfn.signals.gathering.plan import Input, Plan
 
 MOST_CANDIDATES = 20_000  # of one query, the extra ones included
@@ -47,8 +47,10 @@ class Workspace:
         laid_out = [retriever for retriever in plan.retrievers if retriever.name in tallied]
         laid_out.sort(key=lambda retriever: -retriever.record.itemsize)  # so that the widest is aligned
         weights = np.hstack([weight for retriever in laid_out for weight in retriever.tallies.values()])
-        self.choice = new_choice(tables.n_items, _pad(weights), tables[POPULARITY])
-        self._tallies = _as_records(self.choice.tallies, {retriever.name: retriever.record for retriever in laid_out})
+        self.selection = new_selection(tables.n_items, _pad(weights), tables[POPULARITY])
+        self._tallies = _as_records(
+            self.selection.tallies, {retriever.name: retriever.record for retriever in laid_out}
+        )
 
         inputs = [Input(group, name, n) for group in groups for name, size in group.sizes.items() for n in range(size)]
         query_names = [name for group in groups for name in group.of_query]
@@ -59,7 +61,8 @@ class Workspace:
             query_features, {group.name: records_of(dict.fromkeys(group.of_query, 1)) for group in groups}
         )
 
-        self._calls = [*map(self._retrieving, retrievers), *map(self._describing, groups)]  # keeps their records alive
+        # The calls are held, since only that keeps their records alive.
+        self._calls = [*map(self._bind_retriever, retrievers), *map(self._bind_group, groups)]
         addresses = bind(self._calls)
         column_of = {(feature.name, feature.place): n for n, feature in enumerate(inputs)}
         query_column_of = {name: n for n, name in enumerate(query_names)}
@@ -75,12 +78,12 @@ class Workspace:
             ),
         )
 
-    def _retrieving(self, retriever: Retriever) -> StageCall:
+    def _bind_retriever(self, retriever: Retriever) -> StageCall:
         scratch = aligned_zeros((retriever.scratch,))
         out = Tallies(tallies=self._tallies[retriever.name], scratch=scratch)
         return StageCall(retriever.retrieve, self.query, self._inputs(retriever.retrieve, retriever.tables, ()), out)
 
-    def _describing(self, group: FeatureGroup) -> StageCall:
+    def _bind_group(self, group: FeatureGroup) -> StageCall:
         scratch = aligned_zeros((group.scratch_size(self.tables),))
         out = Features(candidates=self._features[group.name], query=self._query_features[group.name], scratch=scratch)
         return StageCall(group.describe, self.query, self._inputs(group.describe, group.tables, group.retrievers), out)

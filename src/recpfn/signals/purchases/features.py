@@ -11,14 +11,14 @@ from recpfn.signals.core.feature_group import FeatureGroup, Features
 from recpfn.signals.core.query import Query, is_latest
 from recpfn.signals.demand.sales import ALL_SALES, SALES, Sales, SalesTables
 from recpfn.signals.purchases.retriever import AGE_HALF_LIVES, PURCHASES, VISIT_FADINGS, age_of, opens_a_visit
-from recpfn.signals.repurchase import RETURNS_TO, Returns
+from recpfn.signals.repurchase import REPURCHASES, Repurchases
 
 N_AGES = len(AGE_HALF_LIVES)
 N_FADINGS = len(VISIT_FADINGS)
 
 
 class Inputs(SalesTables):
-    returns: Returns
+    repurchases: Repurchases
     purchases_tallies: np.ndarray
 
 
@@ -31,7 +31,7 @@ def describe(query: Query, tables: Inputs, out: Features) -> None:
     for n, item in enumerate(query.candidates):
         row = out.candidates[n]
         tally = tables.purchases_tallies[query.slots[item]]
-        usual = row_or_blank(tables.returns.items, item)
+        usual = row_or_blank(tables.repurchases.items, item)
         row.item_return_rate = quick_log(f32(1) + f32(100) * usual.rate) / 2
         row.looked_at[0] = f32(3) * tally.looked[0]
         row.looked_at[1] = f32(3) * tally.looked[1]
@@ -144,7 +144,7 @@ GROUP = FeatureGroup(
         *("has_returned", "recent_events", "absence", "tenure", "mean_visit_size", "last_visit_size"),
         *("distinct_items", "repeat_share", "target_share", "usual_popularity", "visit_gap", "visit_overdue"),
     ],
-    tables=[SALES, RETURNS_TO],
+    tables=[SALES, REPURCHASES],
     retrievers=[PURCHASES],
     scratch=SIMD,
 )
