@@ -27,14 +27,14 @@ def test_a_few_long_histories_give_many_examples_and_single_events_none():
 
 def test_an_example_has_the_segment_of_its_history_and_not_that_of_its_answer():
     rng = np.random.default_rng(0)
-    visits = np.repeat(np.arange(900), 6)  # three for each user, each in one aisle
-    aisles = rng.integers(5, size=900)[visits]
+    visits = np.repeat(np.arange(900), 6)  # three for each user, each from one campaign
+    campaigns = rng.integers(5, size=900)[visits]
     log = pl.DataFrame(
         {
             "user_id": visits // 3,
-            "item_id": 20 * aisles + rng.integers(20, size=len(visits)),
+            "item_id": rng.integers(100, size=len(visits)),
             "timestamp": START + rng.integers(10**7, size=900)[visits] + np.arange(len(visits)) % 6,
-            "campaign": [f"aisle {aisle}" for aisle in aisles],
+            "campaign": [f"mailing {number}" for number in campaigns],
         }
     )
     snapshot = RecPFN().fit(log).snapshot
@@ -42,8 +42,7 @@ def test_an_example_has_the_segment_of_its_history_and_not_that_of_its_answer():
     held, new = scorer.adapter.hold_out(scorer.tables, VISIT)
     labeller = Labeller(scorer.setup.config.plan, scorer.tables, held.kept, new)
     queries, _ = labeller.queries(held, slice(None), False, False)
-    last_items = snapshot.data.items.typed.gather(queries.histories.items[queries.histories.last_positions])
-    assert len(last_items) > 100
-    assert queries.segments[:, 0].tolist() == [
-        segment_code("campaign", f"aisle {item // 20}", False) for item in last_items
-    ]
+    campaign_at = dict(log.select("timestamp", "campaign").iter_rows())
+    last_times = queries.histories.times[queries.histories.last_positions]
+    assert len(last_times) > 100
+    assert queries.segments[:, 0].tolist() == [segment_code("campaign", campaign_at[at], False) for at in last_times]
