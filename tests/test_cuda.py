@@ -8,11 +8,10 @@ from recpfn.pretrain.recipe import recipe_from
 from recpfn.pretrain.run import pretrain
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-COPYING = {
+TIED = {
     "extends": "tiny",
-    "start": "copying",
-    "network": {"embedding_width": 12, "spare_width": 4, "start_token": True},
-    "stages": [{"tied": True, "selected": True, "worlds": 2, "examples": 8, "distractors": 5}],
+    "network": {"norms": "branch", "reduce": True, "start_token": True},
+    "stages": [{"slots": 8, "selected": True, "worlds": 2, "examples": 8, "distractors": 5}],
 }
 
 ON_DEVICE = {"extends": "tiny", "defaults": {"on_device": True}, "stages": [{}, {"worlds": 3, "optimiser": "muon"}]}
@@ -25,9 +24,7 @@ def test_the_transformer_gives_the_cpus_lists(tmp_path):
     assert_frame_equal(on_gpu.recommend(k=3), RecPFN.load(tmp_path, device="cpu").recommend(k=3), abs_tol=1e-4)
 
 
-@pytest.mark.parametrize(
-    "values", [{"extends": "tiny"}, {"extends": "tiny-evidence"}, COPYING, ON_DEVICE], ids=range(4)
-)
+@pytest.mark.parametrize("values", [{"extends": "tiny"}, {"extends": "tiny-evidence"}, TIED, ON_DEVICE], ids=range(4))
 def test_a_run_resumes_on_the_gpu_and_its_checkpoint_answers_on_the_cpu(tmp_path, values):
     def stop(record):
         raise KeyboardInterrupt

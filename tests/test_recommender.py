@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
-from samples import START, lists, log_of, ring, vectors
+from samples import START, lists, log_of, vectors
 
 from recpfn import DataError, DataWarning, RecPFN, read_events
 
@@ -30,7 +30,6 @@ def test_pandas_in_gives_pandas_out_with_the_callers_id_types():
         (lambda: RecPFN(device="abacus"), "abacus"),
         (lambda: RecPFN().recommend(), "Call fit"),
         (lambda: RecPFN("embknn").fit(LOG), "needs items with titles"),
-        (lambda: RecPFN("transformer").fit(ring(), embeddings=vectors(width=7)), "width 7.*384"),
         (lambda: RecPFN("popular").fit(LOG).recommend(k=0), "k must be"),
         (lambda: RecPFN("popular").fit(LOG).recommend(k=10_001), "limit"),
         (lambda: RecPFN("popular").fit(LOG).recommend(where={"colour": "red"}), "no column 'colour'"),

@@ -262,7 +262,7 @@ def test_a_checkpoint_gets_its_features_by_name_and_refuses_what_does_not_fit(tm
 def test_a_folder_of_an_earlier_transformer_opens_whole_and_moves_to_todays():
     recommender = RecPFN.load(FIXTURES / "recommender-4-transformer")
     model = recommender.snapshot.model
-    assert (model.settings.model, model.settings.model_options) == ("transformer-learned", {"supports": 4})
-    assert model.checkpoint.has_weights_of(Checkpoint.read(SHIPPED["transformer-learned"]))
+    assert (model.settings.model, model.settings.model_options) == ("transformer", {"supports": 4})
+    assert model.checkpoint.has_weights_of(Checkpoint.read(SHIPPED["transformer"]))
     assert recommender.history("u6") == ["i6", "i7", "i0", "i1"] and recommender.titles["i3"] == "Item 3"
     assert lists(recommender.recommend(["u6"], k=1)) == {"u6": ["i2"]}

@@ -6,12 +6,12 @@ Every measurement is kept, so the same command resumes. Delete a file of the wor
 import warnings
 from pathlib import Path
 
+from benchmarks.paper.ablations import recipes
 from benchmarks.paper.case_study import case
-from benchmarks.paper.comparisons import fractions, learned, little_compute, little_data, supervised, zero_shot
+from benchmarks.paper.comparisons import fractions, little_compute, little_data, supervised, zero_shot
 from benchmarks.paper.depth import depth
 from benchmarks.paper.inference import context, run_times
 from benchmarks.paper.lab import TINY_LOG, Lab
-from benchmarks.paper.pretraining import recipes
 from benchmarks.paper.sensitivity import sensitivity
 from benchmarks.paper.step_cost import step_cost
 from benchmarks.parts import parser_for, run_parts
@@ -19,7 +19,7 @@ from recpfn import DataWarning
 from recpfn.prior.export import Simulation, simulate
 
 PARTS = (
-    *(zero_shot, learned, supervised, little_data, fractions, little_compute),
+    *(zero_shot, supervised, little_data, fractions, little_compute),
     *(context, depth, recipes, run_times, sensitivity, case, step_cost),
 )
 

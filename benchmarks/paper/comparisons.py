@@ -33,16 +33,6 @@ def zero_shot(lab: Lab) -> Iterator[Row]:
         yield {"log": f"× {base}"} | ratios
 
 
-def learned(lab: Lab) -> Iterator[Row]:
-    """The two shipped transformers on the smallest logs: HR@10 / MRR@10, and its multiple of the last item's EmbKNN."""
-    logs = lab.logs(SMALLEST)
-    baseline = [lab.outcome(log, "embknn") for log in logs]
-    for model in ("transformer", "transformer-learned"):
-        found = [lab.outcome(log, model) for log in logs]
-        cells = {short(log): _cell([outcome], None) for log, outcome in zip(logs, found, strict=True)}
-        yield {"model": model} | cells | {"× EmbKNN": [f"{ratio:.2f}" for ratio in mean_ratios(found, baseline)]}
-
-
 def supervised(lab: Lab) -> Iterator[Row]:
     """Table 3: HR@10 / MRR@10, with 3 epochs for the rivals. A star marks an MRR@10 unlike the best one's."""
     return _against_rivals(lab, share=1, epochs=3, seeds={log: SEEDS.get(log, 1) for log in SMALLEST})

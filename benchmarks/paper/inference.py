@@ -14,16 +14,14 @@ from recpfn import RecPFN
 from recpfn.dataset.sequences import Sequences
 
 CHANGES: dict[str, dict[str, Any]] = {
-    **{f"{n} queries share their supports": {"shared": n} for n in (2, 4, 8)},
-    "the authors' selector": {"selection": "jaccard"},
+    "4 queries share their supports": {"shared": 4},
+    "the selector of Eq. 16": {"selection": "overlap"},
     "no supports": {"supports": 0},
     "random supports": {"selection": "random"},
-    **{f"{n} supports": {"supports": n} for n in (2, 4, 16, 32)},
+    **{f"{n} supports": {"supports": n} for n in (2, 8, 32)},
     "a tenth of the log": {"share": 0.1},
     "λ = 1": {"decay": 1},
-    "λ = e²": {"decay": 7.389},
     "η = 3": {"eta": 3},
-    "η = 50": {"eta": 50},
     "e5-small-v2, with no new pretraining": {"encoder": OTHER_ENCODER},
 }
 OF_EVIDENCE: dict[str, dict[str, Any]] = {

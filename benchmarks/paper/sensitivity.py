@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 
@@ -10,19 +9,13 @@ from benchmarks.paper.lab import Lab
 from benchmarks.plots import new_figure, save_figure
 from benchmarks.tables import Row
 from recpfn.dataset.source import PlainSide, Source
-from recpfn.engine.ranking.pools import Order
 from recpfn.paper.priors.ranges import LONGEST, SHORTEST, PaperPriorSettings
 from recpfn.paper.priors.reference import sample_environment
-from recpfn.pretrain.recipe import recipe_from
-from recpfn.pretrain.run import pretrain
+from recpfn.paper.scorer import TransformerScorer
 from recpfn.prior import Bank
-from recpfn.signals.core.queries import Eligible, Queries
 from recpfn.zoo.model import Model, ModelSettings
 
 WORLDS, ITEMS, USERS, QUERIES = 5, 500, 300, 80
-WIDTH = 96  # of the short run
-SHORT_RUN = {"worlds": 40, "epochs": 2, "steps": 200, "accumulate": 1, "validation_steps": 20, "distractors": 2000}
-TINY_RUN = {"epochs": 1, "steps": 2, "validation_steps": 1, "queries": 2, "supports": 2, "examples": 4}
 # (prior, setting): the ends of its range in pretraining, and the values that are tried.
 SWEEPS: dict[tuple[str, str], tuple[tuple[float, float], tuple[float, ...]]] = {
     **{
@@ -39,71 +32,58 @@ SWEEPS: dict[tuple[str, str], tuple[tuple[float, float], tuple[float, ...]]] = {
     ("latent", "factors"): ((20, 60), (10, 20, 60, 100, 200)),
     ("latent", "factors_an_item"): ((2, 5), (1, 2, 5, 8, 15)),
 }
-MODELS = ("ceiling", "evidence", "transformer", "short run on these priors")
-
-
-def short_run(lab: Lab) -> Path:
-    """The recipe `transformer`, narrow and brief, on the paper's two priors. It is pretrained when first needed."""
-    prior = {"shares": {"graph": 1, "latent": 1}} | (
-        {"items": [40, 40], "events": 2000} if lab.tiny else {"items": [500, 1000]}
-    )  # type: ignore[dict-item]
-    stage = SHORT_RUN | (TINY_RUN if lab.tiny else {}) | {"prior": prior}
-    values = {"extends": "transformer", "bank": {"titles": 0}, "network": {"embedding_width": WIDTH}, "stages": [stage]}
-    pretrain(recipe_from(values, "the short run"), folder := lab.work / "runs" / "short", device=lab.device)
-    return folder
+COLOURS = {"ceiling": "black", "transformer": "C0"}
 
 
 def sensitivity(lab: Lab) -> Iterator[Row]:
-    """Figure 4: MRR@10 as a share of the true model's, on average inside the range / at its worst outside."""
+    """Figure 4: the transformer's MRR@10 as a share of the true model's, inside the paper's range and outside it."""
     sweeps = dict(list(SWEEPS.items())[:1]) if lab.tiny else SWEEPS
-    lab.cached("run", "base", "made", measure=lambda: short_run(lab).name)  # once, not in every process
-    found = iter(lab.each(_scores, [(*key, value) for key, (_, values) in sweeps.items() for value in values]))
     figure, panels = new_figure([f"{kind}: {name}" for kind, name in sweeps], up="MRR@10")
     for panel, ((kind, name), ((low, high), values)) in zip(panels, sweeps.items(), strict=True):
-        scores = np.array([next(found) for _ in values])  # (values, worlds, models)
-        means, errors = scores.mean(1), scores.std(1) / scores.shape[1] ** 0.5
+        scores = np.array(lab.each(_score_worlds, [(kind, name, value) for value in values]))  # (values, worlds, 2)
+        means = scores.mean(1)
+        errors = scores.std(1) / scores.shape[1] ** 0.5
         panel.axvspan(low, high, color="#eeeeee")
-        for model, mean, error in zip(MODELS, means.T, errors.T, strict=True):
-            panel.errorbar(values, mean, error, label=model, marker=".", color="black" if model == "ceiling" else None)
+        for (model, colour), mean, error in zip(COLOURS.items(), means.T, errors.T, strict=True):
+            panel.errorbar(values, mean, error, label=model, marker=".", color=colour)
         panel.set_ylim(0, None)
-        inside, shares = np.array([low <= value <= high for value in values]), means / means[:, :1]
-        yield {"prior": kind, "setting": name} | {
-            model: [f"{shares[inside, n].mean():.2f}", f"{shares[~inside, n].min():.2f}"]
-            for n, model in enumerate(MODELS)
-            if n
-        }
+        is_inside = np.array([low <= value <= high for value in values])
+        shares = means[:, 1] / means[:, 0]
+        cells = {"mean inside": f"{shares[is_inside].mean():.2f}", "worst outside": f"{shares[~is_inside].min():.2f}"}
+        yield {"prior": kind, "setting": name} | cells
     save_figure(figure, lab.work / "sensitivity.svg", legend=True)
 
 
-def _scores(lab: Lab, kind: str, name: str, value: float) -> list[list[float]]:
-    worlds = range(1 if lab.tiny else WORLDS)
-    return lab.cached("world", kind, name, value, measure=lambda: [_world(lab, kind, {name: value}, n) for n in worlds])
+def _score_worlds(lab: Lab, kind: str, name: str, value: float) -> list[list[float]]:
+    def measure() -> list[list[float]]:
+        return [_score_world(lab, kind, {name: value}, seed) for seed in range(1 if lab.tiny else WORLDS)]
+
+    return lab.cached("world", kind, name, value, measure=measure)
 
 
-def _world(lab: Lab, kind: str, fixed: dict[str, float], seed: int) -> list[float]:
-    """The MRR@10 of each of MODELS. The ceiling ranks by the probabilities that made the log."""
-    rng, (n_items, users, queries) = np.random.default_rng(seed), (60, 40, 5) if lab.tiny else (ITEMS, USERS, QUERIES)
+def _score_world(lab: Lab, kind: str, fixed: dict[str, float], seed: int) -> list[float]:
+    """Return the MRR@10 of the ceiling, which ranks by the probabilities that made the log, and the transformer's."""
+    rng = np.random.default_rng(seed)
+    n_items, n_users, n_queries = (60, 40, 5) if lab.tiny else (ITEMS, USERS, QUERIES)
     dynamics, vectors = sample_environment(kind, n_items, PaperPriorSettings(), Bank(384), rng, **fixed)
-    log, asked = (dynamics.sample(rng.integers(SHORTEST, LONGEST + 1, n), True, rng) for n in (users, queries))
-    histories, answers = asked.spans(asked.offsets[:-1], asked.offsets[1:] - 1), asked.tails(1).items
-    probabilities = np.stack([dynamics.next_probabilities(histories[n]) for n in range(queries)])
-    ranks = [_ranks_of(answers, probabilities)]
-    for model in ("evidence", "transformer", lab.work / "runs" / "short"):
-        scorer = _model(model, lab.device).new_scorer()
-        scorer.fit(Source(log, n_items, PlainSide(vectors if isinstance(model, str) else vectors[:, :WIDTH])))
-        eligible = Eligible(np.ones(n_items, bool), Order.by(log.popularity(n_items)).best_sellers, histories.tails(0))
-        scored = scorer.score(Queries(histories, eligible, depth=10))
-        scores = np.full((queries, n_items), -np.inf)
-        scores[scored.owners, scored.items] = scored.scores
-        ranks.append(_ranks_of(answers, scores))
-    return [float((1 / found).sum() / queries) for found in ranks]
+    log, asked = (dynamics.sample(rng.integers(SHORTEST, LONGEST + 1, n), True, rng) for n in (n_users, n_queries))
+    histories = asked.spans(asked.offsets[:-1], asked.offsets[1:] - 1)
+    probabilities = np.stack([dynamics.next_probabilities(histories[n]) for n in range(n_queries)])
+
+    scorer = _transformer(lab.device).new_scorer()
+    assert isinstance(scorer, TransformerScorer)
+    scorer.fit(Source(log, n_items, PlainSide(vectors)))
+    cosines = scorer.predict(histories) @ scorer.embeddings.T
+    return [_mrr_at_10(scores, asked.tails(1).items) for scores in (probabilities, cosines)]
 
 
-def _ranks_of(answers: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """Return the ranks of the answers that are in their query's top ten."""
-    return 1 + np.nonzero(np.argsort(-scores, 1, kind="stable")[:, :10] == answers[:, None])[1]
+def _mrr_at_10(scores: np.ndarray, answers: np.ndarray) -> float:
+    top_ten = np.argsort(-scores, 1, kind="stable")[:, :10]
+    ranks = 1 + np.nonzero(top_ten == answers[:, None])[1]
+    return float((1 / ranks).sum() / len(answers))
 
 
 @cache
-def _model(name: str | Path, device: str) -> Model:
-    return Model.open(ModelSettings(model=str(name), encoder=None, calibrate=True, seed=0, model_options={}), device)
+def _transformer(device: str) -> Model:
+    settings = ModelSettings(model="transformer", encoder=None, calibrate=True, seed=0, model_options={})
+    return Model.open(settings, device)

@@ -24,8 +24,7 @@ def hit_rate(recommender, step):
         {},
         {"calibrate": False},
         {"model": "transformer"},
-        {"model": "transformer-learned"},
-        {"model": "transformer", "model_options": {"selection": "jaccard"}},
+        {"model": "transformer", "model_options": {"selection": "overlap"}},
     ],
 )
 @pytest.mark.parametrize("step", [1, 7])
@@ -33,8 +32,9 @@ def test_the_same_weights_follow_whichever_order_the_log_has(options, step):
     assert hit_rate(RecPFN(**options).fit(ring(step=step), embeddings=vectors()), step) > 0.8
 
 
-@pytest.mark.parametrize("options", [{"supports": 0}, {"selection": "random"}])
+@pytest.mark.parametrize("options", [{"supports": 0}, {"selection": "random", "supports": 4}])
 def test_the_transformer_needs_its_supports(options):
+    """Four random windows show under half of the ring's steps."""
     assert hit_rate(RecPFN("transformer", model_options=options).fit(ring(), embeddings=vectors()), 1) < 0.5
 
 

@@ -37,7 +37,7 @@ def test_each_writes_its_table_and_figure(work, part, capsys):
 
 def test_in_a_random_graph_the_context_is_what_counts(work):
     changes = {row["change"]: float(row["synthetic"].rstrip("%")) for row in run(work, "context")}
-    assert changes["no supports"] < -30 < changes["4 supports"]
+    assert changes["no supports"] < -30 < changes["8 supports"]
     assert all(float(ratio) > 1.2 for ratio in run(work, "zero_shot")[1]["transformer"])
 
 

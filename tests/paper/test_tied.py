@@ -1,14 +1,16 @@
 import math
+from dataclasses import replace
 
 import pytest
 import torch
 from torch.nn.functional import normalize
 from torch.testing import assert_close
 
+from recpfn import DataError
 from recpfn.paper.config import TransformerConfig
 from recpfn.paper.network import Transformer
-from recpfn.paper.pretraining.circuit import tied_copying_circuit
-from recpfn.paper.pretraining.tied import can_grow, grow, tie, tie_matrices, untie
+from recpfn.paper.tied import can_grow, grow, tie, tie_matrices, to_stored_form, untie
+from recpfn.zoo.checkpoint import Checkpoint, save_checkpoint
 
 NARROW = TransformerConfig(embedding_width=12, spare_width=4, blocks=2, heads=4, start_token=True, dropout=0)
 
@@ -62,12 +64,13 @@ def test_only_a_whole_multiple_of_the_width_can_be_grown():
     assert not can_grow(NARROW, wide.model_copy(update={"blocks": 3}))
 
 
-@torch.no_grad()
-def test_the_untrained_circuit_copies_and_unties_to_the_same_function():
-    torch.manual_seed(0)
-    tied = tied_copying_circuit(TransformerConfig(size="laptop", dropout=0, start_token=True)).eval()
-    embeddings, query = normalize(torch.randn(50, 384)), torch.tensor([[1, 2]])
-    supports = torch.tensor([[[10, 2, 30, 11], [12, 13, 14, 15]]])
-    predicted = tied.predict(embeddings, query, supports)
-    assert (predicted @ embeddings.T).argmax() == 30
-    assert_close(untie(tied).eval().predict(embeddings, query, supports), predicted, atol=1e-4, rtol=1e-4)
+def test_a_checkpoint_keeps_tied_matrices_small_and_predicts_as_the_network_did(narrow, tmp_path):
+    tied = tie(grow(narrow, 64), 16)
+    save_checkpoint(to_stored_form(tied), tmp_path, {})
+    checkpoint = Checkpoint.read(tmp_path)
+    assert checkpoint.weights["blocks.1.across.expand.mix"].shape == (32, 16)
+    given = inputs(48)
+    assert_close(checkpoint.network()(*given), tied(*given), atol=0.05, rtol=0)  # it is stored in float16
+    for width in (24, 32):
+        with pytest.raises(DataError, match="does not fit"):
+            replace(checkpoint, config=checkpoint.config.at_width(width)).network()

@@ -12,10 +12,12 @@ from samples import ring, vectors
 from samples import ring as ring_log
 
 from recpfn import DataError, RecPFN
+from recpfn.paper.tied import untie
 from recpfn.pretrain.recipe import Recipe, load_recipe, recipe_from
 from recpfn.pretrain.run import pretrain
 from recpfn.pretrain.stage import StageTrainer
-from recpfn.pretrain.state import recipe_to_continue
+from recpfn.pretrain.state import load_state, recipe_to_continue
+from recpfn.zoo.checkpoint import Checkpoint
 
 SMALL_SHOPS = {
     "extends": "tiny-evidence",
@@ -53,13 +55,6 @@ def stop_after(stage, epoch):
     return on_epoch
 
 
-def copying_recipe():
-    values = load_recipe("tiny").model_dump() | {"start": "copying"}
-    values["network"] |= {"embedding_width": 12, "spare_width": 4, "start_token": True}
-    values["stages"][0] |= {"tied": True, "selected": True, "worlds": 2, "examples": 8, "distractors": 5}
-    return load_recipe("tiny").parse(values, "a test")
-
-
 def tied_growth_recipe():
     stages = [{"width": 8}, {"tied": True}]
     return recipe_from({"extends": "tiny", "network": {"reduce": True}, "stages": stages}, "a test")
@@ -75,14 +70,13 @@ def slots_recipe():
     ("recipe", "stops"),
     [
         (load_recipe("tiny"), [(1, 1), (1, 2), (2, 1)]),
-        (copying_recipe(), [(1, 1), (1, 2), (2, 1)]),
         (tied_growth_recipe(), [(1, 2), (2, 1)]),
         (slots_recipe(), [(1, 1), (1, 2), (2, 1)]),
         (load_recipe("tiny-evidence"), [(1, 2)]),
         (recipe_from(SMALL_SHOPS, "a test"), [(1, 1)]),
         (recipe_from(ON_DEVICE, "a test"), [(1, 1), (1, 2), (2, 1)]),
     ],
-    ids=["transformer", "copying", "tied by growing", "slots", "evidence", "shops", "on the device"],
+    ids=["transformer", "tied by growing", "slots", "evidence", "shops", "on the device"],
 )
 def test_a_resumed_run_ends_exactly_where_an_unbroken_one_does(tmp_path, recipe, stops):
     whole, broken = tmp_path / "whole", tmp_path / "broken"
@@ -168,16 +162,30 @@ def test_a_run_of_the_earlier_paper_recipe_goes_on_as_it_began(tmp_path):
         assert recipe_to_continue(tmp_path / "state", asked).network.activation == "gelu" != asked.network.activation
 
 
-def test_a_run_of_an_earlier_release_keeps_its_weights_and_its_recipe_through_every_slice(tmp_path):
-    run = shutil.copytree(Path(__file__).parents[1] / "fixtures" / "run-3-circuit", tmp_path / "run")
+@pytest.mark.parametrize("fixture", ["run-3-circuit", "run-4-circuit"])
+def test_a_run_from_hand_built_weights_keeps_its_weights_and_its_recipe_through_every_slice(tmp_path, fixture):
+    run = shutil.copytree(Path(__file__).parents[1] / "fixtures" / fixture, tmp_path / "run")
+    asked, written = load_recipe("transformer"), Checkpoint.read(run)
+    with pytest.warns(match="began with"):
+        state = load_state(run / "state.safetensors", recipe_to_continue(run / "state.safetensors", asked), 1)
+    restored = Checkpoint(written.config, {name: value.numpy() for name, value in state.weights.items()}, {})
+    torch.testing.assert_close(
+        untie(restored.network()).state_dict(), written.network().state_dict(), atol=2e-3, rtol=0
+    )
+
     for minutes in (0, math.inf):
         with pytest.warns(match="began with"):
-            pretrain(load_recipe("transformer"), run, device="cpu", minutes=minutes)
+            pretrain(asked, run, device="cpu", minutes=minutes)
     assert [(row["stage"], row["epoch"]) for row in log(run)] == [(1, 1), (1, 2), (1, 3), (2, 1)]
 
-    unbroken = Recipe.parse(json.loads((run / "config.json").read_bytes())["pretraining"]["recipe"], "the run")
-    pretrain(unbroken, tmp_path / "unbroken", device="cpu")
-    assert [row["loss"] for row in log(run)] == pytest.approx([row["loss"] for row in log(tmp_path / "unbroken")], 1e-3)
+
+def test_a_tied_run_of_version_5_opens_and_continues(tmp_path):
+    run = shutil.copytree(Path(__file__).parents[1] / "fixtures" / "run-5-tied", tmp_path / "run")
+    assert RecPFN(run).fit(ring(), embeddings=vectors()).recommend(["u0"])["source"].to_list() == ["model"] * 10
+    pretrain(slots_recipe(), run, device="cpu")
+    pretrain(slots_recipe(), tmp_path / "unbroken", device="cpu")
+    assert log(run)[-1]["steps"] == log(tmp_path / "unbroken")[-1]["steps"]
+    assert log(run)[-1]["loss"] == pytest.approx(log(tmp_path / "unbroken")[-1]["loss"], 0.1)
 
 
 def test_a_run_goes_on_when_the_checkpoint_that_it_grew_from_is_gone(tmp_path):
@@ -193,7 +201,7 @@ def test_a_run_goes_on_when_the_checkpoint_that_it_grew_from_is_gone(tmp_path):
 
 @pytest.mark.slow
 def test_six_blocks_learn_to_copy_from_random_weights_in_their_recipes_first_stage(tmp_path):
-    whole = load_recipe("six-blocks")
+    whole = load_recipe("transformer")
     first = whole.stages[0].model_copy(update={"epochs": 6})
     pretrain(Recipe(network=whole.network_in(first), stages=[first]), tmp_path, device="cpu")
     assert log(tmp_path)[0]["mrr"] < 0.15 and log(tmp_path)[-1]["mrr"] >= 0.45

@@ -14,7 +14,6 @@ SIZES: dict[str, dict[str, int]] = {
     "base": {"blocks": 6, "heads": 8},
     "small": {"blocks": 4, "heads": 8},
     "mini": {"blocks": 2, "heads": 8},
-    "laptop": {"blocks": 2},
 }
 
 
@@ -44,10 +43,6 @@ class TransformerConfig(Settings):
         size = values.pop("size", "base")
         if size not in SIZES:
             raise ValueError(f"size must be one of {', '.join(SIZES)}")
-        width = values.get("embedding_width", 384)
-        if size == "laptop" and isinstance(width, int) and width > 2:  # heads of one width, of which the last is spare
-            slots = next(n for n in range(3, width + 1) if width % n == 0)
-            values = {"heads": slots + 1, "spare_width": width // slots} | values
         return SIZES[size] | values
 
     @model_validator(mode="after")

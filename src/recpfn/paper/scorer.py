@@ -27,10 +27,10 @@ SUPPORTS_AT_ONCE = 256
 
 
 class TransformerOptions(Settings):
-    supports: Annotated[int, Field(ge=0, le=1024)] = 8
+    supports: Annotated[int, Field(ge=0, le=1024)] = 16
     eta: PositiveInt = 10  # the selector ranks this many windows for each one that it keeps
     decay: Annotated[float, Field(ge=1)] = math.e  # lambda of Eq. 16
-    selection: Literal["overlap", "jaccard", "random"] = "overlap"  # Eq. 16, the authors' code, or none
+    selection: Literal["jaccard", "overlap", "random"] = "jaccard"  # the authors' code, Eq. 16, or none
 
 
 class TransformerScorer(Scorer):

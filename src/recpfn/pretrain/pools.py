@@ -84,7 +84,7 @@ def stage_pools(recipe: Recipe, stage: Stage, bank: Bank, folder: Path) -> tuple
     if not isinstance(network, TransformerConfig):
         inputs = network.features, network.query_features, network.retrievers
     n_examples = stage.examples if stage.worlds else stage.queries
-    examples: object = n_examples, stage.supports, stage.selected, stage.any_position
+    examples: object = n_examples, stage.supports, stage.selected, stage.selection, stage.any_position
     if not isinstance(network, TransformerConfig) and stage.networks == "pointwise":
         inputs = [(part.features, part.query_features, part.retrievers) for part in network.pointwise.values()]
         examples = stage.examples

@@ -53,12 +53,13 @@ class Stage(Settings):
     # The other keys are for the transformer alone.
     worlds_a_batch: PositiveInt = 1  # whose items are all negatives to each other
     selected: bool = False  # each query gets its own supports from the selector, and only its last position is scored
+    selection: Literal["overlap", "jaccard"] = "overlap"  # how the selector ranks: by Eq. 16, or as the authors' code
     any_position: bool = False  # a query may end anywhere in a held-out user's history, and not only at its end
     scramble: bool = False  # permute and flip the axes of each batch, so that a pool's vectors cannot be memorised
     negatives: PositiveInt = 512  # catalogue items sampled for the softmax
     distractors: NonNegativeInt = 0  # random vectors added to them, which stand for a larger catalogue
     width: PositiveInt | None = None  # of a token in this stage, if less than the network's; a later stage grows it
-    tied: bool = False  # keep the ties of the copying circuit, or those that growing leaves in the matrices
+    tied: bool = False  # keep the ties that the matrices have, or those that growing leaves in them
     slots: PositiveInt | None = None  # tie all weights anew, so that they mix this many slots of a token
     on_device: bool = False  # make the batches with tensor operations on the training device
     compile: bool = False  # with on_device on a GPU, fuse the network's kernels first, which takes about a minute
@@ -75,8 +76,7 @@ class Recipe(Settings):
 
     seed: NonNegativeInt = 0
     network: Annotated[EvidenceConfig | TransformerConfig, Field(discriminator="kind")]
-    start: Literal["random", "copying"] = "random"  # random weights, or the copying circuit
-    # A checkpoint, by its folder or shipped name, to start from. A narrower transformer is grown to fit.
+    # A checkpoint's folder or shipped name, to start from in place of random weights. A narrower transformer is grown.
     weights: str | None = None
     bank: BankSettings = BankSettings()
     stages: Annotated[list[Stage], Field(min_length=1)]
@@ -95,30 +95,15 @@ class Recipe(Settings):
         return self
 
     @model_validator(mode="after")
-    def _check_circuit(self) -> Self:
-        if self.start != "copying":
-            return self
-        if self.weights is not None:
-            raise ValueError("give either weights or a copying start")
-        network = self.network
-        if not isinstance(network, TransformerConfig) or not _has_room_for_the_circuit(network):
-            raise ValueError("a copying start needs a start token, 4 heads or more, and a spare width of one head")
-        if network.layers == "B" or network.norms != "stream":
-            raise ValueError('a copying start needs a first block of type A, and norms = "stream"')
-        if any(stage.width or stage.slots for stage in self.stages):
-            raise ValueError("a copying start has a width and slots of its own")
-        return self
-
-    @model_validator(mode="after")
     def _check_ties(self) -> Self:
-        has_ties = [self.start == "copying" or self.weights is not None]
+        has_ties = [self.weights is not None]
         for before, stage in pairwise(self.stages):
             has_ties.append(before.tied or self.network_in(before) != self.network_in(stage))
         for stage, can_be_tied in zip(self.stages, has_ties, strict=True):
             if stage.tied and stage.slots:
                 raise ValueError("give either tied or slots")
             if stage.tied and not can_be_tied:
-                raise ValueError("a tied stage must follow a copying start, a narrower network or another tied stage")
+                raise ValueError("a tied stage must follow given weights, a narrower network or another tied stage")
         return self
 
     @model_validator(mode="after")
@@ -153,10 +138,6 @@ def _can_be_sampled_on_device(stage: Stage, network: TransformerConfig) -> bool:
     has_one_size = prior.items[0] == prior.items[1] <= LARGEST_DENSE
     needs_the_host = stage.selected or stage.any_position or network.whiten or network.reduce or network.fingerprint
     return prior.shares.keys() <= set(PAPER_PRIORS) and has_one_size and not needs_the_host
-
-
-def _has_room_for_the_circuit(network: TransformerConfig) -> bool:
-    return network.start_token and network.heads >= 4 and network.spare_width * network.heads == network.width
 
 
 def load_recipe(name: str) -> Recipe:

@@ -14,9 +14,8 @@ from recpfn.model.config import EvidenceConfig
 from recpfn.model.migration import shipped_pointwise_weights
 from recpfn.paper.config import TransformerConfig
 from recpfn.paper.network import Transformer
-from recpfn.paper.pretraining.circuit import tied_copying_circuit
 from recpfn.paper.pretraining.device.trainer import DeviceTrainer
-from recpfn.paper.pretraining.tied import can_grow, grow, tie, tie_matrices, untie
+from recpfn.paper.tied import build_for, can_grow, grow, tie, tie_matrices, to_stored_form
 from recpfn.pretrain.processes import Processes, join_processes
 from recpfn.pretrain.recipe import Recipe, Stage
 from recpfn.pretrain.stage import StageTrainer
@@ -166,7 +165,7 @@ class _Run:
         current_weights = _copy_of_weights(self.network)
         self.network.load_state_dict(self.best_weights)
         record = {"recipe": self.recipe.model_dump(mode="json"), "seed": self.recipe.seed, "steps": self.position.steps}
-        network = untie(self.network) if isinstance(self.network, Transformer) else self.network
+        network = to_stored_form(self.network) if isinstance(self.network, Transformer) else self.network
         save_checkpoint(network, self.folder, record)
         self.network.load_state_dict(current_weights)
         with atomic_path(self.folder / "log.jsonl") as path:
@@ -177,8 +176,6 @@ def _starting_network(recipe: Recipe) -> Network:
     torch.manual_seed(recipe.seed)
     first = recipe.stages[0]
     config = recipe.network_in(first)
-    if isinstance(config, TransformerConfig) and recipe.start == "copying":
-        return tied_copying_circuit(config)
     if recipe.weights is None:
         if isinstance(config, TransformerConfig) and first.slots:  # tied weights are those of so narrow a network
             config = config.at_width(first.slots)
@@ -197,10 +194,7 @@ def _network_to_restore(recipe: Recipe, state: State) -> Network:
     config = recipe.network_in(stage)
     if not isinstance(config, TransformerConfig) or not stage.tied:
         return build_network(config)
-    if recipe.start == "copying":
-        return tied_copying_circuit(config)
-    mix = state.weights.get("blocks.0.within.query.mix")  # it has a row for each axis of the network that was grown
-    return build_network(config if mix is None else config.at_width(len(mix)))
+    return build_for(config, state.weights)
 
 
 def _reshape_for(stage: Stage, network: Transformer, width: int) -> Transformer:

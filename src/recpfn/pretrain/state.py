@@ -14,10 +14,12 @@ from torch import nn
 from recpfn.errors import DataError, DataWarning
 from recpfn.io.files import atomic_path
 from recpfn.model.migration import migrate_config, migrate_weights
+from recpfn.paper.config import TransformerConfig
+from recpfn.paper.tied import FIRST_MIX
 from recpfn.pretrain.recipe import Recipe
 from recpfn.pretrain.task import Tensors
 
-VERSION = 4
+VERSION = 5
 
 
 @dataclass
@@ -78,7 +80,13 @@ def load_state(path: Path, recipe: Recipe, processes: int) -> State:
             group, name = key.split("/")
             groups[group][name] = file.get_tensor(key).clone()
     state = State(Position(**record["position"]), **groups)
-    return _migrate_evidence_state(state) if _is_earlier_evidence_run(record) else state
+    if _is_earlier_evidence_run(record):
+        return _migrate_evidence_state(state)
+    if record.get("began_as_circuit") and FIRST_MIX in state.weights:
+        assert isinstance(recipe.network, TransformerConfig)
+        slot = recipe.network.spare_width
+        return State(state.position, _from_circuit(state.weights, slot), _from_circuit(state.best_weights, slot), {})
+    return state
 
 
 def recipe_to_continue(path: Path, asked: Recipe) -> Recipe:
@@ -102,8 +110,11 @@ def _read_record(path: Path) -> dict[str, Any]:
     if record["version"] > VERSION:
         raise DataError(f"{path} was written by a newer recpfn. Upgrade to continue this run.")
     record["position"].setdefault("first_version", record["version"])
+    recipe = record["run"]["recipe"]
+    if recipe.pop("start", "random") == "copying":  # before version 5, a run could begin with hand-built weights
+        record["began_as_circuit"] = True
+        recipe["weights"] = str(path.parent)  # it goes on from its own
     if _is_earlier_evidence_run(record):
-        recipe = record["run"]["recipe"]
         recipe["network"] = migrate_config(recipe["network"])
         recipe["weights"] = None  # the state holds them, and the checkpoint that it began with may be shipped no more
     return record
@@ -123,3 +134,20 @@ def _migrate_evidence_state(state: State) -> State:
     weights = migrate(state.weights)
     moments = state.moments if state.weights.keys() <= weights.keys() else {}
     return State(state.position, weights, migrate(state.best_weights), moments)
+
+
+def _from_circuit(stored: Tensors, slot: int) -> Tensors:
+    """Return a hand-built network's weights as those of a tied one, whose gains and biases are free.
+
+    It kept one number for each slot of a vector. That filled the slot of a gain, and alternated in sign in the others.
+    Its feed-forward layers had no biases.
+    """
+    signs = torch.tensor([1.0, -1.0]).repeat(slot)[:slot]
+    weights = {}
+    for stored_name, value in stored.items():
+        name = stored_name.replace("parametrizations.", "").removesuffix(".original")
+        pattern = torch.ones(slot) if name.endswith(".weight") else signs
+        weights[name] = torch.kron(value, pattern) if value.ndim == 1 else value
+        if name.endswith((".expand.mix", ".contract.mix")):
+            weights[name.removesuffix("mix") + "bias"] = torch.zeros(len(value) * slot)
+    return weights

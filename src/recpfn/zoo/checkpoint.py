@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from recpfn.paper.network import Transformer
 
 FORMAT = "recpfn-checkpoint"
-VERSION = 4
+VERSION = 5  # which may hold a transformer's tied matrices
 WEIGHT_FOLDERS = [Path(__file__).parents[1] / package / "weights" for package in ("model", "paper")]
 SHIPPED = {path.name: path for folder in WEIGHT_FOLDERS for path in sorted(folder.glob("*"))}
 
@@ -33,6 +33,7 @@ class Checkpoint:
     weights: dict[str, np.ndarray]
     pretraining: dict[str, Any]
     is_migrated: bool = False  # from an earlier layout, so that an adaptation which was saved with it may not fit
+    version: int = VERSION  # of the format in which it was read
 
     @classmethod
     def read(cls, folder: Path) -> Self:
@@ -54,7 +55,7 @@ class Checkpoint:
             shapes = {name: value.shape for name, value in weights.items()}
             if differing := shapes.items() ^ weight_shapes(config).items():
                 raise DataError(f"{folder / 'model.safetensors'} does not fit its config.json: {min(differing)[0]}.")
-        return cls(config, weights, stored.get("pretraining", {}), needs_migration)
+        return cls(config, weights, stored.get("pretraining", {}), needs_migration, stored["version"])
 
     def has_weights_of(self, other: Self) -> bool:
         """Tell whether both hold the very same weights."""
@@ -75,8 +76,11 @@ class Checkpoint:
         with needing_extra("torch"):
             import torch
 
+        from recpfn.paper.tied import build_for
+
+        config = self.config
         with torch.random.fork_rng([]):  # the caller's random stream is not ours to advance
-            network = build_network(self.config)
+            network = build_network(config) if isinstance(config, EvidenceConfig) else build_for(config, self.weights)
         try:
             network.load_state_dict({name: torch.from_numpy(value) for name, value in self.weights.items()})
         except RuntimeError as error:
@@ -100,9 +104,3 @@ def save_checkpoint(network: Network, folder: Path, pretraining: dict[str, Any])
     dtype = np.float16 if isinstance(network.config, TransformerConfig) else np.float32
     weights = {name: value.cpu().numpy().astype(dtype, order="C") for name, value in network.state_dict().items()}
     Checkpoint(network.config, weights, pretraining).write(folder)
-
-
-def load_checkpoint(folder: Path) -> tuple[Network, dict[str, Any]]:
-    """Return the network, and the record of its pretraining."""
-    checkpoint = Checkpoint.read(folder)
-    return checkpoint.network(), checkpoint.pretraining

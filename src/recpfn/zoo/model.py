@@ -44,12 +44,15 @@ class Model:
         """Find the model that the settings name, or read the checkpoint in `folder`."""
         if device not in ("auto", "cpu"):
             device = str(choose_device(device))
-        if folder is None and settings.model not in BASELINES:
+        is_saved = folder is not None
+        if not is_saved and settings.model not in BASELINES:
             folder = SHIPPED.get(settings.model, Path(settings.model))
             if not folder.is_dir():
                 names = ", ".join([*SHIPPED, *BASELINES])
                 raise DataError(f"There is no model {settings.model!r}. Name a checkpoint folder or one of {names}.")
         checkpoint = None if folder is None else Checkpoint.read(folder)
+        if is_saved and checkpoint and checkpoint.version < 5 and settings.model == "transformer-learned":
+            settings = settings.model_copy(update={"model": "transformer"})  # which has taken its place
         default_encoder = checkpoint.config.encoder if checkpoint else DEFAULT_ENCODER
         model = cls(settings, device, checkpoint, encoder or Encoder.from_name(settings.encoder or default_encoder))
         model.new_scorer()  # so that faulty options are refused now, and not after the log has been read

@@ -83,7 +83,7 @@ class TransformerTask(Task):
         queries = queries.tails(WINDOW + 1)
 
         if stage.selected:
-            supports = _selected_supports(queries, others, world.n_items, stage.supports)
+            supports = _selected_supports(queries, others, world.n_items, stage)
         else:
             shared = others.take(slice(stage.supports)).tails(2 * WINDOW)
             supports = shared.to_matrix(shared.lengths.max())[None]
@@ -170,10 +170,10 @@ def _random_prefixes(log: Sequences, most: int, rng: np.random.Generator) -> Seq
     return log.spans(log.offsets[users[first_draws]], ends)
 
 
-def _selected_supports(queries: Sequences, log: Sequences, n_items: int, count: int) -> np.ndarray:
+def _selected_supports(queries: Sequences, log: Sequences, n_items: int, stage: Stage) -> np.ndarray:
     """Select each query's supports from its history alone, as in answering."""
     from recpfn.paper.selector import SupportSelector
 
-    selector = SupportSelector(log, n_items)
+    selector = SupportSelector(log, n_items, jaccard=stage.selection == "jaccard")
     histories = queries.spans(queries.offsets[:-1], queries.offsets[1:] - 1)
-    return selector.items_of(selector.select(histories, count))
+    return selector.items_of(selector.select(histories, stage.supports))
