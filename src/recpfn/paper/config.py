@@ -29,7 +29,7 @@ class TransformerConfig(Settings):
     norms: Literal["stream", "branch"] = "stream"  # what LayerNorm acts on: as in the equations, or the authors' code
     # The paper has none of the following.
     scale_tokens: bool = True  # by the root of the width, which gives their entries the size that LayerNorm's have
-    reduce: bool = False  # keep the catalogue's `embedding_width` main axes, so that vectors may have any width
+    reduce: bool = False  # keep only the catalogue's principal axes, so that its vectors may have any width
     spare_width: int = 0  # room beside the embedding, in which a token can carry its predecessor
     start_token: bool = False  # tells a sequence's first item from a repeated one
     whiten: bool = False

@@ -45,7 +45,7 @@ def write_kit(recipe: Recipe, folder: Path, python: str | None = None) -> None:
         shutil.copytree(weights, folder / "recpfn" / weights.relative_to(PACKAGE))
     shutil.copyfile(Path(__file__).with_name("kit_script.py"), folder / "run.py")
     if bank.vectors is not None:
-        (folder / "bank.safetensors").write_bytes(save({"vectors": _quantised(bank.vectors)}))
+        (folder / "bank.safetensors").write_bytes(save({"vectors": _quantise(bank.vectors)}))
     if python is not None:
         _download_wheels(folder / "wheels", python)
     manifest = {"format": FORMAT, "version": VERSION, "recipe": recipe.model_dump(mode="json")}
@@ -62,7 +62,7 @@ def read_kit(folder: Path) -> tuple[Recipe, Bank]:
     return recipe, Bank(vectors.shape[-1], vectors, recipe.bank.random_share, recipe.bank.one_topic)
 
 
-def _quantised(vectors: np.ndarray) -> np.ndarray:
+def _quantise(vectors: np.ndarray) -> np.ndarray:
     """Round each vector to a byte for each axis. They are unit vectors, so no scale need be kept."""
     largest = np.abs(vectors).max(-1, keepdims=True)
     return np.round(vectors / largest * LARGEST_INT8).astype(np.int8)

@@ -29,7 +29,7 @@ class Muon(torch.optim.AdamW):
                 self.state[weight]["momentum"] = torch.zeros_like(weight)
             momentum = self.state[weight]["momentum"]
             momentum.lerp_(weight.grad, 1 - MOMENTUM)
-            direction = orthogonalised(weight.grad.lerp(momentum, MOMENTUM))
+            direction = orthogonalise(weight.grad.lerp(momentum, MOMENTUM))
             weight.mul_(1 - group["lr"] * group["weight_decay"])
             weight.sub_(group["lr"] * ADAMW_UPDATE_SIZE * math.sqrt(max(weight.shape)) * direction)
             weight.grad = None  # so that AdamW passes over it
@@ -39,10 +39,10 @@ class Muon(torch.optim.AdamW):
         torch.optim.Optimizer.__setstate__(self, state)  # AdamW's own expects a step count for each weight
 
 
-def orthogonalised(matrix: Tensor) -> Tensor:
+def orthogonalise(matrix: Tensor) -> Tensor:
     """Move all singular values of the matrix near 1, by Newton-Schulz iteration."""
     if matrix.shape[0] > matrix.shape[1]:
-        return orthogonalised(matrix.T).T
+        return orthogonalise(matrix.T).T
     linear, cubic, quintic = QUINTIC
     result = matrix / (matrix.norm() + 1e-12)
     if matrix.is_cuda:

@@ -153,10 +153,10 @@ def recipe_from(values: dict[str, Any], source: str) -> Recipe:
     """
     values = dict(values)
     if "extends" in values:
-        values = _merged(_read(str(values.pop("extends"))), values)
+        values = _merge(_read(str(values.pop("extends"))), values)
     if isinstance(values.get("defaults"), dict) and isinstance(values.get("stages"), list):
         defaults = values.pop("defaults")
-        values["stages"] = [_merged(defaults, stage) for stage in values["stages"]]
+        values["stages"] = [_merge(defaults, stage) for stage in values["stages"]]
     network: Any = values.get("network")
     is_transformer = isinstance(network, dict) and network.get("kind") != "evidence"
     if isinstance(network, dict) and not is_transformer:
@@ -174,7 +174,7 @@ def _with_shipped_evidence_network(network: dict[str, Any]) -> dict[str, Any]:
         if "features" in own:  # which `groups` would replace
             default.pop("groups", None)
             default.pop("also", None)
-    return _merged(shipped, network)
+    return _merge(shipped, network)
 
 
 def _read(name: str) -> dict[str, Any]:
@@ -188,10 +188,10 @@ def _read(name: str) -> dict[str, Any]:
         raise DataError(f"{name} is not valid TOML: {error}") from error
 
 
-def _merged(base: Any, changes: Any) -> Any:
+def _merge(base: Any, changes: Any) -> Any:
     """Apply the changes to tables key by key, and to stages one by one. A prior's shares are replaced whole."""
     if isinstance(base, dict) and isinstance(changes, dict):
-        return base | {key: new if key == "shares" else _merged(base.get(key), new) for key, new in changes.items()}
+        return base | {key: new if key == "shares" else _merge(base.get(key), new) for key, new in changes.items()}
     if isinstance(base, list) and isinstance(changes, list) and all(isinstance(part, dict) for part in changes):
-        return list(starmap(_merged, zip_longest(base, changes, fillvalue={})))
+        return list(starmap(_merge, zip_longest(base, changes, fillvalue={})))
     return changes

@@ -10,7 +10,7 @@ import torch
 from recpfn._native.devices import has_bfloat16
 from recpfn.io.progress import progress
 from recpfn.paper.config import TransformerConfig
-from recpfn.paper.pretraining.task import joined
+from recpfn.paper.pretraining.task import join_batches
 from recpfn.pretrain.muon import Muon
 from recpfn.pretrain.pools import stage_pools, stage_task
 from recpfn.pretrain.processes import Processes
@@ -49,7 +49,7 @@ class StageTrainer:
         shown = progress(steps, f"Stage {self.number + 1}, epoch {epoch + 1}") if self.processes.rank == 0 else steps
         total = torch.zeros((), device=device)
         self.network.train()
-        for step, batch in zip(shown, self._prefetched(steps), strict=True):
+        for step, batch in zip(shown, self._prefetch(steps), strict=True):
             torch.manual_seed(int(self._rng(Stream.DROPOUT, step).integers(2**63)))
             with torch.autocast(device.type, torch.bfloat16, enabled=self.mixed_precision):
                 loss = self.task.loss(self.network, self._on_device(batch))
@@ -68,7 +68,8 @@ class StageTrainer:
         for step in range(self.processes.rank, self.stage.validation_steps, self.processes.count):
             rng = np.random.default_rng([self.seed, Stream.VALIDATION_BATCHES, step])
             worlds = [self.validation_worlds[n] for n in range(step * size, (step + 1) * size)]
-            batch = joined([self.task.batch(world, rng, validating=True) for world in worlds], self.stage.distractors)
+            parts = [self.task.batch(world, rng, validating=True) for world in worlds]
+            batch = join_batches(parts, self.stage.distractors)
             totals += torch.stack(self.task.measure(self.network, self._on_device(batch)))
         means = self.processes.total(totals) / self.stage.validation_steps
         return self.task.record(*means.tolist())
@@ -80,7 +81,7 @@ class StageTrainer:
         self.optimiser.step()
         self.optimiser.zero_grad()
 
-    def _prefetched(self, steps: Sequence[int]) -> Iterator[Tensors]:
+    def _prefetch(self, steps: Sequence[int]) -> Iterator[Tensors]:
         """Yield each step's batch, while another thread makes the next one."""
         with ThreadPoolExecutor(1) as worker:
             coming = worker.submit(self._batch, steps[0])
@@ -99,7 +100,7 @@ class StageTrainer:
             else:
                 world = self.task.prepare(rng)
             parts.append(self.task.batch(world, rng, validating=False))
-        return joined(parts, self.stage.distractors)
+        return join_batches(parts, self.stage.distractors)
 
     def _rng(self, stream: Stream, step: int) -> np.random.Generator:
         return np.random.default_rng([self.seed, stream, self.number, self.processes.rank, step])

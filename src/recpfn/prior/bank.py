@@ -26,7 +26,7 @@ class Bank:
         return cls(width, unit(vectors).reshape(len(topics), -1, width), random_share, one_topic)
 
     def narrowed(self, width: int) -> Self:
-        """Return the bank on its `width` main axes."""
+        """Return the bank on its `width` principal axes."""
         if self.vectors is None or width == self.width:
             return replace(self, width=width)
         vectors = whiten(self.vectors.reshape(-1, self.width), width, power=0)

@@ -8,9 +8,11 @@ from pydantic import Field, NonNegativeInt
 
 from recpfn.errors import DataError
 from recpfn.prior.bank import Bank
-from recpfn.prior.mixture import LARGEST_DENSE, Mixture
+from recpfn.prior.mixture import LARGEST_DENSE, PAPER_PRIORS, Mixture
 from recpfn.prior.titles import compose_titles
 from recpfn.settings import Settings
+
+MOST_TITLES = 50_000  # that differ. A larger catalogue repeats them
 
 
 class Simulation(Settings):
@@ -27,7 +29,7 @@ class WorldTables(NamedTuple):
 
 def simulate(settings: Simulation) -> WorldTables:
     """Sample one world, and return it as the tables that a user would bring."""
-    if max(settings.prior.items) > LARGEST_DENSE and settings.prior.shares.keys() & {"graph", "latent"}:
+    if max(settings.prior.items) > LARGEST_DENSE and settings.prior.shares.keys() & set(PAPER_PRIORS):
         raise DataError(f"The paper's priors hold at most {LARGEST_DENSE:,} items. The wide prior has no such limit.")
     rng = np.random.default_rng(settings.seed)
     world = settings.prior.sample(Bank(settings.width), rng)
@@ -40,7 +42,7 @@ def simulate(settings: Simulation) -> WorldTables:
         events = events if column is None else events.with_columns(pl.Series(name, column).replace(0, None))
     if log.disliked is not None:
         events = events.with_columns(rating=np.where(log.disliked, 1, 5))
-    topics = compose_titles(min(world.n_items, 50_000), settings.seed)
+    topics = compose_titles(min(world.n_items, MOST_TITLES), settings.seed)
     labels = [(title, topic) for topic, titles in topics.items() for title in titles]
     chosen = [labels[n % len(labels)] for n in rng.permutation(max(world.n_items, len(labels)))[: world.n_items]]
     items = pl.DataFrame(chosen, ["title", "category"], orient="row").insert_column(0, ids.alias("item_id"))

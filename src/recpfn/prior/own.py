@@ -17,22 +17,22 @@ from recpfn.prior.world import World
 
 class Prior(Protocol):
     def __call__(self, n_items: int, events: int, bank: Bank, rng: np.random.Generator, /) -> World:
-        """Return a world of about so many items and at most about so many events. All chance must come from `rng`."""
+        """Return a world of about so many items, and at most about so many events. Take all randomness from `rng`."""
 
 
 def own_world(name: str, n_items: int, events: int, bank: Bank, rng: np.random.Generator) -> World:
     """Sample a world of a user's prior, and check it, since the kernels do not check bounds."""
-    world = _find(name)(n_items, events, bank, rng)
+    world = _import_prior(name)(n_items, events, bank, rng)
     if not isinstance(world, World) or not isinstance(world.log, Sequences):
         raise DataError(f"The prior {name} must return a World whose log is a Sequences.")
     given = world.log
     columns = {name: np.array(values, EVENT_COLUMNS[name].dtype) for name, values in given.columns.items()}
-    log = replace(_as_held(given), **columns)
+    log = replace(_with_kernel_dtypes(given), **columns)
     vectors = bank.draw(world.n_items, rng) if world.vectors is None else np.array(world.vectors, np.float32)
-    if fault := _fault(log, world.n_items, vectors, bank.width):
+    if fault := _find_fault(log, world.n_items, vectors, bank.width):
         raise DataError(f"The prior {name} made a world {fault}.")
-    item_columns = [_as_held(column) for column in world.item_columns if column is not None]
-    words = None if world.words is None else _as_held(world.words)
+    item_columns = [_with_kernel_dtypes(column) for column in world.item_columns if column is not None]
+    words = None if world.words is None else _with_kernel_dtypes(world.words)
     if not all(_lists_each_item(lists, world.n_items) for lists in [*item_columns, words] if lists is not None):
         raise DataError(
             f"The prior {name} made a world whose columns or words are not a list of numbers for each item."
@@ -43,7 +43,7 @@ def own_world(name: str, n_items: int, events: int, bank: Bank, rng: np.random.G
     return World(log, world.n_items, vectors, world.repeats, item_columns, segments, tuple(world.target), words)
 
 
-def _as_held(given: Sequences) -> Sequences:
+def _with_kernel_dtypes(given: Sequences) -> Sequences:
     return Sequences(np.array(given.offsets, np.int64), np.array(given.items, np.int32))
 
 
@@ -56,7 +56,7 @@ def _has_faulty_offsets(lists: Sequences) -> bool:
     return not spans_all or bool((lists.lengths < 0).any())
 
 
-def _fault(log: Sequences, n_items: int, vectors: np.ndarray, width: int) -> str | None:
+def _find_fault(log: Sequences, n_items: int, vectors: np.ndarray, width: int) -> str | None:
     if _has_faulty_offsets(log):
         return "whose offsets do not rise from 0 to the number of events"
     if (log.lengths > 1).sum() < 10:
@@ -73,7 +73,7 @@ def _fault(log: Sequences, n_items: int, vectors: np.ndarray, width: int) -> str
 
 
 @cache
-def _find(name: str) -> Prior:
+def _import_prior(name: str) -> Prior:
     source, _, function = name.rpartition(":")
     if source.endswith(".py") and not Path(source).is_file():
         raise DataError(f"There is no file {source}, for the prior {name}.")

@@ -28,8 +28,8 @@ def sampled_softmax_loss(predicted: Tensor, right: Tensor, embeddings: Tensor, n
     return (logits.logsumexp(1) - logits[:, 0]).mean()
 
 
-def joined(batches: list[Tensors], distractors: int) -> Tensors:
-    """Join the batches of several worlds into one. Their items are numbered through, and they share distractors."""
+def join_batches(batches: list[Tensors], distractors: int) -> Tensors:
+    """Join the batches of several worlds into one. Their items are renumbered, and they share distractors."""
     if len(batches) == 1:
         return batches[0]
     sizes = [len(batch["embeddings"]) - distractors for batch in batches]
@@ -47,13 +47,13 @@ def joined(batches: list[Tensors], distractors: int) -> Tensors:
         negatives.append(batch["negatives"][batch["negatives"] < size] + start)
     return {
         "embeddings": torch.cat([*embeddings, batches[0]["embeddings"][sizes[0] :]]),
-        "queries": _numbered_through(queries, starts),
-        "supports": _numbered_through([batch["supports"] for batch in batches], starts),
+        "queries": _join_with_offsets(queries, starts),
+        "supports": _join_with_offsets([batch["supports"] for batch in batches], starts),
         "negatives": torch.cat([*negatives, n_items + torch.arange(distractors)]),
     }
 
 
-def _numbered_through(parts: Sequence[Tensor], starts: Sequence[int]) -> Tensor:
+def _join_with_offsets(parts: Sequence[Tensor], starts: Sequence[int]) -> Tensor:
     row_shape = np.max([part.shape[1:] for part in parts], 0).tolist()
     shifted = [torch.where(part >= 0, part + start, -1) for part, start in zip(parts, starts, strict=True)]
     return torch.cat([padded_rows(part, row_shape) for part in shifted])
@@ -87,7 +87,7 @@ class TransformerTask(Task):
         else:
             shared = others.take(slice(stage.supports)).tails(2 * WINDOW)
             supports = shared.to_matrix(shared.lengths.max())[None]
-        if stage.prior.is_toy:  # so few items have no main axes to whiten
+        if stage.prior.is_toy:  # so few items have no principal axes to whiten
             embeddings = world.vectors
             query_length = queries.lengths.max()
         else:

@@ -8,14 +8,14 @@ import numpy as np
 from recpfn.dataset.event_batch import EventBatch
 from recpfn.dataset.sequences import Sequences
 from recpfn.dataset.visits import latest_start, starts_visit
+from recpfn.io.time_units import DAY
 from recpfn.prior.world import log_uniform
 
 VIEW, CART, PURCHASE, OTHER = range(1, 5)
-DAY = 86_400
 
 
 class _Derived(NamedTuple):
-    """Events of one type that come of the views."""
+    """Events of one type that follow from the views."""
 
     event_type: int
     happens: np.ndarray  # for each view
@@ -46,11 +46,11 @@ def _derive_events(log: Sequences, n_items: int, rng: np.random.Generator) -> li
     last_of_visit = np.append(np.flatnonzero(opens)[1:], size) - 1
     visit_ends = times[last_of_visit[opens.cumsum() - 1]]
 
-    keenness = rng.lognormal(0, rng.uniform(0.2, 1.2), n_items)[log.items]
-    keenness *= rng.lognormal(0, 0.6, len(log))[log.owners]
-    keenness *= views_of_pair[pair] ** rng.uniform(-0.5, 0.7)
-    keenness *= np.where(times == visit_ends, log_uniform(rng, 1, 4), 1)  # the last thing looked at
-    is_wanted = rng.random(size) < log_uniform(rng, 0.04, 0.35) * keenness / keenness.mean()
+    propensity = rng.lognormal(0, rng.uniform(0.2, 1.2), n_items)[log.items]
+    propensity *= rng.lognormal(0, 0.6, len(log))[log.owners]
+    propensity *= views_of_pair[pair] ** rng.uniform(-0.5, 0.7)
+    propensity *= np.where(times == visit_ends, log_uniform(rng, 1, 4), 1)  # the last thing looked at
+    is_wanted = rng.random(size) < log_uniform(rng, 0.04, 0.35) * propensity / propensity.mean()
 
     def delayed(moments: np.ndarray, chances: np.ndarray) -> np.ndarray:
         """Return times soon after these, soon after the visit's end, or days later, with these three chances."""

@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from recpfn.dataset.sequences import Sequences, offsets_of
+from recpfn.io.time_units import DAY
 from recpfn.prior.sequences.behaviour import AGAIN, EDGE, FRESH, Habits, choose_items, sample_habits
 from recpfn.prior.sequences.catalogue import ERA, SyntheticCatalogue, sample_catalogue
 from recpfn.prior.world import log_uniform
 
-DAY = 86_400
 SESSION_GAP = 1800  # seconds
 MOST_CLICKS = 12  # in a visit
 

@@ -6,9 +6,10 @@ import numpy as np
 
 from recpfn.dataset.sequences import Sequences
 from recpfn.dataset.visits import starts_visit
+from recpfn.io.time_units import DAY
 from recpfn.prior.bank import Bank
 from recpfn.prior.funnels.funnel import CART, PURCHASE, with_funnel
-from recpfn.prior.funnels.news import DAY, sample_news
+from recpfn.prior.funnels.news import sample_news
 from recpfn.prior.funnels.orders import sample_orders
 from recpfn.prior.funnels.side import sample_columns, sample_segments, sample_words, with_dislikes
 from recpfn.prior.sequences.catalogue import FAMILY, sample_catalogue
@@ -18,6 +19,8 @@ from recpfn.prior.world import World
 
 KIND_SHARES = {"news": 0.08, "orders": 0.16, "funnel": 0.14, "plain": 0.62}  # a plain log is the wide prior's
 SHARES_WITHOUT_TIMES = {"news": 0, "orders": 0.08, "funnel": 0.08, "plain": 0.3}
+SHARE_WITH_DAYS_ALONE = 0.18  # of the logs that are not news
+SHARE_WITH_VISIT_NUMBERS = 0.15  # of the logs that have orders
 FUNNEL_DENSITY = 4  # purchases are a small part of a log, so one with them must be the larger
 TARGET_SHARES: dict[tuple[int, ...], float] = {(PURCHASE,): 0.7, (CART, PURCHASE): 0.1, (): 0.2}
 
@@ -26,6 +29,7 @@ DISLIKES = 0.08
 COLUMNS = 0.25
 SEGMENTS = 0.14
 WORDS = 0.75
+NO_RARE_ITEMS = 0.45
 
 
 def shop_world(n_items: int, most_events: int, bank: Bank, rng: np.random.Generator) -> World:
@@ -60,7 +64,7 @@ def shop_world(n_items: int, most_events: int, bank: Bank, rng: np.random.Genera
         words=sample_words(catalogue, rng) if rng.random() < WORDS else None,
         kinds=catalogue.segment[FAMILY],
     )
-    return without_rare_items(world, int(rng.integers(2, 6))) if rng.random() < 0.45 else world
+    return without_rare_items(world, int(rng.integers(2, 6))) if rng.random() < NO_RARE_ITEMS else world
 
 
 def _as_exported(log: Sequences, share_without_times: float, rng: np.random.Generator) -> Sequences:
@@ -69,9 +73,9 @@ def _as_exported(log: Sequences, share_without_times: float, rng: np.random.Gene
     draw = rng.random()
     if draw < share_without_times:
         return replace(log, times=None)
-    if share_without_times and draw > 0.82:
+    if share_without_times and draw > 1 - SHARE_WITH_DAYS_ALONE:
         times = times // DAY * DAY
-    elif log.orders is not None and draw > 0.67:
+    elif log.orders is not None and draw > 1 - SHARE_WITH_DAYS_ALONE - SHARE_WITH_VISIT_NUMBERS:
         visits = starts_visit(log).cumsum()
         times = (visits - visits[log.offsets[log.owners]]).astype(float)
     return replace(log, times=times)
