@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 from samples import START, ring
+from served import client_of
 
 from recpfn import Placements, RecPFN, evaluate, read_events, read_items
 
@@ -147,6 +148,39 @@ def test_a_filter_on_the_stock_leaves_drafts_out_and_a_change_of_stock_counts_at
     assert withheld(recommender, exclude_seen=False, where=pl.col("in_stock") == "no") == {"i0"}
     recommender.update(items=pl.DataFrame({"item_id": ["i0", "i1"], "in_stock": "yes"}))
     assert recommender.trending()["item_id"].to_list() == ["i1"]
+
+
+def withheld_by(client):
+    reply = client.post("/recommend", json={"user_id": "u1", "k": 100, "exclude_seen": False}).json()
+    return set(IDS) - {item["item_id"] for item in reply["items"]}
+
+
+@pytest.mark.parametrize(
+    ("column", "value", "more"),
+    [
+        ("in_stock", "no", {"i1"}),
+        ("available", "no", {"i1"}),
+        ("sold_out", "yes", {"i1"}),
+        ("manage_stock", "1", set()),
+    ],
+)
+def test_a_column_that_one_item_gets_leaves_the_others_to_their_units(column, value, more):
+    recommender = RecPFN("popular").fit(films(), pl.DataFrame({"item_id": IDS, "stock": [0, 5, 5, 5] * 10}))
+    recommender.update(items=pl.DataFrame({"item_id": ["i1"], column: value}))
+    assert withheld(recommender, exclude_seen=False) == {*IDS[::4], *more}
+
+
+def test_a_posted_blank_hands_an_item_back_to_its_units(tmp_path):
+    items = pl.DataFrame({"item_id": IDS, "stock": [0, 5, 5, 5] * 10, "in_stock": ["yes"] * 36 + [None] * 4})
+    RecPFN("popular").fit(films(), items).save(tmp_path)
+    with client_of(tmp_path) as client:
+        assert withheld_by(client) == {"i36"}
+        for blank in (None, ""):
+            for value, expected in (("yes", {"i36"}), (blank, {"i0", "i36"})):
+                client.post("/items", json={"items": [{"item_id": "i0", "columns": {"in_stock": value}}]})
+                assert withheld_by(client) == expected
+        client.post("/refresh")
+        assert withheld_by(client) == {"i0", "i36"}
 
 
 def test_ids_that_a_nearly_complete_catalogue_lacks_are_not_offered():

@@ -29,7 +29,8 @@ UNITS = re.compile(
 SELLS_WITHOUT_STOCK = re.compile(
     r"(variant)?inventorypolicy|continuesellingwhenoutofstock|(allow)?backorders(allowed)?"
 )
-TRACKER = re.compile(r"(variant)?inventorytracker|managestock")
+TRACKER = re.compile(r"(variant)?inventorytracker")  # blank where the units are not tracked
+IS_TRACKED = re.compile("managestock")
 MAGENTO_ONLINE = re.compile("productonline")  # 1 is enabled, and 2 or 0 is disabled
 
 YES = ("1", "true", "yes", "y", "t")
@@ -65,15 +66,17 @@ def find_restrictions(filters: ColumnFilters, given: str | None) -> list[Restric
 
 
 def _stock(filters: ColumnFilters) -> Restriction | None:
-    """A column that says yes or no allows for back orders, so the units count only where there is none."""
+    """A column that says yes or no allows for back orders, so the units count only in rows where none does."""
+    arrays = filters.arrays
     counts = _find_columns(filters.names, UNITS)
     marks = {name: _has(filters, name, *NO, *SOLD_OUT) for name in _find_columns(filters.names, IN_STOCK)}
     marks |= {name: _has(filters, name, *YES) for name in _find_columns(filters.names, OUT_OF_STOCK)}
-    if not marks:
-        # A shop that does not count its units has zeros throughout.
-        marks = {name: _has_run_out(filters, name) for name in counts if _has_any_units(filters, name)}
-    names = list(dict.fromkeys([*marks, *counts]))
-    return Restriction("out of stock", names, filters.arrays.any_of(list(marks.values()))) if marks else None
+    masks = list(marks.values())
+    for units in counts:
+        if _has_any_units(filters, units):  # a shop that does not count its units has zeros throughout
+            blanks = [arrays.complement(_is_filled(filters, name)) for name in marks]
+            masks.append(arrays.all_of([_has_run_out(filters, units), *blanks]))
+    return Restriction("out of stock", [*marks, *counts], arrays.any_of(masks)) if masks else None
 
 
 def _publication(filters: ColumnFilters) -> Restriction | None:
@@ -106,6 +109,7 @@ def _has_run_out(filters: ColumnFilters, units: str) -> np.ndarray:
         masks.append(arrays.complement(_has(filters, policy, *YES, "continue", "notify", "2")))
     for tracker in _find_columns(filters.names, TRACKER):
         masks += [_is_filled(filters, tracker), arrays.complement(_has(filters, tracker, *NO))]
+    masks += [arrays.complement(_has(filters, name, *NO)) for name in _find_columns(filters.names, IS_TRACKED)]
     return arrays.all_of(masks)
 
 
@@ -134,7 +138,7 @@ def _is_at_most_zero(filters: ColumnFilters, name: str) -> np.ndarray:
 
 
 def _is_filled(filters: ColumnFilters, name: str) -> np.ndarray:
-    return _mark(filters, name, "filled", pl.Series.is_not_null)
+    return _mark(filters, name, "filled", lambda column: column.str.strip_chars() != "")
 
 
 def _mark(filters: ColumnFilters, name: str, test_name: Hashable, test: Callable[[pl.Series], pl.Series]) -> np.ndarray:
