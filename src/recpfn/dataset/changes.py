@@ -9,7 +9,7 @@ from recpfn.dataset.compaction import compact
 from recpfn.dataset.dataset import Dataset
 from recpfn.dataset.numbering import FEW, IdMap
 from recpfn.dataset.parts import IN_MEMORY, Partitioning
-from recpfn.dataset.products import with_products_as_variants, with_variants_of
+from recpfn.dataset.products import rows_for_variants, with_products_as_variants, with_variants_of
 from recpfn.dataset.retention import with_events
 from recpfn.dataset.revisions import revise_orders
 from recpfn.errors import DataError
@@ -45,7 +45,7 @@ def check_id_types(data: Dataset, change: Change) -> None:
         _refuse_text_ids(data.users, change.events[USER_ID], "user")
         _refuse_text_ids(data.items, change.events[ITEM_ID].filter(~_are_products(data, change.events)), "item")
     for frame in change.item_columns:
-        _refuse_text_ids(data.items, frame[ITEM_ID], "item")
+        _refuse_text_ids(data.items, rows_for_variants(data, frame.select(ITEM_ID))[ITEM_ID], "item")
 
 
 def update_dataset(
@@ -59,7 +59,7 @@ def update_dataset(
         table = frame if data.user_table is None else merge_catalogues(data.user_table, frame, USER_ID)
         data = replace(data, user_table=table)
     for frame in change.item_columns:
-        data = _with_item_columns(data, frame, options.items)
+        data = _with_item_columns(data, rows_for_variants(data, frame), options.items)
     if change.events is not None:
         drop_duplicates = options.events.drop_duplicates or change.drop_duplicates
         event_options = options.events.model_copy(update={"drop_duplicates": drop_duplicates})
@@ -92,6 +92,9 @@ def _with_item_columns(data: Dataset, frame: pl.DataFrame, options: ItemOptions)
 
 
 def _with_embeddings(data: Dataset, given: Embeddings) -> Dataset:
+    rows = rows_for_variants(data, given.ids.to_frame(ITEM_ID).with_row_index("row"))
+    if not rows[ITEM_ID].equals(given.ids):
+        given = Embeddings(rows[ITEM_ID], given.vectors[rows["row"].to_numpy()])
     old = data.descriptions
     embeddings = merge_embeddings(old.embeddings, given, old.are_encoded)
     descriptions = replace(old, embeddings=embeddings, are_encoded=False)

@@ -19,6 +19,7 @@ from recpfn.ingest.schema import ITEM_ID, ITEM_TEXT
 from recpfn.ingest.shapes.variant_rows import without_placeholders
 
 LONE_ITEM = "item "  # keeps an item with no product apart from an unrelated product that has the same number
+VARIANT = "recpfn variant"  # a working column
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,17 @@ def with_variants_of(data: Dataset, ids: pl.Series) -> pl.Series:
         return ids
     products = ids.filter(data.items.numbers(ids) < 0)
     return pl.concat([ids, data.items.text.filter(_product_ids(data).is_in(products.implode()))])
+
+
+def rows_for_variants(data: Dataset, frame: pl.DataFrame) -> pl.DataFrame:
+    """Replace each row that names a product, and not an item, by a copy for each variant that has no row itself."""
+    if data.descriptions.product_column is None or (data.items.numbers(frame[ITEM_ID]) >= 0).all():
+        return frame
+    variants = pl.DataFrame({ITEM_ID: _product_ids(data), VARIANT: data.items.text})
+    variants = variants.filter(~pl.col(ITEM_ID).is_in(data.items.text.implode()))
+    rows = frame.join(variants, ITEM_ID, "left", maintain_order="left_right")
+    has_own_row = pl.col(VARIANT).is_in(frame[ITEM_ID].implode()).fill_null(False)
+    return rows.filter(~has_own_row).with_columns(pl.coalesce(VARIANT, ITEM_ID).alias(ITEM_ID)).drop(VARIANT)
 
 
 def first_variants(data: Dataset) -> pl.DataFrame | None:

@@ -110,6 +110,12 @@ class ItemIds:
             )
         return numbers
 
+    def variants_of(self, key: str) -> list[str]:
+        """Return the ids of a product's variants. An item's own id has none, and nor has an unknown one."""
+        if self.products is None or key in self.items or (product := self.products.data.items.number(key)) < 0:
+            return []
+        return self.items.text.gather(self.products.variants[product]).to_list()
+
     def all_named_by(self, keys: pl.Series) -> Sequences:
         """Return the items that each id names: one, all of a product's variants, or none."""
         numbers = self.items.numbers(keys)

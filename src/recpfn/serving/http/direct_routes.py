@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from recpfn.engine.snapshot import Snapshot
 from recpfn.serving.http.messages import Items, Message, Question
 from recpfn.serving.http.naming import Reply
 from recpfn.serving.http.posting import unknown_columns
@@ -76,8 +77,9 @@ async def answer_question(service: Service, question: Question) -> Reply:
 async def post_items(service: Service, body: Items) -> tuple[int, Unknown]:
     """Acknowledge items' columns. Return the last one's number in the journal, and what the folder did not know."""
     service.refuse_if_full()
-    data = service.live.snapshot.data
-    changes = [Operation("item", str(item.item_id), item.cells) for item in body.items]
+    snapshot = service.live.snapshot
+    data = snapshot.data
+    changes = _for_variants(snapshot, [Operation("item", str(item.item_id), item.cells) for item in body.items])
     unknown = Unknown(
         items=[change.key for change in changes if change.key not in data.items],
         columns=unknown_columns(
@@ -85,6 +87,18 @@ async def post_items(service: Service, body: Items) -> tuple[int, Unknown]:
         ),
     )
     return await service.live.add(*changes), unknown
+
+
+def _for_variants(snapshot: Snapshot, changes: list[Operation]) -> list[Operation]:
+    """Replace each change of a product by one of each of its variants. One that is named itself is left out."""
+    named = {change.key for change in changes}
+    expanded: list[Operation] = []
+    for change in changes:
+        if variants := snapshot.item_ids.variants_of(change.key):
+            expanded += [change._replace(key=variant) for variant in variants if variant not in named]
+        else:
+            expanded.append(change)
+    return expanded
 
 
 async def _read_body(receive: Receive, model: type[Body]) -> Body:
