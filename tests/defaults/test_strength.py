@@ -66,7 +66,7 @@ def clips_and_films(clip=30.0, unit=1.0, name="seconds_watched"):
 def weights_of(recommender, item):
     data = recommender.snapshot.data
     log = data.events.histories
-    return set(log.weights[log.items == data.items.numbers(pl.Series([item]))[0]].astype(float).round(3))
+    return set(log.column("weights")[log.items == data.items.numbers(pl.Series([item]))[0]].astype(float).round(3))
 
 
 @pytest.mark.parametrize(
@@ -126,3 +126,29 @@ def test_posted_events_are_weighed_and_a_stray_value_counts_in_full(tmp_path):
         assert client.post("/refresh").status_code == 204
     data = RecPFN.load(tmp_path).snapshot.data
     assert data.events.histories_of(data.users.numbers(pl.Series(["new"]))).weights.tolist() == [1, 0.5, 0, 1]
+
+
+@pytest.mark.parametrize("name", ["seconds_watched", "play_count"])
+def test_strengths_that_are_posted_to_a_folder_with_no_events_count_as_in_one_fit(tmp_path, name):
+    log = watched(name).head(80)
+    catalogue = log.select("item_id", title=pl.lit("Film")).unique().sort("item_id")
+    RecPFN("popular").fit(None, catalogue).save(tmp_path)
+    events = [{"id": n, "columns": {name: row.pop(name)}} | row for n, row in enumerate(log.to_dicts())]
+    with client_of(tmp_path) as client:
+        for part in (events[:10], events[10:]):  # the first are too few to show a scale
+            assert client.post("/events", json={"events": part}).json()["accepted"] == len(part)
+            assert client.post("/refresh").status_code == 204
+    served, whole = RecPFN.load(tmp_path), RecPFN("popular").fit(log, catalogue)
+    weights = [{item: weights_of(one, item) for item in catalogue["item_id"]} for one in (served, whole)]
+    assert weights[0] == weights[1] and len(set().union(*weights[0].values())) == 2
+
+
+@pytest.mark.parametrize(
+    ("options", "stray", "weight"), [({}, "3", 0), ({"strength": ""}, "3", 1), ({}, "a while", 1)], ids=str
+)
+def test_a_column_that_first_comes_in_an_update_is_judged_as_a_fit_would(options, stray, weight):
+    log = watched().with_columns(pl.col("seconds_watched").cast(pl.String))
+    log[-1, "seconds_watched"] = stray
+    recommender = RecPFN("popular").fit(read_events(log.filter(item_id="i0").drop("seconds_watched"), **options))
+    recommender.update(log.filter(pl.col("item_id") != "i0"))
+    assert weights_of(recommender.refresh(), "i1") == {weight} and weights_of(recommender, "i0") == {1}

@@ -13,14 +13,16 @@ from recpfn.dataset.dataset import Dataset
 from recpfn.dataset.parts import IN_MEMORY, Partitioning
 from recpfn.errors import DataError
 from recpfn.ingest.options import EventOptions
-from recpfn.ingest.schema import ITEM_ID, OTHER_PREFIX
+from recpfn.ingest.schema import EVENT_KEY, ITEM_ID, OTHER_PREFIX
 from recpfn.ingest.strengths import (
     UNIT,
     StrengthScale,
     estimate_lengths,
+    find_strength_name,
     parse_strengths,
     strength_scale,
     strength_weights,
+    with_scale,
 )
 from recpfn.io.names import plain
 
@@ -36,15 +38,24 @@ SAMPLE = 2_000_000  # events from which lengths are taken. Users are numbered in
 def weigh_settled_events(data: Dataset, options: EventOptions, partitioning: Partitioning = IN_MEMORY) -> Dataset:
     """Return a settled dataset with its watch times weighed against the lengths that it shows now."""
     scale = strength_scale(options)
+    if scale is None or not scale.uses_lengths or data.events.settled.weights is None:
+        return data
+    return weigh_by_strengths(data, options, partitioning)
+
+
+def weigh_by_strengths(data: Dataset, options: EventOptions, partitioning: Partitioning) -> Dataset:
+    """Return a settled dataset in which each event that has a strength is weighed anew."""
+    scale = strength_scale(options)
     events = data.events
     settled = events.settled
-    if scale is None or not scale.uses_lengths or events.details is None or settled.weights is None:
+    if scale is None or events.details is None:
         return data
-    lengths = _item_lengths(data, scale)
-    weights = partitioning.zeros(settled.weights.shape, np.float32)
+    lengths = _item_lengths(data, scale) if scale.uses_lengths else None
+    weights = partitioning.zeros(settled.items.shape, np.float32)
     for part in partitioning.blocks(len(weights)):
-        found = _weights(events.details[part], lengths.gather(settled.items[part]), scale, options)
-        weights[part] = found.fill_null(pl.Series(settled.weights[part])).to_numpy()
+        own_lengths = None if lengths is None else lengths.gather(settled.items[part])
+        found = _weights(events.details[part], own_lengths, scale, options)
+        weights[part] = found.fill_null(1 if settled.weights is None else pl.Series(settled.weights[part])).to_numpy()
     settled = replace(settled, weights=weights)
     popularity = settled.popularity(len(events.settled_popularity))
     return replace(data, events=replace(events, settled=settled, settled_popularity=popularity))
@@ -62,6 +73,27 @@ def weigh_later_events(data: Dataset, events: pl.DataFrame, options: EventOption
         lengths = known.gather(pl.Series(numbers).set(pl.Series((numbers < 0) | (numbers >= len(known))), None))
     weights = _weights(events, lengths, scale, options)
     return events.with_columns(weight=pl.coalesce(weights, events.get_column("weight", default=1)).cast(pl.Float32))
+
+
+def find_late_strengths(data: Dataset, new_columns: list[str], options: EventOptions) -> EventOptions | None:
+    """Return the options with a scale, if they lack one and a column of the latest events now shows one.
+
+    `data` holds those events already. Its earlier values count too, since a site may post its events one by one.
+    """
+    others = [name.removeprefix(OTHER_PREFIX) for name in new_columns if name.startswith(OTHER_PREFIX)]
+    if strength_scale(options) or (name := find_strength_name(others, options.strength)) is None:
+        return None
+    held = [frame for frame in (data.events.details, data.events.recent_details) if frame is not None]
+    parts = []
+    for details in (frame.tail(SAMPLE) for frame in held):
+        from_files = details.filter(pl.col(EVENT_KEY).is_null()) if EVENT_KEY in details.columns else details
+        try:
+            parse_strengths(_text_of(from_files, name), name)
+        except DataError:  # a fit would not take such a column either
+            return None
+        parts.append(_read_column(details, name))
+    found = with_scale(options, pl.concat(parts).alias(name)) if parts else options
+    return found if strength_scale(found) else None
 
 
 def _weights(
@@ -136,10 +168,15 @@ def _plain_name(column: str) -> str:
     return plain(column.removeprefix(OTHER_PREFIX))
 
 
-def _read_column(frame: pl.DataFrame, name: str) -> pl.Series:
-    """Return the numbers of a column that is held as text, under any spelling of its name."""
+def _text_of(frame: pl.DataFrame, name: str) -> pl.Series:
+    """Return a column under any spelling of its name."""
     spellings = [pl.col(column).cast(pl.String) for column in _columns_named(frame, name)]
-    text = frame.select(pl.coalesce(*spellings, pl.repeat(None, frame.height, dtype=pl.String))).to_series()
+    return frame.select(pl.coalesce(*spellings, pl.repeat(None, frame.height, dtype=pl.String))).to_series()
+
+
+def _read_column(frame: pl.DataFrame, name: str) -> pl.Series:
+    """Return the numbers of a column that is held as text."""
+    text = _text_of(frame, name)
     try:
         return parse_strengths(text, name)
     except DataError:  # a posted value can be any text, and must not stop the events around it

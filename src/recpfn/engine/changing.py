@@ -18,6 +18,7 @@ from recpfn.dataset.reinterpreting import reinterpret_events
 from recpfn.dataset.retention import apply_retention
 from recpfn.dataset.sequences import Sequences
 from recpfn.dataset.tombstones import Tombstone, apply_tombstones
+from recpfn.dataset.weighting import find_late_strengths, weigh_by_strengths
 from recpfn.engine.origin import Origin, Removals
 from recpfn.engine.ranking.rankers import ranker_for
 from recpfn.engine.snapshot import Snapshot, source_of
@@ -76,7 +77,8 @@ def index_dataset(
 def apply_change(snapshot: Snapshot, change: Change, readapts: bool = False) -> Snapshot:
     """Return the snapshot after a change. This is the one way in which the library and the service change data.
 
-    The networks' adaptation to the log stays, unless `readapts` is set or users leave a log that is not large.
+    The networks' adaptation to the log stays, unless `readapts` is set, users leave a log that is not large, or the
+    events get their first strengths.
     """
     readapts = readapts or is_trace_overdue(snapshot.origin)
     is_large = len(snapshot.data.events) > LARGE_LOG and isinstance(snapshot.scorer, EvidenceScorer)
@@ -89,6 +91,10 @@ def apply_change(snapshot: Snapshot, change: Change, readapts: bool = False) -> 
     n_new = max(len(data.events) - len(snapshot.data.events), 0)
     snapshot = replace(snapshot, origin=replace(snapshot.origin, unread=snapshot.origin.unread + n_new))
     has_outgrown = snapshot.origin.began_empty and n_new > 0 and 2 * snapshot.origin.unread >= len(data.events)
+    new_columns = [] if change.events is None else change.events.columns
+    if options := find_late_strengths(data, new_columns, snapshot.origin.events):
+        data = weigh_by_strengths(_apply_retention(snapshot, data), options, snapshot.partitioning)
+        return refit(replace(snapshot, origin=replace(snapshot.origin, events=options)), data=data)
     if readapts or has_leavers or has_outgrown:
         return refit(snapshot, data=data)
     return _with_data(snapshot, data, is_large)

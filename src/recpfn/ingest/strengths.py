@@ -94,7 +94,7 @@ def read_strengths(
             raise
         return None, options
     if not options.is_for_later_events:
-        options = _with_scale(options, strengths)
+        options = with_scale(options, strengths)
     if (scale := strength_scale(options)) is None:
         return None, options
     lengths = None
@@ -151,16 +151,22 @@ def strength_weights(
     return pl.select(pl.when(is_exempt).then(1).otherwise(weights).cast(pl.Float32)).to_series()
 
 
-def _find_column(frame: pl.DataFrame, names: list[str], given: str | None, source: str) -> str | None:
+def find_strength_name(names: list[str], given: str | None) -> str | None:
     """Return the one of these columns that holds a strength. A share is preferred, as it needs no item's length."""
     if given is not None:
-        return require_column(frame.columns, "strength", given, source) if given else None
-    usable = [name for name in names if not frame[name].dtype.is_nested() and not CLOCK.fullmatch(plain(name))]
+        return next((name for name in names if given and plain(name) == plain(given)), None)
+    usable = [name for name in names if not CLOCK.fullmatch(plain(name))]
     found = (name for kind in (SHARE, DURATION, COUNT) for name in usable if kind.fullmatch(plain(name)))
     return next(found, None)
 
 
-def _with_scale(options: EventOptions, strengths: pl.Series) -> EventOptions:
+def _find_column(frame: pl.DataFrame, names: list[str], given: str | None, source: str) -> str | None:
+    if given:
+        return require_column(frame.columns, "strength", given, source)
+    return find_strength_name([name for name in names if not frame[name].dtype.is_nested()], given)
+
+
+def with_scale(options: EventOptions, strengths: pl.Series) -> EventOptions:
     """Return the options with a note of this column and its scale, unless its values show none."""
     found = {"strength": (strengths.name,)}
     if options.full_strength is None:
