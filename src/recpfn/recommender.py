@@ -79,8 +79,8 @@ class RecPFN:
     changes nothing.
 
     Args:
-        model: "evidence", "transformer", "transformer-learned", a checkpoint folder, or a baseline: "embknn",
-            "itemknn", "markov", "popular", "bestsellers", "repeat", "viewed" or "together".
+        model: "evidence", "transformer", a checkpoint folder, or a baseline: "embknn", "itemknn", "markov",
+            "popular", "bestsellers", "repeat", "viewed" or "together".
         encoder: What turns titles into vectors: "lexical", or a sentence-transformers model or folder. By default it
             is the model's own.
         calibrate: Whether to fit the next-event network's linear read-out to the log by a few Newton steps.

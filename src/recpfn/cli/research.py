@@ -72,7 +72,7 @@ def bank(
 ) -> None:
     """Compose and encode a recipe's bank of titles.
 
-    Example: recpfn bank transformer
+    Example: recpfn bank paper
     """
     import polars as pl
 
