@@ -11,6 +11,7 @@ from recpfn.io.tables import as_text
 from recpfn.io.time_units import HOUR
 
 WITHIN_DAY = {"hour": HOUR, "hourofday": HOUR, "timeframe": 0.001}  # seconds a unit, by a column's plain name
+DOTTED_CLOCK = r"([01]?\d|2[0-3])[.h]([0-5]\d)"  # as in 14.35 or 14h35
 CALENDAR_PARTS = (  # the plain names of a year, a month and a day
     "year|yr|jahr|ann[eé]e|a[nñ]o|anno|jaar|[aå]r|vuosi|rok|y[iı]l|tahun|год|年|년",
     "month|monat|mois|m[eê]s|mese|maand|m[aå]n[ae]d|kuukausi|miesi[aą]c|ay|bulan|месяц|月|월",
@@ -40,5 +41,6 @@ def join_time_parts(raw: pl.DataFrame, names: Sequence[str], source: str) -> tup
         date = as_text(written).str.replace(r"[ T]00:00:00(\.0+)?$", "")
         date = date.str.replace(r"^(\d{4})(\d\d)(\d\d)$", "$1-$2-$3")
         clocks = [as_text(raw[name]).str.replace(r"^1899-12-3\d ", "").fill_null("") for name in rest]
+        clocks = [clock.str.replace(f"^{DOTTED_CLOCK}$", "${1}:${2}") for clock in clocks]
         written = pl.select(pl.concat_str(date, *(" " + clock for clock in clocks))).to_series()
     return written, seconds_into_day

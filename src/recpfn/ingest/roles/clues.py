@@ -103,6 +103,19 @@ def relation_clues(profile: Profile, ids: list[Profile], profiles: list[Profile]
     return clues
 
 
+def stands_for(profile: Profile, other: Profile) -> bool:
+    """Tell whether a column names the same users or items as another, and is no worse an id.
+
+    A code may tell apart the namesakes that a name would merge. Two ids must match one to one, and the first needs a
+    name that says what it is an id of, since it could otherwise be a phone number.
+    """
+    lead = ID_FORMS.index(_form(other)) - ID_FORMS.index(_form(profile))
+    if lead < 0 or profile.filled < other.filled or _relation(profile, other) != "says the same as":
+        return False
+    n_pairs = np.unique([profile.codes, other.codes], axis=1).shape[1]
+    return lead > 0 or (bool(_subject(profile)) and n_pairs == len(set(profile.codes)) == len(set(other.codes)))
+
+
 def _rival_clues(profile: Profile, other: Profile, relation: str, stands_before: bool) -> Clues:
     """Return how a column compares with another that may name the same users or items, as a title does beside an id."""
     is_kin = _subject(profile) == _subject(other) != "" and not (profile.meaning.property or other.meaning.property)

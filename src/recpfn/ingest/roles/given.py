@@ -84,7 +84,12 @@ def _find_usual(sample: Sample, source: str, role: str, taken: str | None, must_
 
 
 def _find_standard_item(sample: Sample, user: str | None, catalogue: pl.Series | None) -> str | None:
-    """Return item_id, unless another column has a usual name too, or its values speak for another."""
+    """Return item_id, unless another column has a usual name too, or its values speak for another.
+
+    In a library's loans, return the record that all copies of a title share.
+    """
+    if works := [name for name in usual_columns(sample.flat(user), "work") if sample[name].filled > 0.9]:
+        return works[0]
     items = [sample[name] for name in usual_columns(sample.names, "item") if name != user]
     if [plain(item.name) for item in items] != ["itemid"]:
         return None

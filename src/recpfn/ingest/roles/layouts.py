@@ -7,7 +7,7 @@ from recpfn.ingest.roles.clues import describe_naming, name_clues, relation_clue
 from recpfn.ingest.roles.model import Alternative, Clues, band, qualify
 from recpfn.ingest.roles.profiles import MOST_COLUMNS, Profile, Sample
 from recpfn.ingest.shapes.baskets import basket_clues
-from recpfn.ingest.shapes.cells import is_list, list_clues
+from recpfn.ingest.shapes.cells import has_counted_items, is_list, list_clues
 from recpfn.ingest.shapes.layout import EACH_ROW, Layout
 
 LARGE_ROWS = 4000  # from which a store or a counter has far fewer values than the users have
@@ -35,7 +35,7 @@ def list_layouts(sample: Sample, given: Layout, may_split: bool, catalogue: pl.S
             continue
         conditions = [describe_naming(profile), *table_conditions]
         as_item = qualify(name_clues(name, "item", names), topic="item: ")
-        if profile in ids and not is_list(profile):
+        if profile in ids and not is_list(profile) and not (may_split and has_counted_items(profile)):
             clues = value_clues(profile) | relation_clues(profile, ids, profiles)
             clues["it is among columns that hold one set of values"] = name in basket_columns
             if catalogue is not None:

@@ -156,7 +156,8 @@ def _find_plain_role(reading: Reading, names: list[str], role: str, options: Eve
     except DataError as error:
         if is_needed:
             raise
-        warn(f"{error}. Until then none is used.")
+        if role != "order" or not _find_unnamed_order(reading, names, infers):
+            warn(f"{error}. Until then none is used.")
         return None
 
 

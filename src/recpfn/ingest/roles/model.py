@@ -6,7 +6,7 @@
 import json
 from bisect import bisect_right
 from collections import ChainMap, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,6 +16,8 @@ import numpy as np
 WEIGHTS = Path(__file__).with_name("weights.json")
 SURE = 0.9  # the probability from which a reading is taken
 PLAUSIBLE = 0.02  # under which one is not even offered
+NEGLIGIBLE = 0.002  # under which one is not compared with the likeliest
+BEYOND_DOUBT = 0.99  # from which a decision needs no flag, and no rival's probability
 INTERCEPT = "it is a column"  # a clue that always holds, and so explains nothing
 CONDITION = ", if "  # stands between a clue and a condition, under which it has a further weight
 
@@ -52,6 +54,14 @@ def weigh(decision: str, alternatives: Sequence[Alternative]) -> list[Alternativ
     weighed = [one._replace(probability=own) for one, own in zip(alternatives, probabilities, strict=True)]
     weighed.sort(key=lambda one: -one.probability)
     return [one._replace(rivals=weighed) for one in weighed]
+
+
+def pool(weighed: list[Alternative], is_same: Callable[[Any, Any], bool]) -> list[Alternative]:
+    """Add to the likeliest alternative the probability of each other one whose value gives the same histories."""
+    best, *others = weighed
+    is_open = best.probability < BEYOND_DOUBT
+    rest = [one for one in others if not (is_open and one.probability > NEGLIGIBLE and is_same(best.value, one.value))]
+    return [best._replace(probability=1 - sum(one.probability for one in rest)), *rest]
 
 
 def explain(decision: str, chosen: Alternative, role: str = "") -> RoleChoice:

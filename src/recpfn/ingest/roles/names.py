@@ -15,9 +15,10 @@ _DEVICES = "(anonymous|domainuser|cookie|fullvisitor|distinct|device|guest)id"
 _SESSIONS = "session(id)?"
 _ORDERS = "invoice(no|id)?|order(id|number|no)|(basket|transaction)id"
 _MORE_ORDERS = "(increment|receipt|tiorder)id|order(name|ref|reference)|invoicenumber"
+_WORKS = "biblionumber|bib(id|number)|mmsid"  # a library's records, each of which has copies that are called items
 _ITEMS = (
     "(item|product|movie|article|track|song|book|business|game|video|content|i)id|(stock|product|item)code|itemno|"
-    "(product|lineitem)?sku|parentasin",
+    "(product|lineitem)?sku|parentasin|" + _WORKS,
     "item|product|article|variantid|asin|isbn",
 )
 _BARCODES = "aid|ean|gtin|upc|barcode|(offer|listing)id"
@@ -39,6 +40,7 @@ GROUPS: dict[str, Sequence[Sequence[str]]] = {
     ),
     "item": (_ITEMS, [PLURAL, f"appid|{_BARCODES}"]),
     "catalogue_item": (_ITEMS, ["appid", "id"], [f"(url)?handle|{_BARCODES}"]),
+    "work": ([_WORKS],),
     "product": (["itemgroupid|(url)?handle"],),
     "time": ([f"{_MOMENTS}|(created|occurred|purchased|ordered)at", _DATES],),
     "event": (["event(type|name)?|action|behaviou?r|(behavior|interaction)type"],),

@@ -58,7 +58,12 @@ def _guest_clues(sample: Sample, user: Profile, code: int) -> Clues:
     others = [other for other in user.distinct[:: user.n_distinct // 50 + 1] if other not in series]
     n_usual = sum(bool(re.search(usual, other)) for other in others)
     is_odd = sample.is_telling and not re.search(usual, value) and n_usual > max(0.9 * len(others), 2)
-    if means_nobody(value.partition("@")[0]) or (value in NO_USER and is_odd):
+    is_busy = lead >= 2 and user.counts[code] > BUSY_ROWS
+    people = [sample[name] for name in sample.flat(user.name) if is_busy and sample[name].meaning.is_key_of("person")]
+    rows = user.codes == code
+    aliases = [one.distinct[own[0]] for one in people if len(own := np.unique(one.codes[rows])) == 1 and own[0] >= 0]
+    word = next((name for name in (value, *aliases) if means_nobody(name.partition("@")[0])), None)
+    if word or (value in NO_USER and is_odd):
         look = "a word for guests"
     elif not sample.is_telling:
         return {}
@@ -68,19 +73,20 @@ def _guest_clues(sample: Sample, user: Profile, code: int) -> Clues:
         look = "a code of zeros" if is_code else "the first of a series" if is_first else "a zero"
     elif value in NO_USER:
         look = "a spelling of no value"
-    elif is_odd or (lead >= 2 and user.counts[code] > BUSY_ROWS):
+    elif is_odd or is_busy:
         look = "no id" if is_odd else f"a busy user among {'codes' if user.kind in CODES else 'names'}"
     else:
         return {}
-    first, second = (rows[user.codes[rows] != code] for rows in user.pairs)
+    first, second = (own[user.codes[own] != code] for own in user.pairs)
     lasting = [sample[name] for name in sample.flat(user.name) if sample[name].agreement(first, second) == 1]
-    spreads = [len(set(column.codes[user.codes == code]) - {-1}) for column in lasting if column.filled > 0.1]
+    spreads = [len(set(column.codes[rows]) - {-1}) for column in lasting if column.filled > 0.1]
+    outlines = {(other[0], len(other)) for other in others}
     return {
         f"it is {look}": 1,
         f"it is {look} among {band(len(others), 8)} others": 1,
         f"it is {look} in a log of sales": any(sample[name].meaning.concepts & SALES for name in sample.flat()),
         "it is unlike the other ids": is_odd,
-        "another id starts and is as long as it": any((one[0], len(one)) == (value[0], len(value)) for one in others),
+        "another id starts and is as long as it": word in (None, value) and (value[0], len(value)) in outlines,
         f"it has {band(lead, 0.5, 1.01, 2, 5)} times the rows of the busiest other user": 1,
         f"it has {band(user.counts[codes].sum() / user.n_filled, 0.03, 0.1)} of the rows": 1,
         f"it has {band(max(spreads, default=0), 2, 3)} values in a column where a user has one": bool(spreads),

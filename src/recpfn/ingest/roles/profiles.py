@@ -31,13 +31,13 @@ EPOCHS = (6e8, 2.1e9)  # seconds: from 1989 to 2036
 _DAY = r"[0-3]?\d(?!\d)(st|nd|rd|th|\.)?"
 _MONTH = r"[^\W\d]{3,10}\.?"
 KINDS = {  # a column is of the first kind that most of its values match
+    "IP addresses": r"(\d{1,3}\.){3}\d{1,3}",
     "dates": rf"(\w+\.?,? )?((19|20)\d\d([-/.年년] ?[01]?\d[-/.月월] ?{_DAY}|\d{{4}}T)"
     rf"|{_DAY}[-/.]{_DAY}[-/.](19|20)?\d\d(?!\d)"
     rf"|{_DAY}[-/ ](de )?{_MONTH}[-/, ]+(de )?(19|20)?\d\d|{_MONTH}[- ]+{_DAY}[-, ]+((19|20)\d\d|\d\d?:)).{{0,40}}",
     "months": r"(19|20)\d\d[-/](0[1-9]|1[0-2])",
     "times of day": r"\d\d?:\d\d(:\d\d([.,]\d+)?)? ?(?i:[ap]m)?",
     "whole numbers": r"-?(0|[1-9]\d{0,17})(\.0)?",
-    "IP addresses": r"(\d{1,3}\.){3}\d{1,3}",
     "amounts": r"(?!\d+$)[-+(]?([$€£¥₹₽]|R\$|Rp)? ?-?\d{1,9}([ \u00a0.,]\d+)* ?([)$€£₽%]| [A-Z]{3})?",
     "e-mail addresses": r"[^@\s]+@[^@\s]+\.\w+",
     "URLs": r"(https?:)?/\S*",

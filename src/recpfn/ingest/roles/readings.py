@@ -12,10 +12,21 @@ import polars as pl
 
 from recpfn.errors import DataError, warn
 from recpfn.ingest.options import EventOptions
+from recpfn.ingest.roles.clues import stands_for
 from recpfn.ingest.roles.given import has_other_people, restates_the_order, settle_layout
 from recpfn.ingest.roles.layouts import list_layouts
 from recpfn.ingest.roles.lookup import header_hint, named_column
-from recpfn.ingest.roles.model import PLAUSIBLE, SURE, Alternative, RoleChoice, certain, explain, weigh
+from recpfn.ingest.roles.model import (
+    BEYOND_DOUBT,
+    PLAUSIBLE,
+    SURE,
+    Alternative,
+    RoleChoice,
+    certain,
+    explain,
+    pool,
+    weigh,
+)
 from recpfn.ingest.roles.placeholders import list_choice_flags, list_guests
 from recpfn.ingest.roles.profiles import FEWEST_ROWS, Sample
 from recpfn.ingest.roles.times import weigh_times
@@ -30,7 +41,6 @@ MANY_ROWS = 1000  # over which so few users may well be stores
 HEAVY_SHARE = 1 / 3  # of the log, from which one user is probably many people
 FEWEST_USERS = 6  # in a table of under a hundred rows. Of fewer, one may well have that share
 FEWEST_CHECKED_ROWS = 20
-NEEDS_NO_FLAG = 0.99  # the probability of a decision that may be left to the reader again
 
 
 @dataclass(frozen=True)
@@ -59,7 +69,7 @@ class Reading:
         if separator or any(one.value.item == item and one.value.separator for one in self.layout.rivals):
             flags.append(flag("item-separator", separator))
         for name, part in (("time", self.time), ("chosen", self.chosen), ("no-user", self.guests)):
-            flags += [flag(name, value) for value in part.value or [""] if part.probability < NEEDS_NO_FLAG]
+            flags += [flag(name, value) for value in part.value or [""] if part.probability < BEYOND_DOUBT]
         return " ".join(flags)
 
 
@@ -98,10 +108,18 @@ def _weigh_layouts(sample: Sample, source: str, options: EventOptions, ids: pl.S
     users = {one.value.user for one in layouts} - {None, "", given.user}
     per_order = [name for name in users if restates_the_order(sample, sample[name])]
     layouts = weigh("layout", [one for one in layouts if one.value.user not in per_order])
+    layouts = pool(layouts, lambda first, second: _gives_same_histories(sample, first, second))
     if given.separator:
         return [one._replace(value=one.value._replace(separator=given.separator)) for one in layouts]
     is_standard = layouts[0].value[:2] == (USER_ID, ITEM_ID) and (given.user or not has_other_people(sample, USER_ID))
     return [layouts[0]._replace(probability=1)] if is_standard else layouts
+
+
+def _gives_same_histories(sample: Sample, first: Layout, second: Layout) -> bool:
+    """Tell whether two layouts differ only in how they name the same users and items."""
+    differing = [(one, other) for one, other in zip(first[:2], second[:2], strict=True) if one != other]
+    has_one_shape = first[2:] == second[2:] and (first.item == second.item or not any(first[2:]))
+    return has_one_shape and all(one and other and stands_for(sample[one], sample[other]) for one, other in differing)
 
 
 def _weigh_rest(sample: Sample, source: str, options: EventOptions, user: str, item: str) -> list[list[Alternative]]:

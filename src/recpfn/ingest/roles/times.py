@@ -7,10 +7,11 @@ import polars as pl
 
 from recpfn.ingest.options import EventOptions
 from recpfn.ingest.roles.lookup import named_column
-from recpfn.ingest.roles.model import Alternative, Clues, band, certain, weigh
+from recpfn.ingest.roles.model import Alternative, Clues, band, certain, pool, weigh
 from recpfn.ingest.roles.names import has_name, usual_columns
 from recpfn.ingest.roles.profiles import COMPACT_DATE, Profile, Sample
-from recpfn.ingest.time_parts import WITHIN_DAY, find_calendar
+from recpfn.ingest.schema import ITEM_ID, USER_ID
+from recpfn.ingest.time_parts import DOTTED_CLOCK, WITHIN_DAY, find_calendar
 from recpfn.io.names import plain
 from recpfn.io.tables import as_text
 from recpfn.io.time_units import DAY, HOUR
@@ -31,6 +32,8 @@ def weigh_times(sample: Sample, source: str, options: EventOptions, user: str, i
         return certain(earlier)
     names = sample.flat(user, item)
     settled = [name for name in options.preferred if name in names and sample[name].is_time]
+    if "timestamp" in names and (user, item) != (USER_ID, ITEM_ID) and _marks_last_change(sample, "timestamp"):
+        names.remove("timestamp")
     if "timestamp" in names and sample["timestamp"].kind != "times of day":
         is_idle = sample["timestamp"].n_distinct < 2 and any(sample[name].is_time for name in {*names} - {"timestamp"})
         settled += [] if is_idle else ["timestamp"]
@@ -40,19 +43,14 @@ def weigh_times(sample: Sample, source: str, options: EventOptions, user: str, i
     if settled:
         lacks_clock = sample[settled[0]].kind == "dates" and _are_bare_dates(sample[settled[0]])
         return certain(_with_time_of_day(sample, (settled[0],)) if lacks_clock else (settled[0],))
-    weighed = weigh("time", list_times(sample, user, item))
+    weighed = weigh("time", [one for one in list_times(sample, user, item) if set(one.value) <= set(names)])
     best = weighed[0].value
     if not best and (calendar := find_calendar(names)):
         return certain(_with_time_of_day(sample, calendar))
     if options.is_for_later_events:  # a log that was fitted with no time takes none that is not plainly named
         has_none = "user" in options.fitted and "time" not in options.fitted
         return certain(() if has_none and not usual_columns(best, "time") else best)
-    pooled: dict[object, Alternative] = {}
-    for choice in weighed:
-        key = _order_of_events(sample, user, choice.value) if weighed[0].probability < 0.99 else choice.value
-        first = pooled.get(key, choice._replace(probability=0))
-        pooled[key] = first._replace(probability=first.probability + choice.probability)
-    return list(pooled.values())
+    return pool(weighed, lambda first, second: _gives_same_order(sample, user, first, second))
 
 
 def list_times(sample: Sample, user: str, item: str) -> list[Alternative]:
@@ -133,24 +131,42 @@ def _time_kind(profile: Profile) -> str:
     return "dates" if is_meant and profile.share_like(r".*\d.*") > 0.2 else ""
 
 
-def _order_of_events(sample: Sample, user: str, columns: tuple[str, ...]) -> object:
-    """Return the order that a time gives to each user's events, or to all events if few users have several."""
-    seconds = sample.seconds(columns[0]) if columns else np.zeros(len(sample))
-    if seconds is None:
-        return columns
-    users = sample[user].codes * (len(sample[user].pairs[0]) >= 5)
-    clocks = [sample[name].codes for name in columns[1:]]
-    return np.lexsort((*clocks, seconds, users)).tobytes(), np.isnan(seconds).tobytes()
+def _marks_last_change(sample: Sample, name: str) -> bool:
+    """Tell whether a time is that of a loan's or an order's end, a day or more after a column that names its start."""
+    others = [one for one in sample.flat(name) if sample[one].meaning.concepts & {"first", "later"}]
+    if not others or (own := sample.seconds(name)) is None:
+        return False
+    gaps = {one: own - seconds for one in others if (seconds := sample.seconds(one)) is not None}
+    ends = [one for one in gaps if "later" in sample[one].meaning.concepts]
+    has_start = any(np.mean(gaps[one] >= DAY) > 0.5 for one in gaps if one not in ends and sample[one].is_time)
+    return has_start and any(np.mean(np.abs(gaps[one]) < DAY) > 0.5 for one in ends)
+
+
+def _gives_same_order(sample: Sample, user: str, first: tuple[str, ...], second: tuple[str, ...]) -> bool:
+    """Tell whether the first time orders each user's events as the second does, in all rows that have the second."""
+    one, other = (sample.seconds(time[0]) if time else np.zeros(len(sample)) for time in (first, second))
+    if one is None or other is None or np.isnan(one[rows := ~np.isnan(other)]).any():
+        return False
+    users = sample[user].codes * (len(sample[user].pairs[0]) >= 5)  # if few users have several events, all count
+    keys = [[*(sample[name].codes for name in time[1:]), own, users] for time, own in ((first, one), (second, other))]
+    by_first, by_second = (np.lexsort(np.array(key)[:, rows]) for key in keys)
+    return np.array_equal(by_first, by_second)
 
 
 def _with_time_of_day(sample: Sample, dates: tuple[str, ...]) -> tuple[str, ...]:
     """Return the date with the column that gives its time of day, if there is one."""
     others = [sample[name] for name in sample.flat(*dates)]
-    clocks = [one for one in others if one.kind == "times of day" and not one.meaning.concepts & {"amount", "later"}]
+    clocks = [one for one in others if _is_clock(one) and not one.meaning.concepts & {"amount", "later"}]
     clocks = [one for one in clocks if "time" in one.meaning.concepts or len(clocks) == 1]
     numbered = [one for one in others if plain(one.name) in WITHIN_DAY and one.whole_numbers is not None]
     clocks += [one for one in numbered if plain(one.name) == "timeframe" or one.share_like(r"[01]?\d|2[0-3]") == 1]
     return (*dates, clocks[0].name) if clocks else dates
+
+
+def _is_clock(profile: Profile) -> bool:
+    """Tell whether a column holds times of day. 14.35 needs a time's name, and mostly two digits, unlike a duration."""
+    is_dotted = "time" in profile.meaning.concepts and profile.share_like(DOTTED_CLOCK) == 1
+    return profile.kind == "times of day" or (is_dotted and profile.share_like(r"\d\d.\d\d") > 0.5)
 
 
 def _are_bare_dates(profile: Profile) -> bool:

@@ -12,11 +12,13 @@ from recpfn.io.frames import tidy
 from recpfn.io.names import plain
 from recpfn.io.records import decode_json_cells
 
-A_LIST = r"""^\s*\[\s*(["'{\]]|\d+\s*[,\]])"""
+# A list, whole or cut short. Text after the closing bracket, as in "[22423] Cakestand", makes it a title.
+A_LIST = r"""^\s*\[\s*(\{|\d*\s*\]\s*$|(["']|\d+\s*,)(?s:.*\]\s*|[^\]]*)$)"""
 AN_SQL_ARRAY = r"^\{[^:]*,[^:]*\}$"
 ITEM_SEPARATORS = ("|", ";", ",", " ")
 # As in "2 x Tea", "2× Tea" or "Tea x 2".
 COUNTED = (r"^(?P<quantity>\d+) ?[x×] (?P<item>.+)$", r"^(?P<item>.+) [x×] ?(?P<quantity>\d+)$")
+ADOBE_PRODUCTS = "post_product_list"  # Adobe Analytics writes "category;product;quantity;price" between commas
 N_CELLS = 300  # that are looked at
 
 
@@ -58,6 +60,11 @@ def _with_quantities_apart(frame: pl.DataFrame, item: str) -> pl.DataFrame:
 def is_list(column: Profile) -> bool:
     """Tell whether a column holds lists by its type or its brackets, so that there is no doubt."""
     return column.dtype.is_nested() or column.share_like(f"(?s)({A_LIST}|{AN_SQL_ARRAY}).*") > 0.1
+
+
+def has_counted_items(column: Profile) -> bool:
+    """Tell whether cells are as "2 x Tea, 1 x Mug", which is never one item's title."""
+    return column.share_like(r"\d+ ?[x×] .*") > 0.9 and column.share_like(r".*[,;|] ?\d+ ?[x×] .*") > 0.1
 
 
 def list_clues(column: Profile, profiles: list[Profile], may_split: bool) -> dict[str, Clues]:
@@ -131,6 +138,9 @@ def _as_lists(column: pl.Series, source: str, trusts_name: bool) -> pl.Series:
         return column.arr.to_list()
     if column.dtype != pl.String:
         return column
+    if column.name == ADOBE_PRODUCTS and column.str.contains(";").any():
+        products = pl.element().str.extract("^[^;]*;([^;]+)")
+        return column.str.split(",").list.eval(products).list.drop_nulls()
     if column.str.starts_with("[").any() and (is_json := column.str.contains(A_LIST)).any():
         cell = pl.col(column.name)
         as_json = pl.when(cell.str.contains('"')).then(cell).otherwise(cell.str.replace_all("'", '"'))
