@@ -250,7 +250,7 @@ def log_answers(journal, numbers):
     """Every answer explores an item. The 2nd leads to an event that names it, and the 3rd to one of its user."""
     with journal.store.transaction(writes=True) as connection:
         rows = [(f"a{n}", 1000.0 + n, f"u{n // 3}") for n in numbers]
-        insert_rows(connection, ANSWERS, [(*row, "home", None, None, None, "[]", None) for row in rows])
+        insert_rows(connection, ANSWERS, [(*row, "home", None, None, None, "[]", None, None) for row in rows])
         insert_rows(connection, EXPLORED, [(*row, f"i{n % 3}", 0.1) for n, row in zip(numbers, rows, strict=True)])
         named = [(1001.0 + n, "other", "i1", *[None] * 3, f"a{n}", None) for n in numbers if n % 3 == 1]
         own = [(1001.0 + n, f"u{n // 3}", "i2", *[None] * 5) for n in numbers if n % 3 == 2]

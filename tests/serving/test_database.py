@@ -71,7 +71,7 @@ def test_tables_of_version_2_are_migrated(shop, postgres):
     url = new_database(postgres)
     with closing(Journal(shop, url)) as journal:
         journal.add([Operation("remove user", "u7", {})])
-    for column in schema.ADDED_IN_VERSION_3 + schema.ADDED_IN_VERSION_4:
+    for column in (column for columns in schema.ADDED_COLUMNS.values() for column in columns):
         execute(url, f"ALTER TABLE {column.table.name} DROP COLUMN {column.name}")
     execute(url, "UPDATE recpfn_version SET version = 2")
     with client_of(shop, store=url) as client:

@@ -147,6 +147,19 @@ def test_an_item_rests_after_it_was_ignored_twice(shop, site):
         assert (later := shown(client, "fresh", "ann")[0])[0] == first and second not in later
 
 
+def test_the_pages_of_a_visit_count_in_one_list_while_items_come_to_rest(shop, site):
+    def page(client, offset):
+        reply = client.post("/placements/fresh", json={"user_id": "ann", "offset": offset}).json()
+        return [item["item_id"] for item in reply["slots"]["fresh"]]
+
+    ranking = RecPFN.load(shop).trending(12)["item_id"].to_list()
+    with client_of(shop, placements=site, keep_answers=1000) as client:
+        for start in (0, 0, 6):  # the third visit finds the first six at rest
+            assert page(client, 0) + page(client, 2) + page(client, 4) == ranking[start : start + 6]
+    with client_of(shop, placements=site, keep_answers=1000) as client:  # from the store, and a page that is reloaded
+        assert page(client, 2) == page(client, 2) == ranking[8:10]
+
+
 def test_answers_go_when_they_are_too_old_and_arms_need_their_log(shop, site):
     with pytest.raises(DataError, match="--log-answers"):
         client_of(shop, placements=site)

@@ -31,7 +31,7 @@ async def fill_placement(
     user = None if visitor.user_id is None else str(visitor.user_id)
     entered = await log.find_entered_arms(user)
     slots = site.slots_of(name, user, entered)
-    resting = await log.find_resting(user, slots)
+    resting = await log.find_resting(user, slots, visitor.offset)
     lists = await service.in_thread(
         answers.place, service.live.snapshot, slots, visitor, person, resting, log.exposure, is_public
     )

@@ -24,6 +24,7 @@ MOST_UNWRITTEN = 100_000  # answers, while the store is down. Later ones are not
 PRUNING = 600  # seconds between deletions of what is too old
 COUNTING = 10  # seconds between counts of what explored items have led to
 PERIODS_AT_ONCE = 12  # of the log that are counted before new answers are written again
+VISIT = 1800  # seconds after a first page, in which a request with an offset continues its list
 
 Result = TypeVar("Result")
 NO_ARM = Assignment()
@@ -50,7 +51,14 @@ class AnswerLog:
         self._store = open_store(live.folder, live.options.store) if self.keeps else None
         live.on_removal = self._forget
 
-    def add(self, user: object, slot: str, items: Sequence[Mapping[str, Any]], arm: Assignment = NO_ARM) -> str:
+    def add(
+        self,
+        user: object,
+        slot: str,
+        items: Sequence[Mapping[str, Any]],
+        arm: Assignment = NO_ARM,
+        offset: int | None = None,
+    ) -> str:
         """Log the suggestions of one list, and return the answer's id."""
         answer_id = uuid.uuid4().hex
         if len(self._unwritten) < MOST_UNWRITTEN:
@@ -58,7 +66,7 @@ class AnswerLog:
             user_id = None if user is None else str(user)
             listed = json.dumps([item["item_id"] for item in items])
             teams = json.dumps([item.get("arm") for item in items]) if arm.arm == INTERLEAVED else None
-            answer = Answered(answer_id, now, user_id, slot, *arm, listed, teams)
+            answer = Answered(answer_id, now, user_id, slot, *arm, listed, teams, offset)
             explored = [
                 Explored(answer_id, now, user_id, item["item_id"], item["propensity"])
                 for item in items
@@ -118,13 +126,19 @@ class AnswerLog:
         latest_first = sorted(entries, key=lambda entry: -entry[0])
         return {experiment: arm for _, experiment, arm in latest_first if arm is not None}
 
-    async def find_resting(self, user: str | None, slots: Mapping[str, Slot]) -> dict[str, list[str]]:
-        """Return, for each slot with `rest_after`, the items that it has shown this user in vain too often."""
+    async def find_resting(
+        self, user: str | None, slots: Mapping[str, Slot], offset: int | None = None
+    ) -> dict[str, list[str]]:
+        """Return, for each slot with `rest_after`, the items that it has shown this user in vain too often.
+
+        A request with an offset gets those that rested for its visit's first page, so that both count in one list.
+        """
         slots = {name: slot for name, slot in slots.items() if slot.rest_after}
         if user is None or not slots or self.keeps is None:
             return {}
         now = time.time()
-        showings = {Showing(row.slot, row.logged, row.items) for row, _ in self._unwritten if row.user_id == user}
+        unwritten = (row for row, _ in self._unwritten if row.user_id == user)
+        showings = {Showing(row.slot, row.logged, row.items, row.skipped) for row in unwritten}
         last_events: dict[str, float] = {}
         if "store" not in self.live.problems:
             start = now - max(slot.rest_for for slot in slots.values())
@@ -134,6 +148,9 @@ class AnswerLog:
         resting = {}
         for name, slot in slots.items():
             lately = [showing for showing in showings if showing.slot == name and showing.logged > now - slot.rest_for]
+            if offset:
+                visit_start = max([now - VISIT, *(showing.logged for showing in lately if not showing.skipped)])
+                lately = [showing for showing in lately if showing.logged < visit_start]
             ignored = Counter(
                 item
                 for showing in lately

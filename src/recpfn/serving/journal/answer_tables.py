@@ -30,6 +30,7 @@ class Answered(NamedTuple):
     share: float | None  # of users that the arm was planned to get
     items: str  # a JSON list
     teams: str | None = None  # if the list was interleaved, a JSON list of the arm that picked each item
+    skipped: int | None = None  # the request's offset, if it had one
 
 
 class Explored(NamedTuple):
@@ -48,6 +49,7 @@ class Showing(NamedTuple):
     slot: str
     logged: float
     items: str
+    skipped: int | None
 
 
 def write(store: Store, rows: Sequence[tuple[Answered, list[Explored]]]) -> None:
@@ -131,7 +133,7 @@ def read_entries(store: Store, users: Sequence[str]) -> list[tuple[float, str, s
 
 def seen_by(store: Store, user: str, start: float) -> tuple[set[Showing], dict[str, float]]:
     """Return what a user was shown since a time, and when they last had an event with each item."""
-    shown = sa.select(ANSWERS.c.slot, ANSWERS.c.logged, ANSWERS.c["items"])
+    shown = sa.select(ANSWERS.c.slot, ANSWERS.c.logged, ANSWERS.c["items"], ANSWERS.c.skipped)
     acted = sa.select(OUTCOMES.c.item_id, sa.func.max(OUTCOMES.c.logged)).group_by(OUTCOMES.c.item_id)
     with store.transaction(writes=False) as connection:
         showings = connection.execute(shown.where(ANSWERS.c.user_id == user, ANSWERS.c.logged > start))

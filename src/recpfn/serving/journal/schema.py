@@ -6,7 +6,7 @@ import uuid
 import sqlalchemy as sa
 from sqlalchemy import BigInteger, Column, Double, Index, LargeBinary, Table, Text
 
-VERSION = 6
+VERSION = 7
 METADATA = sa.MetaData()
 
 STATE = Table(
@@ -47,6 +47,7 @@ ANSWERS = Table(
     Column("share", Double),
     Column("items", Text, nullable=False),
     Column("teams", Text),  # of an interleaved list: the arm that picked each item, as a JSON list
+    Column("skipped", BigInteger),  # the request's offset, if it had one
     Index("recpfn_answers_by_user", "user_id"),
     Index("recpfn_answers_by_time", "logged"),
 )
@@ -106,18 +107,22 @@ OUTCOMES_BY_ANSWER = Index(  # added in version 6
     "recpfn_outcomes_by_answer", OUTCOMES.c.answer_id, sqlite_where=NAMES_AN_ANSWER, postgresql_where=NAMES_AN_ANSWER
 )
 
-ADDED_IN_VERSION_3 = (STATE.c.n_forgotten, ENTRIES.c.receipt, ENTRIES.c.outcome, ENTRIES.c.first_number)
-ADDED_IN_VERSION_4 = (STATE.c.expired, ANSWERS.c.teams, OUTCOMES.c.dated)
+ADDED_COLUMNS: dict[int, tuple[Column, ...]] = {  # by the version that brought them
+    3: (STATE.c.n_forgotten, ENTRIES.c.receipt, ENTRIES.c.outcome, ENTRIES.c.first_number),
+    4: (STATE.c.expired, ANSWERS.c.teams, OUTCOMES.c.dated),
+    7: (ANSWERS.c.skipped,),
+}
 
 
 def create_or_migrate(connection: sa.Connection, version: int) -> None:
     """Bring the tables from an earlier version to today's. The version 0 has none."""
     METADATA.create_all(connection)
     OUTCOMES_BY_ANSWER.create(connection, checkfirst=True)
-    if version in (2, 3):
-        for column in ADDED_IN_VERSION_4 + (ADDED_IN_VERSION_3 if version == 2 else ()):
+    if version >= 2:  # for earlier ones, the tables have just been created
+        for column in (column for since, columns in ADDED_COLUMNS.items() if since > version for column in columns):
             definition = sa.schema.CreateColumn(column).compile(connection)
             connection.execute(sa.text(f"ALTER TABLE {column.table.name} ADD COLUMN {definition}"))
+    if version in (2, 3):
         _take_in_controls(connection)
     elif version < 2:
         connection.execute(STATE.insert().values(name=uuid.uuid4().hex, head=0, dropped=0))

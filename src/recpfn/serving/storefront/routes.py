@@ -75,7 +75,9 @@ def add_routes(app: FastAPI, service: Service) -> None:
         _charge(service, service.options.limits.visitor, visitor, cost)
         return visitor
 
-    def log_list(visitor: Identity | None, slot: str, items: list[Reply], assignment: Assignment) -> str:
+    def log_list(
+        visitor: Identity | None, slot: str, items: list[Reply], assignment: Assignment, offset: int | None
+    ) -> str:
         """Log a list. What explored items earn decides what others see, so it counts as a customer's events do."""
         user = None if visitor is None else visitor.user_id
         options = service.options
@@ -83,7 +85,7 @@ def add_routes(app: FastAPI, service: Service) -> None:
         for item in (item for item in items if "propensity" in item):
             if not is_customer or options.limits.explored.spend((options.folder, user, item["item_id"])):
                 del item["propensity"]
-        return service.log.add(user, slot, items, assignment)
+        return service.log.add(user, slot, items, assignment, offset)
 
     @app.get("/recpfn.js", response_class=Response)
     async def script() -> Response:
@@ -117,7 +119,8 @@ def add_routes(app: FastAPI, service: Service) -> None:
         shown = {slot: show_slot(page.slots[slot], items) for slot, items in page.lists.items()}
         if service.log.keeps and is_recorded:
             for slot_name, items in page.lists.items():
-                shown[slot_name]["answer_id"] = log_list(visitor, slot_name, items, page.assignments[slot_name])
+                assignment = page.assignments[slot_name]
+                shown[slot_name]["answer_id"] = log_list(visitor, slot_name, items, assignment, view.offset)
         return as_json({"slots": shown})
 
     @router.post("/events")

@@ -39,7 +39,9 @@ def add_routes(app: FastAPI, service: Service) -> None:
         if not service.log.keeps:
             return as_json({"slots": lists})
         arms = {slot: assignment.arm for slot, assignment in assignments.items() if assignment.arm is not None}
-        answer_ids = {slot: service.log.add(user, slot, items, assignments[slot]) for slot, items in lists.items()}
+        answer_ids = {
+            slot: service.log.add(user, slot, items, assignments[slot], visitor.offset) for slot, items in lists.items()
+        }
         return as_json({"slots": lists, "arms": arms, "answer_ids": answer_ids})
 
     @app.post("/batch", response_model=replies.Answers)
