@@ -115,6 +115,13 @@ def test_an_update_flips_no_decision_and_a_refresh_does_once_the_log_has_doubled
         ("is_in_stock", "1.0", "0.0"),
         ("Variant Inventory Qty", "3", "-2"),
         ("sold_out", None, "true"),
+        ("Lagerbestand", "4", "0"),
+        ("Aktiv", "Y", "N"),
+        ("Actif", "Oui", "Non"),
+        ("Disponibilidad", "En stock", "Agotado"),
+        ("Наличие", "В наличии", "Нет в наличии"),
+        ("在庫数", "2", "0"),
+        ("商品状态", "在售", "已下架"),
     ],
 )
 def test_what_cannot_be_bought_is_left_out_unless_a_filter_names_its_column(column, on_sale, off_sale):

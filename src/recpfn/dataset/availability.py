@@ -1,7 +1,7 @@
 """Which items a catalogue marks as out of stock or as not published.
 
-The spellings are those of Shopify, WooCommerce, Magento and Google Merchant. An item counts as available unless a
-column says otherwise, so a blank cell and an unknown word withhold nothing.
+The spellings are those of Shopify, WooCommerce, Magento and Google Merchant, and the everyday words of other languages.
+An item counts as available unless a column says otherwise, so a blank cell and an unknown word withhold nothing.
 """
 
 import re
@@ -18,13 +18,31 @@ from recpfn.io.names import plain
 # Column names and values, without case or punctuation.
 IN_STOCK = re.compile(
     r"(is)?(instock|available|salable|saleable)|availableforsale|g?availability|(stock|inventory)status"
+    "|verfügbar(keit)?|lieferbar|auflager|lagerstatus|enstock|disponib(le|ile|ilit[éeà]|ilidad|ilidade)|dispon[ií]vel"
+    "|emestoque|opvoorraad|beschikbaar|leverbaar|dostępn(y|ość)|dostupnost|(i|på)lager|stokta|stokdurumu|tersedia"
+    "|вналичии|наличие|наявність|是否有货|库存状态|在庫(状況|有無)"
 )
-OUT_OF_STOCK = re.compile(r"(is)?(outofstock|soldout)")
-PUBLISHED = re.compile(r"(is)?(published|active|enabled|visible)|publishedononlinestore")
-WITHDRAWN = re.compile(r"(is)?(discontinued|deleted|archived|draft|hidden|disabled)")
-STATUS = re.compile(r"(product|post|item|listing)?(status|state)|visibilityincatalog|catalogvisibility")
+OUT_OF_STOCK = re.compile(
+    r"(is)?(outofstock|soldout)|ausverkauft|épuisé|agotado|esgotado|esaurito|uitverkocht|품절(여부)?"
+)
+PUBLISHED = re.compile(
+    r"(is)?(published|active|enabled|visible)|publishedononlinestore"
+    "|a[ck]tie?[vf]|activ[oa]|ativo|attivo|aktywny|aktivní|актив(ен|ность)|veröffentlicht|sichtbar|publié|pubblicato"
+    "|publicado|gepubliceerd|opublikowany|опубликован|是否上架|上架|公開"
+)
+WITHDRAWN = re.compile(
+    r"(is)?(discontinued|deleted|archived|draft|hidden|disabled)"
+    "|ina[ck]ti[vf][eo]?|inativo|gesperrt|gelöscht|archiviert|archivé|descatalogado|pasif|廃番|단종"
+)
+STATUS = re.compile(
+    r"(product|post|item|listing)?(status|state)|visibilityincatalog|catalogvisibility"
+    "|artikelstatus|statut|estado|situação|stato|durum|статус|(商品)?状态|ステータス|(판매)?상태"
+)
 UNITS = re.compile(
     r"(variant)?(inventory|stock)(qty|quantity|level|count)?|(qty|quantity|units)(instock|onhand|available)|qty"
+    "|(lager|verfügbarer)?bestand|lagermenge|stockdisponible|quantitéenstock|existencias?|inventario|(saldo)?estoque"
+    "|giacenza|voorraad|stanmagazynowy|skladem|lager(saldo|beholdning)|varastosaldo|készlet|stoc|stok(miktar[ıi]|adedi)?"
+    "|tồnkho|остат(ок|ки)|залишок|[库庫]存([数數]?量)?|在庫(数量?)?|재고(수?량)?"
 )
 SELLS_WITHOUT_STOCK = re.compile(
     r"(variant)?inventorypolicy|continuesellingwhenoutofstock|(allow)?backorders(allowed)?"
@@ -33,12 +51,46 @@ TRACKER = re.compile(r"(variant)?inventorytracker")  # blank where the units are
 IS_TRACKED = re.compile("managestock")
 MAGENTO_ONLINE = re.compile("productonline")  # 1 is enabled, and 2 or 0 is disabled
 
-YES = ("1", "true", "yes", "y", "t")
-NO = ("0", "-1", "false", "no", "n", "f")
-SOLD_OUT = ("outofstock", "soldout", "unavailable", "notavailable", "discontinued")
+YES = (
+    *("1", "true", "yes", "y", "t", "ja", "j", "wahr", "oui", "vrai", "si", "sí", "sì", "sim", "tak", "ano", "evet"),
+    *("да", "是", "はい", "예"),
+)
+NO = (
+    *("0", "-1", "false", "no", "n", "f", "nein", "falsch", "non", "faux", "não", "nao", "falso", "nee", "nie", "ne"),
+    *("nej", "nei", "hayır", "yok", "tidak", "нет", "ні", "否", "なし", "いいえ", "아니오"),
+)
+SOLD_OUT = (
+    *("outofstock", "soldout", "unavailable", "notavailable", "discontinued", "ausverkauft", "nichtverfügbar"),
+    *(
+        "nichtlieferbar",
+        "nichtauflager",
+        "épuisé",
+        "rupturedestock",
+        "enrupture",
+        "indisponible",
+        "agotado",
+        "sinstock",
+    ),
+    *("nodisponible", "esgotado", "indisponível", "esaurito", "nondisponibile", "uitverkocht", "nietopvoorraad"),
+    *(
+        "niedostępny",
+        "vyprodáno",
+        "tükendi",
+        "stoktayok",
+        "habis",
+        "нетвналичии",
+        "缺货",
+        "售罄",
+        "在庫切れ",
+        "在庫なし",
+    ),
+    *("売り切れ", "품절"),
+)
 NOT_PUBLISHED = (
     *("draft", "archived", "unpublished", "unlisted", "private", "pending", "trash", "hidden", "inactive", "disabled"),
-    "deleted",
+    *("deleted", "inaktiv", "entwurf", "archiviert", "gesperrt", "inactif", "brouillon", "archivé", "inactivo"),
+    *("borrador", "inativo", "rascunho", "inattivo", "bozza", "inactief", "nieaktywny", "pasif", "неактивен"),
+    *("черновик", "下架", "已下架", "非公開", "판매중지"),
 )
 SIGNS_OF_WITHDRAWAL = (  # columns, and their values that withdraw an item
     (PUBLISHED, NO + NOT_PUBLISHED),
