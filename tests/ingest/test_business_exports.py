@@ -80,6 +80,12 @@ def test_codes_beat_names_and_a_code_named_as_retail_is_no_user():
     assert {item for items in histories.values() for item in items} <= set(columns["Malzeme Kodu"])
 
 
+def test_a_buyer_with_one_large_order_is_no_placeholder():
+    log = pl.DataFrame({"user_id": [f"u{user}" for user in USERS], "item_id": ITEMS, "order_id": ORDERS, "date": DATES})
+    bulk = pl.DataFrame({"user_id": "depot", "item_id": np.arange(200), "order_id": 999, "date": "2024-04-01"})
+    assert len(read_events(pl.concat([log, bulk], how="vertical_relaxed")).sequences()["depot"]) == 200
+
+
 def test_a_loan_is_of_a_title_and_dates_from_its_issue():
     returned = (DAYS + RNG.integers(2, 30, len(DAYS))).astype(str)
     copies = 3 * ITEMS + RNG.integers(0, 3, len(ITEMS))

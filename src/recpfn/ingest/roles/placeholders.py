@@ -16,6 +16,7 @@ SALES = {"order", "price", "quantity"}  # concepts in the header of a log that i
 BUSY_ROWS = 20  # over which a value is a suspect for its share of the rows alone
 N_COMMONEST = 5  # of the users, among which a word for guests is looked for
 MOST_TILLS = 50  # that each have a numbered placeholder of their own
+WEAK_SIGNS = ("it is no id", "it is a busy user among codes", "it is a busy user among names")  # a robot has them too
 YES = r"(?i:1(\.0)?|true|yes|[yt])"
 
 
@@ -61,11 +62,14 @@ def _guest_clues(sample: Sample, user: Profile, code: int) -> Clues:
     is_busy = lead >= 2 and user.counts[code] > BUSY_ROWS
     people = [sample[name] for name in sample.flat(user.name) if is_busy and sample[name].meaning.is_key_of("person")]
     rows = user.codes == code
+    varying = [sample[name] for name in sample.flat(user.name) if sample[name].n_distinct > 1]
+    occasions = [one.codes[rows] for one in varying if one.is_time or one.meaning.is_key_of("order")]
+    is_one_order = bool(occasions) and all(len(own) > BUSY_ROWS and own.min() == own.max() >= 0 for own in occasions)
     aliases = [one.distinct[own[0]] for one in people if len(own := np.unique(one.codes[rows])) == 1 and own[0] >= 0]
     word = next((name for name in (value, *aliases) if means_nobody(name.partition("@")[0])), None)
     if word or (value in NO_USER and is_odd):
         look = "a word for guests"
-    elif not sample.is_telling:
+    elif not sample.is_telling or is_one_order:  # a placeholder stands for many people
         return {}
     elif ZERO.fullmatch(value):
         is_first = value[-1] == "0" and re.sub(r"0(\.0)?$", r"1\1", value) in user.distinct

@@ -27,7 +27,7 @@ from recpfn.ingest.roles.model import (
     pool,
     weigh,
 )
-from recpfn.ingest.roles.placeholders import list_choice_flags, list_guests
+from recpfn.ingest.roles.placeholders import WEAK_SIGNS, list_choice_flags, list_guests
 from recpfn.ingest.roles.profiles import FEWEST_ROWS, Sample
 from recpfn.ingest.roles.times import weigh_times
 from recpfn.ingest.schema import ITEM_ID, USER_ID
@@ -139,6 +139,7 @@ def _weigh_rest(sample: Sample, source: str, options: EventOptions, user: str, i
     else:
         guests = weigh("guests", list_guests(sample, user))
     if (user, item) == (USER_ID, ITEM_ID):  # a table with the standard names is always read
+        guests = [one for one in guests if one.probability >= SURE or not any(map(one.clues.get, WEAK_SIGNS))]
         chosen, guests = certain(chosen[0].value), certain(guests[0].value)
     return [weigh_times(sample, source, options, user, item), chosen, guests]
 
