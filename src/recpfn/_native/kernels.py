@@ -86,8 +86,8 @@ def select(typing: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
     return result(types.boolean, result, result), write
 
 
-def _choosing(comparison: str) -> Any:
-    def typed(context: Any, a: Any, b: Any) -> Any:
+def _make_chooser(comparison: str) -> Any:
+    def choose(context: Any, a: Any, b: Any) -> Any:
         kind = context.unify_types(types.unliteral(a), types.unliteral(b))
 
         def write(_: Any, builder: Any, __: Any, values: Any) -> Any:
@@ -96,12 +96,12 @@ def _choosing(comparison: str) -> Any:
 
         return kind(kind, kind), write
 
-    return intrinsic(typed)
+    return intrinsic(choose)
 
 
 # The minimum and the maximum of two signed numbers. Numba compiles a function for each use of its own min and max.
-lesser = _choosing("<")
-greater = _choosing(">")
+lesser = _make_chooser("<")
+greater = _make_chooser(">")
 
 
 @intrinsic

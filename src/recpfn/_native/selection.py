@@ -5,9 +5,11 @@ from typing import Any
 import numpy as np
 
 from recpfn._native.kernels import bits_of, greater, helper, inline, lesser
+from recpfn._native.simd import MANTISSA_BITS
 
 BINS = 1024
-BINS_PER_OCTAVE = 32
+BINNED_BITS = 5  # the first of a value's mantissa
+BINS_PER_OCTAVE = 2**BINNED_BITS
 LOWEST_EXPONENT = 117  # of a float32 near a thousandth. Smaller values share the first bin
 
 
@@ -49,5 +51,6 @@ def largest(values: np.ndarray, count: int, places: np.ndarray, bin_starts: np.n
 
 @inline
 def _bin_of(value: Any) -> int:
-    """Return the bin of a float32, from its exponent and the first five bits of its mantissa."""
-    return lesser(greater((bits_of(value) >> 18) - LOWEST_EXPONENT * BINS_PER_OCTAVE, 0), BINS - 1)
+    """Return the bin of a float32, from its exponent and the first bits of its mantissa."""
+    leading_bits = bits_of(value) >> (MANTISSA_BITS - BINNED_BITS)
+    return lesser(greater(leading_bits - LOWEST_EXPONENT * BINS_PER_OCTAVE, 0), BINS - 1)

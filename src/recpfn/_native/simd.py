@@ -21,6 +21,7 @@ from recpfn._native.kernels import intrinsic
 SIMD = 16
 _FLOATS = ir.VectorType(ir.FloatType(), SIMD)
 _INDEX = ir.IntType(32)
+MANTISSA_BITS = 23  # of a float32
 ROOT_OF_HALF = 0x3F3504F3  # the bits of that float32
 CACHE_LINE = 64  # bytes
 
@@ -81,7 +82,8 @@ def prefetch(_: Any, row: Any, at: Any) -> Any:
 
     def write(context: Any, builder: Any, signature: Any, values: Any) -> None:
         address = builder.bitcast(_address(context, builder, row, values[0], values[1], 1), cgutils.voidptr_t)
-        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _INDEX(0), _INDEX(3), _INDEX(1))
+        for_reading, into_every_cache, of_data = map(_INDEX, (0, 3, 1))
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, for_reading, into_every_cache, of_data)
 
     return types.none(row, types.intp), write
 
@@ -113,7 +115,7 @@ def quick_log(_: Any, x: Any) -> Any:
         floats = values[0].type
         integers = ir.VectorType(_INDEX, SIMD) if x == _VECTOR else _INDEX
         bits = builder.bitcast(values[0], integers)
-        shift = integers(23)
+        shift = integers(MANTISSA_BITS)
         one = floats(1.0)
         exponent = builder.ashr(builder.sub(bits, integers(ROOT_OF_HALF)), shift)  # leaves a mantissa of 1/√2 to √2
         mantissa = builder.bitcast(builder.sub(bits, builder.shl(exponent, shift)), floats)

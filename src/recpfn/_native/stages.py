@@ -60,27 +60,27 @@ def bind(calls: Sequence[StageCall]) -> np.ndarray:
         missing = [call.form for call in calls if call.form not in _compiled_forms and not _is_cached(call.form)]
         with _helper_process(missing):
             rows = [
-                [_compiled(call.form).address, call.query.address, call.tables.address, call.out.address]
+                [_compile(call.form).address, call.query.address, call.tables.address, call.out.address]
                 for call in calls
             ]
         _compiled_forms.update(call.form for call in calls)
     return np.array(rows, np.int64).reshape(-1, 4)
 
 
-def _uncompiled(form: StageForm) -> Any:
+def _as_c_function(form: StageForm) -> Any:
     function: Any = CFunc(form.stage, (form.argument_types, types.void), {}, OPTIONS | {"nopython": True})
     function._cache = KernelCache(form.stage)
     return function
 
 
 def _is_cached(form: StageForm) -> bool:
-    function = _uncompiled(form)
+    function = _as_c_function(form)
     return function._cache.holds(function._sig, function._targetdescr.target_context.codegen())
 
 
 @cache
-def _compiled(form: StageForm) -> Any:
-    function = _uncompiled(form)
+def _compile(form: StageForm) -> Any:
+    function = _as_c_function(form)
     function.compile()
     return function
 
@@ -108,4 +108,4 @@ def _helper_process(missing: list[StageForm]) -> Iterator[None]:
 
 if __name__ == "__main__":
     for wanted in pickle.load(sys.stdin.buffer):
-        _compiled(StageForm(*wanted))
+        _compile(StageForm(*wanted))

@@ -58,14 +58,14 @@ class Struct:
             vars(self).update(fields, fields=fields)
 
     def __reduce__(self) -> tuple:
-        return _rebuilt, (type(self), self.as_dict())  # an address would be wrong in a copy
+        return _rebuild, (type(self), self.as_dict())  # an address would be wrong in a copy
 
     def as_dict(self) -> dict[str, Any]:
         return vars(self)["fields"]
 
     def replace(self, **fields: Any) -> Self:
         """Return a copy with these fields changed."""
-        return _rebuilt(type(self), self.as_dict() | fields)
+        return _rebuild(type(self), self.as_dict() | fields)
 
     @property
     def address(self) -> int:
@@ -88,7 +88,7 @@ class Struct:
         return vars(self).setdefault("_first_packed", packed)  # two threads may pack at once, and one address must win
 
 
-def _rebuilt(record_class: Any, fields: dict[str, Any]) -> Any:
+def _rebuild(record_class: Any, fields: dict[str, Any]) -> Any:
     return record_class(**fields)
 
 

@@ -91,11 +91,6 @@ def at_most_threads(count: int) -> Iterator[None]:
         _most_threads.reset(token)
 
 
-def side_by_side(*tasks: Callable[[], Any]) -> list[Any]:
-    """Run the tasks at the same time, and return their results."""
-    return each_in_parallel(lambda task: task(), tasks)
-
-
 def in_parallel(work: Callable[[int, int], object], count: int, least_per_thread: int = 16) -> None:
     """Call `work(first, stride)` on each thread, so that the calls share range(count) between them."""
     n_threads = max(min(thread_count(), count // least_per_thread), 1)
