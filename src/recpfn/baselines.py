@@ -10,6 +10,7 @@ from recpfn.dataset.sequences import Sequences
 from recpfn.dataset.source import Source
 from recpfn.dataset.visits import has_calendar, latest_start, starts_history, starts_order
 from recpfn.errors import DataError
+from recpfn.io.time_units import DAY, WEEK
 from recpfn.scorer import Arrays, Learned, Scorer
 from recpfn.settings import Settings
 from recpfn.signals.core.queries import Queries, Scored
@@ -17,8 +18,10 @@ from recpfn.signals.demand.popularity import robust_counts
 from recpfn.signals.vectors.dense import retrieve
 from recpfn.text.vectors import unit
 
-DAY = 86_400
 LARGEST_BASKET = 200  # items. A larger one counts as several
+TOGETHER_ITEMS = 3  # of a history, the latest, that `together` reads
+KNN_ITEMS = 100  # and that `itemknn` reads
+BACKWARD_WEIGHT = 0.5  # in `itemknn`, of an item that came before another, beside one that followed it
 
 
 class Baseline(Scorer):
@@ -54,7 +57,7 @@ class Bestsellers(Popular):
         log = source.log
         overall = robust_counts(log, source.n_items)
         if log.times is not None and has_calendar(log):
-            log = log.keep(log.times >= log.times.max() - 7 * DAY)
+            log = log.keep(log.times >= log.times.max() - WEEK)
         self.popularity = robust_counts(log, source.n_items) + overall / (2 * overall.max() + 1e-9)
 
     def demand(self, target: tuple[int, ...]) -> np.ndarray:
@@ -99,7 +102,7 @@ class Together(Baseline):
         self.scales = 1 / np.sqrt(np.maximum(self.baskets.sum(0), 1))
 
     def score(self, queries: Queries) -> Scored:
-        histories = queries.histories.tails(3)
+        histories = queries.histories.tails(TOGETHER_ITEMS)
         chosen = _as_matrix(histories, self.scales[histories.items], self.n_items)
         found = _from_matrix(chosen @ self.by_item @ self.baskets)
         return found._replace(scores=found.scores * self.scales[found.items])
@@ -162,19 +165,19 @@ class ItemKNN(Baseline):
             earlier = np.flatnonzero(owners[distance:] == owners[:-distance])
             weights = np.full(len(earlier), distance**-0.5, np.float32)
             followed += sp.csr_array((weights, (log.items[earlier], log.items[earlier + distance])), followed.shape)
-        counts = (followed + 0.5 * followed.T).tocoo()
+        counts = (followed + BACKWARD_WEIGHT * followed.T).tocoo()
         rows, columns = counts.coords
         roots = np.sqrt(log.popularity(self.n_items))
         cosines = counts.data / (roots[rows] * roots[columns] + self.options.shrink)
         order = np.lexsort((-cosines, rows))
         place_in_row = np.arange(len(order)) - np.searchsorted(rows[order], rows[order])
         kept = order[place_in_row < self.options.neighbours]
-        self.likeness = sp.csr_array((cosines[kept], (rows[kept], columns[kept])), followed.shape)
+        self.similarities = sp.csr_array((cosines[kept], (rows[kept], columns[kept])), followed.shape)
 
     def score(self, queries: Queries) -> Scored:
-        histories = queries.histories.tails(100)
+        histories = queries.histories.tails(KNN_ITEMS)
         weights = self.options.decay ** _ages(histories)
-        return _from_matrix(_as_matrix(histories, weights, self.n_items) @ self.likeness)
+        return _from_matrix(_as_matrix(histories, weights, self.n_items) @ self.similarities)
 
 
 def best_by(scores: np.ndarray, queries: Queries) -> Scored:

@@ -21,6 +21,9 @@ from recpfn.io.text import blocks_of_lines
 
 SEPARATORS = (",", "\t", ";", "|")
 BLOCK = 16 << 20  # characters that are parsed at a time
+TOP = 4 << 20  # characters at the start, in which the header is looked for
+LONGEST_SAMPLED_LINE = 100_000  # characters, which is within the csv module's limit on a cell
+MOST_HEADER_LINES = 10
 DOUBLE_COLON = "::"  # MovieLens's separator
 UNIT = "\x1f"  # stands in for it, since parsers take one character
 MOVIELENS = {  # its layouts, which are certain if every line is like this
@@ -51,19 +54,19 @@ def read_delimited(path: Path, source: str, options: FileOptions, is_quoted: boo
     if not first or first.isspace():
         yield pl.DataFrame()
         return
-    options, normalised = _with_one_character_separator(_first_lines(first), options)
-    first = normalised(first)
+    options, normalise = _with_one_character_separator(_first_lines(first), options)
+    first = normalise(first)
     dialect = _dialect(first, source, options, is_quoted and options.separator != UNIT)
     first = first[sum(map(len, _first_lines(first)[: dialect.n_skipped])) :]
     n_lines = dialect.n_skipped
-    for block in _whole_records(chain([first], map(normalised, blocks)), dialect):
+    for block in _whole_records(chain([first], map(normalise, blocks)), dialect):
         frame = _parse(block, source, dialect, n_lines)
         n_lines += block.count("\n")
         yield frame
 
 
 def _first_lines(text: str) -> list[str]:
-    return list(islice(io.StringIO(text[: 4 << 20]), HEADER_WITHIN))
+    return list(islice(io.StringIO(text[:TOP]), HEADER_WITHIN))
 
 
 def _with_one_character_separator(lines: list[str], options: FileOptions) -> tuple[FileOptions, Callable[[str], str]]:
@@ -125,7 +128,7 @@ def _dialect(text: str, source: str, options: FileOptions, is_quoted: bool) -> D
 
     start = headers[separator].place
     end = start + 1
-    while is_quoted and "".join(lines[start:end]).count('"') % 2 and end < min(len(lines), start + 10):
+    while is_quoted and "".join(lines[start:end]).count('"') % 2 and end < min(len(lines), start + MOST_HEADER_LINES):
         end += 1  # a quoted name may hold a line break
     if "".join(lines[start:end]).count('"') % 2:
         end = start + 1
@@ -141,7 +144,8 @@ def _is_even(rows: list[list[str]]) -> bool:
 
 
 def _cells(line: str, separator: str) -> list[str]:
-    return next(csv.reader([line[:100_000].replace("\0", "")], delimiter=separator, skipinitialspace=True), [])
+    line = line[:LONGEST_SAMPLED_LINE].replace("\0", "")
+    return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
 
 
 def _has_lone_quotes(text: str, separator: str) -> bool:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 from recpfn.io.names import plain
 
+BYTES_PER_CELL = 12  # of a typed table, roughly
+
 
 @dataclass(frozen=True)
 class FileOptions:
@@ -29,4 +31,4 @@ class FileOptions:
 
     def rows_per_part(self, n_columns: int) -> int | None:
         """Return how many rows of a typed table make one frame, or None for all of them."""
-        return None if self.part_bytes is None else max(self.part_bytes // (12 * max(n_columns, 1)), 1)
+        return None if self.part_bytes is None else max(self.part_bytes // (BYTES_PER_CELL * max(n_columns, 1)), 1)

@@ -87,8 +87,8 @@ def unless_empty(frames: Iterable[pl.DataFrame], outcome: str) -> Iterator[pl.Da
     return chain([first], frames)
 
 
-def write_table(frame: pl.DataFrame, path: Path | str, table: str | None = None) -> None:
-    write_parts([frame], path, table)
+def write_table(frame: pl.DataFrame, path: Path | str) -> None:
+    write_parts([frame], path)
 
 
 def write_parts(frames: Iterable[pl.DataFrame], path: Path | str, table: str | None = None) -> None:

@@ -35,7 +35,7 @@ def unpack(path: Path, name: str) -> Iterator[Path]:
                             check_unpacked(name, file.tell() * size // max(raw.tell(), 1), size)
             except DataError:
                 raise
-            except Exception as error:  # each of the codecs has its member
+            except Exception as error:  # each codec has an error of its own
                 raise DataError(f"{name} cannot be read: {error}") from error
         yield copy
 

@@ -24,6 +24,7 @@ from recpfn.signals.vectors.dense import retrieve
 from recpfn.text.vectors import unit
 
 SUPPORTS_AT_ONCE = 256
+LENGTH_BUCKET = 4  # events, within which histories count as of like length
 
 
 class TransformerOptions(Settings):
@@ -70,7 +71,7 @@ class TransformerScorer(Scorer):
         windows = self.windows_of(histories)
         n_supports = windows.shape[1]
         # Equal questions are answered once. Sorting brings like lengths together, and within them like supports.
-        questions = np.column_stack([histories.lengths // 4, windows, histories.to_matrix(WINDOW)])
+        questions = np.column_stack([histories.lengths // LENGTH_BUCKET, windows, histories.to_matrix(WINDOW)])
         distinct, places = np.unique(questions, axis=0, return_inverse=True)
         _, windows, inputs = np.split(distinct, [1, 1 + n_supports], 1)
         predicted = np.empty((len(inputs), self.table.shape[1]), np.float32)

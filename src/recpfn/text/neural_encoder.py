@@ -47,9 +47,9 @@ def load_encoder(name: str, device: str, exact: bool, revision: str | None = Non
     return model.bfloat16() if not exact and name == MINILM and has_bfloat16(chosen) else model
 
 
-def cached_revision(name: str, revision: str | None = None) -> str | None:
+def cached_revision(name: str) -> str | None:
     """Return the commit of a hub model that is on this machine, if one is."""
-    folder = _cached_folder(name, revision)
+    folder = _cached_folder(name, None)
     return folder.name if folder else None
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 ROWS_AT_ONCE = 32_768  # so that a large catalogue is not copied whole
 DAMPING = 0.02  # of an average axis's variance. It is added to each, so that axes of mere noise are not blown up
+NOISE_LENGTH = 1e-2  # a whitened row that is shorter than this is rounding noise
 
 
 def unit(vectors: np.ndarray, floor: float = 1e-12) -> np.ndarray:
@@ -30,7 +31,7 @@ def whiten(vectors: np.ndarray, width: int, power: float) -> np.ndarray:
     damped = np.maximum(variances, 0) + DAMPING / vectors.shape[1]
     projection = (axes / damped ** (power / 2)).astype(np.float32)
     for rows in blocks:
-        result[rows, : len(variances)] = unit((unit(vectors[rows]) - mean) @ projection, 1e-2)
+        result[rows, : len(variances)] = unit((unit(vectors[rows]) - mean) @ projection, NOISE_LENGTH)
     return result
 
 

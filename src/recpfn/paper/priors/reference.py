@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numba import njit
 
+from recpfn._native.kernels import allocating_kernel
 from recpfn.dataset.sequences import Sequences, offsets_of
 from recpfn.paper.priors import ranges
 from recpfn.paper.priors.ranges import PaperPriorSettings
@@ -17,6 +17,7 @@ from recpfn.prior.world import World
 from recpfn.text.vectors import unit
 
 REDRAWS = 20  # attempts at an unseen item, before the seen ones are struck from the distribution
+UNSEEN_FLOOR = 1e-300  # the weight of an unseen item where all the true weight lies on seen ones
 
 
 @dataclass(frozen=True)
@@ -137,7 +138,7 @@ def paper_world(
     return World(log, n_items, vectors, settings.repeats)
 
 
-@njit(cache=True, nogil=True)
+@allocating_kernel
 def _walk(
     offsets: np.ndarray,
     cumulative: np.ndarray,
@@ -171,7 +172,7 @@ def _walk(
                 if repeats or not (items[start:t] == items[t]).any():
                     break
             else:  # nearly all the mass lies on seen items, so draw from the others directly
-                unseen = np.full(n_items, 1e-300)
+                unseen = np.full(n_items, UNSEEN_FLOOR)
                 for part in range(depth + 1):
                     row = cumulative[rows[part]]
                     unseen[0] += mass[part] * row[0] / row[-1]
@@ -181,6 +182,6 @@ def _walk(
     return items
 
 
-@njit(cache=True, nogil=True)
+@allocating_kernel
 def _draw(cumulative: np.ndarray, rng: np.random.Generator) -> int:
     return int(np.searchsorted(cumulative, rng.random() * cumulative[-1], side="right"))

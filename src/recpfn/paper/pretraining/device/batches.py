@@ -38,7 +38,7 @@ def assemble(worlds: Worlds, stage: Stage, draws: Draws) -> Batches:
     """Join each run of `stage.worlds_a_batch` worlds into a batch, whose items are all negatives to each other."""
     count, n_items, width = worlds.embeddings.shape
     n_batches = count // stage.worlds_a_batch
-    embeddings = _scrambled(worlds.embeddings, draws) if stage.scramble else worlds.embeddings
+    embeddings = _scramble_axes(worlds.embeddings, draws) if stage.scramble else worlds.embeddings
 
     is_negative = worlds.is_item
     if stage.negatives < n_items:
@@ -53,8 +53,8 @@ def assemble(worlds: Worlds, stage: Stage, draws: Draws) -> Batches:
         embeddings=torch.cat([embeddings.reshape(n_batches, -1, width), distractors], 1),
         is_item=torch.cat([worlds.is_item.reshape(n_batches, -1), all_distractors], 1),
         is_negative=torch.cat([is_negative.reshape(n_batches, -1), all_distractors], 1),
-        queries=_shifted(worlds.queries, first_rows).unflatten(0, (n_batches, -1)).flatten(1, 2),
-        supports=_shifted(worlds.supports, first_rows).unflatten(0, (n_batches, -1)).flatten(1, 2),
+        queries=_shift_items(worlds.queries, first_rows).unflatten(0, (n_batches, -1)).flatten(1, 2),
+        supports=_shift_items(worlds.supports, first_rows).unflatten(0, (n_batches, -1)).flatten(1, 2),
     )
 
 
@@ -66,8 +66,8 @@ def predict(network: Transformer, batches: Batches, last_only: bool) -> Predicti
     first_rows = torch.arange(n_batches, device=histories.device) * n_rows
     predicted = network(
         batches.embeddings.flatten(0, 1),
-        _shifted(histories, first_rows).flatten(0, 1),
-        _shifted(batches.supports, first_rows).flatten(0, 1),
+        _shift_items(histories, first_rows).flatten(0, 1),
+        _shift_items(batches.supports, first_rows).flatten(0, 1),
     ).unflatten(0, (n_batches, -1))  # (batches, queries, positions, width)
     if last_only:
         last = (answers >= 0).sum(-1, keepdim=True) - 1
@@ -115,13 +115,13 @@ def _mean_of_scored(values: Tensor, predictions: Predictions) -> Tensor:
     return values.masked_fill(~predictions.is_scored, 0).sum(1) / predictions.is_scored.sum(1)
 
 
-def _shifted(sequences: Tensor, shifts: Tensor) -> Tensor:
+def _shift_items(sequences: Tensor, shifts: Tensor) -> Tensor:
     """Add `shifts[n]` to every item of `sequences[n]`, and leave the padding as it is."""
     shifts = shifts.reshape(-1, *[1] * (sequences.ndim - 1))
     return torch.where(sequences >= 0, sequences + shifts, -1)
 
 
-def _scrambled(embeddings: Tensor, draws: Draws) -> Tensor:
+def _scramble_axes(embeddings: Tensor, draws: Draws) -> Tensor:
     """Permute and flip each world's axes, so that the network cannot memorise a pool's vectors."""
     count, _, width = embeddings.shape
     axes = draws.uniform(count, 1, width).argsort(-1)

@@ -138,7 +138,7 @@ def sample_sequences(dynamics: Dynamics, n_sequences: int, settings: ranges.Pape
         if not settings.repeats:
             is_seen.scatter_(2, steps[-1][..., None], True)
             weights.masked_fill_(is_seen, 0)
-        steps.append(draws.weighted(weights))
+        steps.append(draws.categorical(weights))
     lengths = draws.integers(count, n_sequences, 1, low=ranges.SHORTEST, below=ranges.LONGEST + 1)
     is_padding = torch.arange(ranges.LONGEST, device=draws.device) >= lengths
     return torch.stack(steps, -1).masked_fill(is_padding, -1)

@@ -42,7 +42,7 @@ class Draws:
             chosen = chosen.masked_fill(places == place, value)
         return chosen
 
-    def weighted(self, weights: Tensor) -> Tensor:
+    def categorical(self, weights: Tensor) -> Tensor:
         """Choose a place along the last axis, in proportion to its weight."""
         exponential_waits = -self.uniform(*weights.shape).log()
         return (weights / exponential_waits).argmax(-1)
