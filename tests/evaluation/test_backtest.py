@@ -67,7 +67,7 @@ def test_with_a_target_what_was_viewed_may_be_the_answer():
         evaluate(log, target="sale")
 
 
-def test_each_question_and_slot_is_judged_under_its_rules():
+def test_each_question_and_slot_is_evaluated_under_its_rules():
     slots = {"pair": {"question": "together", "k": 2}, "no_milk": {"question": "again", "k": 1, "deny": ["milk"]}}
     site = Placements.parse({"slots": slots | {"milk": {"question": "again", "k": 1}}}, "the test")
     table = evaluate(orders(), models="evidence", folds=1, placements=site, questions=True).placements
@@ -219,7 +219,7 @@ def test_every_arm_is_shown_and_counts_and_a_slot_with_no_questions_stays(tmp_pa
     decisions = report.slot_decisions.select("slot", "rule", "decision").rows()
     assert decisions[:2] == [("home", "arm control", "keep"), ("mixed", "arm control", "keep")]
     assert [row[:2] for row in report.arm_scores()][:2] == [("home", "control"), ("home", "ours")]
-    assert report.decision.endswith("This log cannot judge basket.")
+    assert report.decision.endswith("This log has no cases for basket.")
     report.to_json(tmp_path / "report.json")
     page = Report.from_json(tmp_path / "report.json").to_html()
     assert all(words in page for words in ("arm ours", "No held-out basket has two items", "orders.csv"))

@@ -40,7 +40,7 @@ def spread(logs, days):
     return answers.with_columns(logged=entry), events.with_columns(logged=entry + 1)
 
 
-def judge(logs, **options):
+def outcome_for(logs, **options):
     [outcome] = analyse(*logs, **options).outcomes
     return outcome
 
@@ -58,10 +58,10 @@ def buyers_of(counts, users=1000):
 
 def test_a_modest_lead_waits_for_the_final_look_and_a_large_one_does_not():
     modest = buyers_of({"control": 100, "ours": 140})  # z = 2.7
-    early = judge(modest, now=2 * DAY)
+    early = outcome_for(modest, now=2 * DAY)
     assert (early.state, early.winners, early.ready_on) == ("running", [], "1970-01-29")
     assert early.verdict.endswith("Keep it running until the final look on 1970-01-29.")
-    final = judge(modest, now=28.1 * DAY)
+    final = outcome_for(modest, now=28.1 * DAY)
     assert (final.state, final.best, final.ready_on, final.covers) == (
         "decided",
         "ours",
@@ -69,8 +69,8 @@ def test_a_modest_lead_waits_for_the_final_look_and_a_large_one_does_not():
         ["1970-01-01", "1970-01-29"],
     )
     assert "+40%" in final.verdict and final.verdict.endswith("Stop, and switch to ours.")
-    assert judge(modest, now=8 * DAY, plans={"home": Plan(days=7)}).winners == ["ours"]
-    assert judge(buyers_of({"control": 100, "ours": 250}), now=3600).winners == ["ours"]
+    assert outcome_for(modest, now=8 * DAY, plans={"home": Plan(days=7)}).winners == ["ours"]
+    assert outcome_for(buyers_of({"control": 100, "ours": 250}), now=3600).winners == ["ours"]
 
 
 def test_after_the_planned_end_only_strong_evidence_changes_the_verdict():
@@ -79,7 +79,7 @@ def test_after_the_planned_end_only_strong_evidence_changes_the_verdict():
 
     def with_late_orders(count):
         late = late_users.head(count).select("user_id", logged=pl.col("logged") + 1, event_type=pl.lit("purchase"))
-        return judge((answers, pl.concat([events, late], how="diagonal")), now=57 * DAY)
+        return outcome_for((answers, pl.concat([events, late], how="diagonal")), now=57 * DAY)
 
     weak, strong = with_late_orders(150), with_late_orders(600)
     assert (weak.state, weak.covers[1], sum(arm["users"] for arm in weak.arms)) == ("undecided", "1970-01-29", 2000)
@@ -119,7 +119,7 @@ def test_after_the_planned_end_only_strong_evidence_changes_the_verdict():
     ],
 )
 def test_each_state_ends_in_what_to_do_and_promises_no_date(counts, users, options, state, ending):
-    outcome = judge(buyers_of(counts, users), **options)
+    outcome = outcome_for(buyers_of(counts, users), **options)
     assert outcome.state == state and outcome.verdict.endswith(ending)
     assert outcome.ready_on == ("1970-01-29" if state == "no events" else None)
 
@@ -136,19 +136,19 @@ def test_revenue_is_capped_by_the_plan_or_by_the_log_from_before():
     answers, events = buyers_of({"control": 100, "ours": 200})
     events = events.with_columns(revenue=pl.when(pl.col("user_id") == "0").then(1e5).otherwise(10.0))
     logs = [frame.with_columns(pl.col("logged") + START) for frame in (answers, events)]
-    uncapped = judge(logs, metric="revenue", plans={"home": Plan(revenue_cap=1e9)})
-    capped = judge(logs, metric="revenue", plans={"home": Plan(revenue_cap=20)})
+    uncapped = outcome_for(logs, metric="revenue", plans={"home": Plan(revenue_cap=1e9)})
+    capped = outcome_for(logs, metric="revenue", plans={"home": Plan(revenue_cap=20)})
     assert (uncapped.winners, capped.winners) == ([], ["ours"]) and "counts up to 20.00" in capped.verdict
     assert [capped.arms[0][name][0] for name in ("revenue", "capped_revenue")] == pytest.approx([100.99, 1.01])
     spent = pl.DataFrame({"user_id": range(102), "item_id": "a", "timestamp": [START - 5] * 101 + [START + 5]})
     log = RecPFN("popular").fit(spent.with_columns(price=pl.col("user_id") + 1.5, quantity=2)).snapshot.data
-    assert judge(logs, metric="revenue", log=log).revenue_cap == 2 * 96.5
+    assert outcome_for(logs, metric="revenue", log=log).revenue_cap == 2 * 96.5
 
 
 def test_a_purchase_that_is_dated_before_its_user_entered_does_not_count():
     answers, events = buyers_of({"control": 100, "ours": 100})
     dated = pl.when(pl.col("user_id").cast(int) < 30).then(-5.0).otherwise(0.5)  # a whole second may round down
-    assert [arm["purchases"][0] for arm in judge((answers, events.with_columns(dated=dated))).arms] == [0.07, 0.1]
+    assert [arm["purchases"][0] for arm in outcome_for((answers, events.with_columns(dated=dated))).arms] == [0.07, 0.1]
 
 
 def test_interleaving_counts_each_users_vote_once_and_claims_no_revenue():
@@ -195,9 +195,9 @@ def test_returns_subtract():
 def test_purchases_and_returns_are_known_by_the_names_that_a_fit_knows():
     answers, events = visitors(1000, 3, 0)
     completed = events.with_columns(event_type=pl.lit("order_completed"))
-    assert judge((answers, completed)).winners == ["<b>"]
+    assert outcome_for((answers, completed)).winners == ["<b>"]
     refunded = events.with_columns(event_type=pl.lit("order_refunded"), logged=3.0)
-    outcome = judge((answers, pl.concat([completed, refunded])))
+    outcome = outcome_for((answers, pl.concat([completed, refunded])))
     assert [arm["purchases"][0] for arm in outcome.arms] == [0, 0]
 
 
@@ -217,10 +217,10 @@ def test_each_experiment_has_its_own_control():
 
 
 def test_a_running_experiment_says_what_its_final_look_could_find():
-    few = judge(spread(visitors(100, 0, 0), 10), now=10 * DAY)
+    few = outcome_for(spread(visitors(100, 0, 0), 10), now=10 * DAY)
     assert (few.state, few.ready_on) == ("too early", "1970-01-29")
     # 200 orders an arm by the end, with a dispersion of 0.9: the z-score is 2.9 at about +30%.
-    verdict = judge(spread(buyers_of({"control": 100, "ours": 100}), 14), now=14 * DAY).verdict
+    verdict = outcome_for(spread(buyers_of({"control": 100, "ours": 100}), 14), now=14 * DAY).verdict
     assert "the final look finds a gain of 30% four times in five" in verdict
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from recpfn.evaluation.metrics import intervals, per_query, revenue_per_query, users_of
+from recpfn.evaluation.metrics import best_model, intervals, per_query, revenue_per_query, users_of
 
 FALL_BACK = ("repeat", "viewed")  # with repeats masked, these rules are left with another's lists
 FIGURES = {"value": pl.Float64, "low": pl.Float64, "high": pl.Float64}
@@ -59,7 +59,7 @@ def compare(
     rivals = [name for name in baselines if name != first] or others
     rows = []
     if rivals:
-        best = max(rivals, key=lambda name: scores[name][metric].sum())
+        best = best_model({name: scores[name] for name in rivals}, metric)
         for name in [name for name in scores if name != best]:
             figures = intervals((scores[name] - scores[best]).to_numpy(), seed, users)
             rows += [(name, column, best, *row) for column, row in zip(scores[name].columns, figures, strict=True)]

@@ -15,9 +15,10 @@ from recpfn.baselines import BASELINES
 from recpfn.engine.answering import answer
 from recpfn.engine.frames import lists_frame
 from recpfn.engine.request import Request
-from recpfn.engine.subjects import of_histories
+from recpfn.engine.snapshot import Snapshot
+from recpfn.engine.subjects import Subjects, of_histories
 from recpfn.errors import DataError, warn
-from recpfn.evaluation.metrics import QUERY_AND_ITEM
+from recpfn.evaluation.metrics import QUERY_AND_ITEM, RANK_IN_QUERY
 from recpfn.evaluation.splits import Split
 from recpfn.ingest.catalogue import Catalogue
 from recpfn.ingest.event_types import is_purchase
@@ -104,10 +105,7 @@ class Contest:
             histories = histories.join(as_log_columns, "query_id", "left", maintain_order="left")
         target = list(self.target) if self.target and isinstance(snapshot.scorer, EvidenceScorer) else None
         request = Request(k=self.k, at=self.split.asked_at, exclude_seen=self.exclude_seen, target=target)
-        subjects = of_histories(snapshot, histories)
-        return lists_frame(snapshot, "query_id", subjects, answer(snapshot, request, subjects)).select(
-            *QUERY_AND_ITEM, "rank"
-        )
+        return ask_for_lists(snapshot, request, of_histories(snapshot, histories))
 
     def fit_outside(self, model: OutsideModel) -> OutsideModel:
         """Fit a model of the caller's in place, and return it."""
@@ -147,8 +145,14 @@ class Contest:
             warn(f"{name} has no list for {n_lacking:,} of the {len(asked):,} queries. Those count as misses.")
         lists = lists.join(self.seen, QUERY_AND_ITEM, "anti").filter(pl.col("query_id").is_in(asked.implode()))
         lists = lists.sort("order", "lot", nulls_last=True).unique(QUERY_AND_ITEM, keep="first", maintain_order=True)
-        ranked = lists.select(*QUERY_AND_ITEM, rank=pl.int_range(1, pl.len() + 1).over("query_id"))
+        ranked = lists.select(*QUERY_AND_ITEM, rank=RANK_IN_QUERY)
         return ranked.filter(pl.col("rank") <= self.k)
+
+
+def ask_for_lists(snapshot: Snapshot, request: Request, subjects: Subjects) -> pl.DataFrame:
+    """Return the engine's answer as query_id, item_id and rank."""
+    lists = lists_frame(snapshot, "query_id", subjects, answer(snapshot, request, subjects))
+    return lists.select(*QUERY_AND_ITEM, "rank")
 
 
 def name_models(models: Any, seed: int) -> dict[str, Any]:
@@ -166,14 +170,9 @@ def name_models(models: Any, seed: int) -> dict[str, Any]:
 def default_models(log: EventLog, catalogue: Catalogue | None, embeddings: Any, **options: Any) -> list[RecPFN]:
     """Return the baselines that this log allows. Unless an encoder is named, none of them downloads a model."""
     options.setdefault("encoder", "lexical")
-    return [RecPFN(name, **options) for name in usable_baselines(log, catalogue, embeddings)]
-
-
-def usable_baselines(log: EventLog, catalogue: Catalogue | None, embeddings: Any) -> list[str]:
-    """Return the names of the baselines, less those that need vectors if there are none."""
     has_titles = "title" in log.frame.columns or (catalogue is not None and bool(catalogue.titles))
     has_vectors = has_titles or embeddings is not None
-    return [name for name, baseline in BASELINES.items() if has_vectors or not baseline.uses_vectors]
+    return [RecPFN(name, **options) for name, baseline in BASELINES.items() if has_vectors or not baseline.uses_vectors]
 
 
 def _rows_of_fold(table: LoadedTable, fold: int) -> pl.DataFrame:

@@ -1,6 +1,7 @@
 """Ranking metrics and revenue for each query, and bootstrap intervals over queries."""
 
 import contextlib
+from collections.abc import Mapping
 
 import numpy as np
 import polars as pl
@@ -15,6 +16,7 @@ RESAMPLES = 1000
 RESAMPLES_AT_ONCE = 100
 FOLD_MARK = "\x1f"  # between a fold's number and a user
 QUERY_AND_ITEM = ["query_id", "item_id"]
+RANK_IN_QUERY = pl.int_range(1, pl.len() + 1).over("query_id")  # of rows that stand best first
 NO_UPLIFT = (
     "The share of revenue is what the lists held of what people later bought without them. It is no uplift: only an "
     "experiment shows what they add."
@@ -36,6 +38,11 @@ def per_query(targets: pl.DataFrame, lists: pl.DataFrame, ks: list[int]) -> pl.D
         columns[f"ndcg@{k}"] = _discounted_gain(rank.filter(is_hit)) / _discounted_gain(ideal_ranks)
         columns[f"mrr@{k}"] = (1 / rank.filter(is_hit).min()).fill_null(0)
     return ranked.group_by("query_id").agg(**columns).sort("query_id")
+
+
+def best_model(scores: Mapping[str, pl.DataFrame], metric: str) -> str:
+    """Return the name of the best of some results of `per_query`. Among equals, that is the first."""
+    return max(scores, key=lambda name: scores[name][metric].sum())
 
 
 def intervals(
@@ -82,17 +89,12 @@ def with_revenue(targets: pl.DataFrame, lines: pl.DataFrame, catalogue: Catalogu
     if "price" not in lines.columns:
         return targets
     quantity = pl.col("quantity").fill_null(1) if "quantity" in lines.columns else 1
-    worth = lines.group_by("query_id", ITEM_ID).agg(revenue=(pl.col("price") * quantity).clip(0).sum())
-    return targets.join(worth, ["query_id", ITEM_ID], "left", maintain_order="left")
+    worth = lines.group_by(QUERY_AND_ITEM).agg(revenue=(pl.col("price") * quantity).clip(0).sum())
+    return targets.join(worth, QUERY_AND_ITEM, "left", maintain_order="left")
 
 
 def revenue_per_query(targets: pl.DataFrame, lists: pl.DataFrame, ks: list[int]) -> pl.DataFrame:
     """Return query_id, the revenue of the targets in the top k for each k, and the query's whole revenue."""
     revenue = pl.col("revenue")
     listed = [revenue.filter(pl.col("rank") <= k).sum().alias(f"revenue@{k}") for k in ks]
-    return (
-        targets.join(lists, ["query_id", ITEM_ID], "left")
-        .group_by("query_id")
-        .agg(*listed, revenue.sum())
-        .sort("query_id")
-    )
+    return targets.join(lists, QUERY_AND_ITEM, "left").group_by("query_id").agg(*listed, revenue.sum()).sort("query_id")

@@ -1,4 +1,4 @@
-"""Judging by product. If a list shows the right shirt in another size, that is a hit."""
+"""Matching by product. If a list shows the right shirt in another size, that is a hit."""
 
 from dataclasses import replace
 

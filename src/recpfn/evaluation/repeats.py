@@ -7,7 +7,7 @@ import polars as pl
 
 from recpfn.evaluation.contenders import Contest
 from recpfn.evaluation.leads import Lead
-from recpfn.evaluation.metrics import QUERY_AND_ITEM, per_query
+from recpfn.evaluation.metrics import QUERY_AND_ITEM, best_model, per_query
 from recpfn.evaluation.wording import model_name, percent
 
 COMMON = 0.2  # the share of the targets that are repeats
@@ -53,7 +53,7 @@ def compare_views(
         if wanted.height:
             scores = {model: per_query(wanted, own, [k]) for model, own in found.items()}
             ours = scores.pop(first)
-            rival = max(scores, key=lambda model: scores[model][f"ndcg@{k}"].sum())
+            rival = best_model(scores, f"ndcg@{k}")
             views.append(View(name, ours.height, rival, Lead.of(ours, scores[rival], f"ndcg@{k}", seed)))
     return views
 

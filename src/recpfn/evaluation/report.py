@@ -3,7 +3,6 @@
 import json
 import os
 from dataclasses import dataclass, fields
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Self
 
@@ -56,7 +55,7 @@ class Report(Findings):
         same_lists: For each simple rule that gave just another's lists, that one. The text and the page show it once.
         leads: Where repeats are common, the first model's lead on "all" targets and on "new" ones: targets, queries,
             rival, value, rival_value, lead, low and high.
-        unjudged: For each slot that could not be judged, the reason.
+        unjudged: For each slot that could not be evaluated, the reason.
     """
 
     def __repr__(self) -> str:
@@ -68,14 +67,14 @@ class Report(Findings):
         if arms := self.arm_scores():
             parts.append(as_columns(["slot", "arm", "NDCG"], [[slot, arm, f"{ndcg:.4f}"] for slot, arm, ndcg in arms]))
         if self.unjudged:
-            parts.append([f"{slot} is not judged. {reason}" for slot, reason in self.unjudged.items()])
+            parts.append([f"{slot} is not evaluated. {reason}" for slot, reason in self.unjudged.items()])
         if self.trade_offs is not None:
             rows = [[*row[:2], *(f"{value:.3g}" for value in row[2:])] for row in self.trade_offs.iter_rows()]
             parts.append(as_columns(["slot", "maximised", "strength", "hits a list", "their worth"], rows))
         return "\n\n".join("\n".join(lines) for lines in [*parts, self.notes, [self.verdict]]).strip()
 
-    def _repr_html_(self) -> str | None:
-        return notebook_html(self)
+    def _repr_html_(self) -> str:
+        return self.to_html(whole=False)
 
     def headline(self) -> tuple[list[str], list[list[str]]]:
         """Return a header, and a row of text for each model with lists of its own."""
@@ -130,11 +129,6 @@ def _slot_cells(slot: dict[str, Any]) -> list[str]:
 def as_columns(header: list[str], rows: list[list[str]]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in (header, *rows)]
-
-
-def notebook_html(result: Any) -> str | None:
-    """Return a result as HTML for a notebook, or None without Matplotlib, so that its text is shown."""
-    return result.to_html(whole=False) if find_spec("matplotlib") else None
 
 
 def write_if_named(text: str, path: str | os.PathLike | None) -> str:

@@ -97,8 +97,8 @@ def evaluate(
             scores are calibrated.
         folds: For a backtest: the number of cuts in time, of which `cut` is the last.
         target: The event types to ask for. By default all.
-        placements: A site's slots, each of which is judged for the first model under its own rules.
-        questions: Those to judge with no rules, such as "together" or "audience", or True for all.
+        placements: A site's slots, each of which is evaluated for the first model under its own rules.
+        questions: Those to evaluate with no rules, such as "together" or "audience", or True for all.
         memory_limit: As for `RecPFN.fit`. In a log that passes it, the questions come from a sample of the users.
         read_options: As for `RecPFN.fit`.
 
@@ -128,7 +128,7 @@ def evaluate(
     first = next(iter(named))
     slots = slots_to_evaluate(placements, questions, main_k, types or None)
     if slots and not isinstance(named[first], RecPFN):
-        raise DataError("Placements and questions are judged for the first model, which must then be a RecPFN.")
+        raise DataError("Placements and questions are evaluated for the first model, which must then be a RecPFN.")
 
     # The items with their titles and products, as the sample shows them.
     vectors = None if embeddings is None else read_embeddings(embeddings, catalogue)
@@ -212,16 +212,15 @@ def _report(
     folds = fold_table(by_fold, results.lists, ks)
     notes = write_notes(splits, targets, seed)
     if data.descriptions.product_column is not None:
-        notes.append("Lists are judged by product, so any variant of the right product is a hit.")
+        notes.append("Lists are matched by product, so any variant of the right product is a hit.")
     if "revenue" in targets.columns:
         notes.append(NO_UPLIFT)
     twins = find_twins(lists, baselines)
     distinct = {name: found for name, found in lists.items() if name not in twins}
     opposite = {name: pool_folds(folds) for name, folds in results.opposite_lists.items()}
     opposite_twins = find_twins(opposite, baselines) if opposite else {}
-    views = compare_views(
-        targets, distinct, {n: opposite[n] for n in opposite if n not in opposite_twins}, main_k, seed
-    )
+    distinct_opposite = {name: found for name, found in opposite.items() if name not in opposite_twins}
+    views = compare_views(targets, distinct, distinct_opposite, main_k, seed)
     if views and (files := [name for name in lists if name not in opposite]):
         notes.append(
             f"A file of lists cannot be asked again, so only one of the two leads allows for {listing(files)}."

@@ -7,7 +7,7 @@ import polars as pl
 from recpfn.evaluation.comparison import FIGURES
 from recpfn.evaluation.folds import pool_folds
 from recpfn.evaluation.leads import Lead
-from recpfn.evaluation.metrics import QUERY_AND_ITEM, intervals, per_query, users_of
+from recpfn.evaluation.metrics import QUERY_AND_ITEM, best_model, intervals, per_query, users_of
 from recpfn.evaluation.slots import Trial
 from recpfn.site.slots import Slot
 
@@ -33,7 +33,7 @@ class SlotTables(NamedTuple):
 
 
 def slot_tables(folds: list[dict[str, Trial]], slots: dict[str, Slot | None], seed: int) -> SlotTables:
-    """Judge each slot's whole list."""
+    """Score each slot's whole list."""
     if not slots:
         return SlotTables()
     score_rows: list[tuple] = []
@@ -93,6 +93,6 @@ def _compare_with_best_rule(
     ours: pl.DataFrame, rules: dict[str, pl.DataFrame], length: int, seed: int
 ) -> tuple[Any, ...]:
     metric = f"ndcg@{length}"
-    best = max(rules, key=lambda rule: rules[rule][metric].sum())
+    best = best_model(rules, metric)
     lead = Lead.of(ours, rules[best], metric, seed)
     return best, lead.score, lead.rival_score, lead.value, lead.low, lead.high, lead.decision

@@ -18,7 +18,8 @@ from recpfn.engine.rules import parse_rules
 from recpfn.engine.snapshot import Snapshot
 from recpfn.engine.subjects import of_anonymous, of_histories, of_items
 from recpfn.errors import DataError
-from recpfn.evaluation.metrics import QUERY_AND_ITEM
+from recpfn.evaluation.contenders import ask_for_lists
+from recpfn.evaluation.metrics import QUERY_AND_ITEM, RANK_IN_QUERY
 from recpfn.evaluation.products import by_product
 from recpfn.evaluation.splits import Split
 from recpfn.evaluation.wording import ARM, AS_IT_IS
@@ -41,14 +42,14 @@ RULES = {  # for each question
 }
 N_RESULTS = 100  # of a made-up search
 LARGEST_CART = 3
-N_CAMPAIGNS = 100  # items whose audience is judged
+N_CAMPAIGNS = 100  # items whose audience is evaluated
 MAILED_SHARE = 0.05  # of the users are in each one's audience
 LARGEST_AUDIENCE = 1000
 STRENGTHS = (0.0, 0.25, 0.5, 0.75, 1.0)  # at which `maximise` is tried
 
 
 class Trial(NamedTuple):
-    """One slot's targets in one fold, with the lists that are judged by them."""
+    """One slot's targets in one fold, with the lists that are scored against them."""
 
     targets: pl.DataFrame
     lists: dict[str, pl.DataFrame]  # the first model's, each simple rule's and each arm's
@@ -150,8 +151,7 @@ def _lists(snapshot: Snapshot, slot: Slot, split: Split, given: pl.DataFrame, ta
     """Return query_id, item_id and rank."""
     request = slot.request
     if slot.question == "trending":
-        subjects = of_anonymous(snapshot)
-        one_list = lists_frame(snapshot, "query_id", subjects, answer(snapshot, request, subjects))
+        one_list = ask_for_lists(snapshot, request, of_anonymous(snapshot))
         return targets.select("query_id").unique().join(one_list.select("item_id", "rank"), how="cross")
     if slot.is_about_an_item:
         subjects = of_histories(snapshot, given)._replace(are_pages=True)
@@ -160,20 +160,18 @@ def _lists(snapshot: Snapshot, slot: Slot, split: Split, given: pl.DataFrame, ta
         request = request.replace(at=split.asked_at, horizon=None)
     if slot.question == "groups":
         lists = lists_frame(snapshot, "query_id", subjects, answer(snapshot, request, subjects, Grouped).ranked)
-        return lists.select(*QUERY_AND_ITEM, rank=pl.int_range(1, pl.len() + 1).over("query_id"))
+        return lists.select(*QUERY_AND_ITEM, rank=RANK_IN_QUERY)
     if slot.question == "search":  # a made-up search has no order of its own to blend with
         if (allowed := slot.rules.get("allow")) is not None:
             given = given.filter(pl.col("item_id").is_in(list(map(str, allowed))))
         request = request.replace(question="next", rules={**request.rules, **parse_rules({"allow": given})})
     if slot.question == "cart":
         subjects = with_carts(snapshot, subjects, given, request)
-    return lists_frame(snapshot, "query_id", subjects, answer(snapshot, request, subjects)).select(
-        *QUERY_AND_ITEM, "rank"
-    )
+    return ask_for_lists(snapshot, request, subjects)
 
 
 def _audience_trial(snapshot: Snapshot, name: str, split: Split) -> Trial:
-    """Judge audiences with the roles reversed: each query is an item, and its targets are the users who took it."""
+    """Evaluate audiences with the roles reversed: each query is an item, and its targets are the users who took it."""
     data = snapshot.data
     taken = split.targets.select(query_id="item_id", item_id="query_id")
     taken = taken.filter((data.users.numbers(taken["item_id"]) >= 0) & (data.items.numbers(taken["query_id"]) >= 0))
@@ -193,7 +191,7 @@ def _audience_trial(snapshot: Snapshot, name: str, split: Split) -> Trial:
 
     def rank_by(candidates: pl.DataFrame, *by: str) -> pl.DataFrame:
         ordered = candidates.sort(*by, "item_id", descending=True, nulls_last=True)
-        lists = ordered.select(*QUERY_AND_ITEM, rank=pl.int_range(1, pl.len() + 1).over("query_id"))
+        lists = ordered.select(*QUERY_AND_ITEM, rank=RANK_IN_QUERY)
         return lists.filter(pl.col("rank") <= size)
 
     lists = {

@@ -77,7 +77,7 @@ def make_split(
         description = f"each user's last {unit}, with the last two kept out of the log"
         events = events.with_columns(in_context=(LAST_STEP <= 2) | (STEP <= LAST_STEP - 2))
         asked_step = pl.when(LAST_STEP > 2).then(LAST_STEP)
-    else:  # the paper's 70/10/20. The tenth is for models that need to validate
+    else:  # as in the paper, a fifth of the users are tested, and a tenth is spared for models that need to validate
         description = f"the last {unit} of users who are kept out of the log"
         users = events.filter(LAST_STEP > 1)["user_id"].unique().sort()
         users = users.gather(rng.permutation(len(users)))

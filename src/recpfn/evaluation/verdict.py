@@ -3,7 +3,7 @@
 import polars as pl
 
 from recpfn.evaluation.leads import FEWEST_USERS, Lead
-from recpfn.evaluation.metrics import per_query
+from recpfn.evaluation.metrics import best_model, per_query
 from recpfn.evaluation.slices import SLICES
 from recpfn.evaluation.slot_tables import SlotTables
 from recpfn.evaluation.wording import group_name, model_name, percent
@@ -19,7 +19,7 @@ def write_decision(targets: pl.DataFrame, lists: dict[str, pl.DataFrame], slots:
         decision = _decision_on_models(targets, lists, k, seed)
     if not slots.unjudged:
         return decision
-    return f"{decision} This log cannot judge {_in_words(list(slots.unjudged))}."
+    return f"{decision} This log has no cases for {_in_words(list(slots.unjudged))}."
 
 
 def _decision_on_models(targets: pl.DataFrame, lists: dict[str, pl.DataFrame], k: int, seed: int) -> str:
@@ -29,8 +29,9 @@ def _decision_on_models(targets: pl.DataFrame, lists: dict[str, pl.DataFrame], k
         return "There is nothing to decide, since only one model was run."
     metric = f"ndcg@{k}"
     scores = {name: per_query(targets, found, [k]) for name, found in lists.items()}
-    rival = max(others, key=lambda name: scores[name][metric].sum())
-    lead = Lead.of(scores[first], scores[rival], metric, seed)
+    our_scores = scores.pop(first)
+    rival = best_model(scores, metric)
+    lead = Lead.of(our_scores, scores[rival], metric, seed)
     theirs = model_name(rival)
     if lead.decision == "adopt":
         return (
@@ -123,7 +124,7 @@ def _describe_losses(targets: pl.DataFrame, lists: dict[str, pl.DataFrame], best
     for slice_name in SLICES:
         for (group,), part in targets.sort(slice_name).group_by(slice_name, maintain_order=True):
             scores = {model: per_query(part, found, [k]) for model, found in lists.items()}
-            leader = max(scores, key=lambda model: scores[model][metric].sum())
+            leader = best_model(scores, metric)
             lead = Lead.of(scores[best], scores[leader], metric, seed)
             if lead.is_behind and lead.value is not None:
                 losses.append(

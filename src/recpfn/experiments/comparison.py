@@ -18,7 +18,7 @@ WIDEST_LOG_RATIO = 12.0
 HUGE_GROWTH = 1e6  # at which the continuity correction vanishes, so that z² is proportional to the growth
 CONTINUITY = 0.15  # of an event, by which a count moves towards its expectation. It matters only for a handful
 POOLED_WEIGHT = 100  # users with an event, at which an arm's own dispersion counts as much as that of both arms
-FEWEST_FOR_CUPED = 100  # users with an event, under which the slope is too noisy to help
+FEWEST_FOR_CUPED = 100  # users with an event, under which the regression on earlier activity is too noisy to help
 COVARIATE_CAP = 0.99  # the quantile at which earlier activity is cut off
 REVENUE_CAP = 0.95  # the quantile of what buyers spend, at which a user's revenue is cut off
 FEWEST_FOR_CAP = 20  # buyers
@@ -40,10 +40,10 @@ class Moments(NamedTuple):
         sums = (values.sum(), values @ values, earlier.sum(), earlier @ earlier, values @ earlier)
         return cls(len(values), np.count_nonzero(values), *sums)
 
-    def scatter(self, slope: Numbers) -> Numbers:
-        """Return the sum of squares about the arm's mean, of each value less `slope` times the earlier activity."""
-        squares = self.squares - 2 * slope * self.products + slope**2 * self.earlier_squares
-        return np.maximum(squares - _divide((self.values - slope * self.earlier) ** 2, self.users), 0)
+    def residual_squares(self, theta: Numbers) -> Numbers:
+        """Return the sum of squares about the arm's mean, of each value less `theta` × the earlier activity."""
+        squares = self.squares - 2 * theta * self.products + theta**2 * self.earlier_squares
+        return np.maximum(squares - _divide((self.values - theta * self.earlier) ** 2, self.users), 0)
 
 
 @dataclass(frozen=True)
@@ -58,19 +58,22 @@ class Comparison:
 
     @classmethod
     def of(cls, control: Moments, other: Moments) -> Self:
-        """Compare values that are not negative, less the part of them that earlier activity predicts (CUPED)."""
+        """Compare values that are not negative, less the part of them that earlier activity predicts (CUPED).
+
+        `theta` is the coefficient of the regression on earlier activity, over both arms.
+        """
         both = Moments(*(np.add(*pair) for pair in zip(control, other, strict=True)))
         mean_earlier = _divide(both.earlier, both.users)
-        slope = _divide(both.products - mean_earlier * both.values, both.earlier_squares - mean_earlier * both.earlier)
-        slope = slope * (both.active >= FEWEST_FOR_CUPED)
+        theta = _divide(both.products - mean_earlier * both.values, both.earlier_squares - mean_earlier * both.earlier)
+        theta = theta * (both.active >= FEWEST_FOR_CUPED)
         control_sum, other_sum = (
-            np.maximum(arm.values - slope * (arm.earlier - mean_earlier * arm.users), 0) for arm in (control, other)
+            np.maximum(arm.values - theta * (arm.earlier - mean_earlier * arm.users), 0) for arm in (control, other)
         )
-        pooled = _divide(control.scatter(slope) + other.scatter(slope), both.values)
+        pooled = _divide(control.residual_squares(theta) + other.residual_squares(theta), both.values)
 
         def dispersion_of(arm: Moments, total: Numbers) -> Numbers:
-            trust = arm.active / (arm.active + POOLED_WEIGHT)
-            return trust * _divide(arm.scatter(slope), total) + (1 - trust) * pooled
+            own_weight = arm.active / (arm.active + POOLED_WEIGHT)
+            return own_weight * _divide(arm.residual_squares(theta), total) + (1 - own_weight) * pooled
 
         # The arm with fewer events brings most of the noise, so its dispersion weighs most.
         weighted = dispersion_of(control, control_sum) * other_sum + dispersion_of(other, other_sum) * control_sum
@@ -138,7 +141,7 @@ class Comparison:
 
 
 def cap_covariate(earlier: np.ndarray) -> np.ndarray:
-    """Return all users' earlier activity, cut off so that a few busy ones do not decide the slope."""
+    """Return all users' earlier activity, cut off so that a few busy ones do not decide its coefficient."""
     return np.minimum(earlier, np.quantile(earlier, COVARIATE_CAP)) if len(earlier) else earlier
 
 

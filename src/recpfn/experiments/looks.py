@@ -119,7 +119,9 @@ class Look:
         design = self.design
         smallest_share = 1 if design.plan.is_interleaved else min(design.plan.shares.values())
         for_fewest = math.ceil(FEWEST_USERS / smallest_share) - self.n_users
-        growths = [each.growth_needed(design.gain, z_for_power(design.n_comparisons)) for each in self._measured]
+        growths = [
+            each.growth_needed(design.gain, z_for_power(design.n_comparisons)) for each in self._usable_comparisons
+        ]
         if not growths:
             return for_fewest if for_fewest > 0 else None
         return max(math.ceil(self.n_users * (max(growths) - 1)), for_fewest, 0)
@@ -129,10 +131,10 @@ class Look:
         """The least gain that the final look would find in every arm, if traffic stays as it has been."""
         growth = 1 / min(max(self.design.elapsed, 1e-9), 1)
         z = z_for_power(self.design.n_comparisons)
-        return max((each.detectable_gain(z, growth) for each in self._measured), default=math.inf)
+        return max((each.detectable_gain(z, growth) for each in self._usable_comparisons), default=math.inf)
 
     def users_of(self, arm: str) -> pl.DataFrame:
-        return self._by_arm.get(arm, self._prepared.clear())
+        return self._by_arm.get(arm, self._capped_users.clear())
 
     def compare(self, control: str, other: str, metric: str | None = None) -> Comparison:
         """Compare two arms, by default in the metric that decides. Revenue is capped."""
@@ -147,14 +149,14 @@ class Look:
         return self.can_decide and bool(self.compare(other, arm).z_score() > self.boundary)
 
     @property
-    def _measured(self) -> list[Comparison]:
+    def _usable_comparisons(self) -> list[Comparison]:
         """The comparisons with the control that have users and events to go by."""
         control, *others = self.design.arms
         comparisons = [self.compare(control, arm) for arm in others if self.users_of(arm).height > 1]
         return [each for each in comparisons if each.control_sum > 0]
 
     @cached_property
-    def _prepared(self) -> pl.DataFrame:
+    def _capped_users(self) -> pl.DataFrame:
         if self.design.plan.is_interleaved:
             return self.users
         return self.users.with_columns(
@@ -164,7 +166,7 @@ class Look:
 
     @cached_property
     def _by_arm(self) -> dict[str, pl.DataFrame]:
-        return {str(arm): users for (arm,), users in self._prepared.group_by("arm")}
+        return {str(arm): users for (arm,), users in self._capped_users.group_by("arm")}
 
 
 def choose_look(design: Design, users: pl.DataFrame, users_at_end: pl.DataFrame | None) -> Look:

@@ -72,7 +72,7 @@ class Outcome:
 
 
 def outcome_of(name: str, design: Design, users: pl.DataFrame, users_at_end: pl.DataFrame | None) -> Outcome:
-    """Judge an experiment from its users' figures: those of today and, once it is over, those of its planned end."""
+    """Return an experiment's outcome, from its users' figures of today and, once it is over, of its planned end."""
     look = choose_look(design, users, users_at_end)
     state, verdict = verdicts.reach_verdict(look)
     is_open = state in verdicts.OPEN_STATES and not design.is_over

@@ -9,7 +9,6 @@ import numpy as np
 import polars as pl
 from scipy import optimize, stats
 
-from recpfn.dataset.events import SMALLEST_DATE
 from recpfn.errors import DataError
 from recpfn.evaluation.report import as_columns
 from recpfn.evaluation.wording import percent
@@ -18,7 +17,7 @@ from recpfn.experiments.comparison import Comparison, Moments, cap_covariate, ch
 from recpfn.experiments.looks import FEWEST_AT_THE_END
 from recpfn.experiments.users import EARLIER_PERIOD, classify_log, sum_by_user
 from recpfn.experiments.verdicts import date_of
-from recpfn.io.time_units import DAY
+from recpfn.io.time_units import DAY, SMALLEST_DATE
 from recpfn.site.plans import DEFAULT_DAYS, LONGEST_DAYS
 
 VISIT_GAP = 1800  # seconds with no event, after which a user's next event starts a visit

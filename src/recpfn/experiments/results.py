@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
-from recpfn.evaluation.report import as_columns, notebook_html, write_if_named
+from recpfn.evaluation.report import as_columns, write_if_named
 from recpfn.experiments.outcomes import HEADINGS, NO_EXPERIMENT, Outcome, describe_period, with_interval
 from recpfn.io.files import read_manifest
 
@@ -29,8 +29,8 @@ class Experiments:
             parts.append("\n".join(as_columns(header, rows)))
         return "\n\n".join(parts)
 
-    def _repr_html_(self) -> str | None:
-        return notebook_html(self)
+    def _repr_html_(self) -> str:
+        return self.to_html(whole=False)
 
     @classmethod
     def from_json(cls, path: str | os.PathLike) -> Self:

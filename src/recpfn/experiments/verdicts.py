@@ -54,7 +54,7 @@ def _advise(look: Look) -> tuple[str, str]:
     if design.is_over:
         return "undecided", (
             f"Stop: in {design.plan.days} days an arm got fewer than {look.fewest_users} users, which is too few to "
-            f"judge. Keep {control}, or start a longer experiment under a new name."
+            f"compare. Keep {control}, or start a longer experiment under a new name."
         )
     wait = f"Keep it running until the final look on {date_of(design.end)}."
     if not look.has_enough_users:
