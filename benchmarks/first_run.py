@@ -28,7 +28,8 @@ class Cost(NamedTuple):
 
 
 def measure(command: list[str | Path], environment: dict[str, str]) -> Cost:
-    before, started = os.times(), time.perf_counter()
+    before = os.times()
+    started = time.perf_counter()
     subprocess.run(command, env=environment, check=True)
     after = os.times()
     used = after.children_user + after.children_system - before.children_user - before.children_system

@@ -164,17 +164,17 @@ def measure(work: Path, n_shops: int, n_fitted: int, limit: str) -> Iterator[Row
     yield {"figure": "requests refused", "value": f"{n_refused} of {len(many.statuses):,}"}
     n_kept = sum(reply.json().get("events") == 1 for reply in replies)
     yield {"figure": "shops that have their event after a kill", "value": f"{n_kept} of {len(with_events)}"}
-    yield _timed("a fit with all its adaptation", fit)
-    yield _timed("the first answer of an unloaded shop", served_before, fit)
-    yield _timed("the same, if it has no journal yet", never_served, fit)
-    yield _timed("the same, if it is the process's first", first_of_all, fit)
-    yield _timed("a fit that adapts for one answer alone", partial_fit)
-    yield _timed("the first answer of an unloaded shop, against that", served_before, partial_fit)
-    yield _timed("an answer of a shop that is served alone", by_itself)
-    yield _timed("an answer of that shop among the others", among_many, by_itself)
+    yield _cost_row("a fit with all its adaptation", fit)
+    yield _cost_row("the first answer of an unloaded shop", served_before, fit)
+    yield _cost_row("the same, if it has no journal yet", never_served, fit)
+    yield _cost_row("the same, if it is the process's first", first_of_all, fit)
+    yield _cost_row("a fit that adapts for one answer alone", partial_fit)
+    yield _cost_row("the first answer of an unloaded shop, against that", served_before, partial_fit)
+    yield _cost_row("an answer of a shop that is served alone", by_itself)
+    yield _cost_row("an answer of that shop among the others", among_many, by_itself)
 
 
-def _timed(figure: str, cost: Cost, reference: Cost | None = None) -> Row:
+def _cost_row(figure: str, cost: Cost, reference: Cost | None = None) -> Row:
     row = {"figure": figure, "value": f"{1000 * cost.processor:,.2f} ms", "clock": f"{1000 * cost.clock:,.2f} ms"}
     if reference is not None:
         row["ratio"] = f"{cost.processor / reference.processor:.3f}"

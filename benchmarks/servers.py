@@ -46,7 +46,8 @@ class Postgres:
     password = "s3cret-w0rd"
 
     def __init__(self, folder: Path) -> None:
-        self.data, self.port = folder / "data", free_port()
+        self.data = folder / "data"
+        self.port = free_port()
         self.url = f"postgresql://shop:{self.password}@{HOST}:{self.port}/postgres"
         self._run: dict[str, Any] = {"cwd": folder, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         (folder / "password").write_text(self.password)
@@ -116,7 +117,8 @@ def nginx(ports: Sequence[int], example: bool = True, dns_port: int | None = Non
 
     With `dns_port`, the replicas keep their names, which a name server on loopback resolves.
     """
-    port, site = free_port(), (Path(__file__).parents[1] / "deploy" / "nginx.conf").read_text()
+    port = free_port()
+    site = (Path(__file__).parents[1] / "deploy" / "nginx.conf").read_text()
     site = re.sub(r"resolver \S+", f"resolver {HOST}:{dns_port}", site)
     if dns_port is None:
         site = re.sub(r"resolver .*| resolve\b", "", site)

@@ -11,7 +11,8 @@ from benchmarks.logs import log_folder
 from benchmarks.tables import Row
 from recpfn import RecPFN, read_events
 
-LIKED_FROM, COLUMNS = 4, ["device", "region"]
+LIKED_FROM = 4
+COLUMNS = ["device", "region"]
 
 
 def dislikes(data: Path) -> Iterator[Row]:
@@ -19,8 +20,10 @@ def dislikes(data: Path) -> Iterator[Row]:
     events = pl.read_parquet(log_folder(data, "ml_latest_small") / "events.parquet")
     events = events.sort("timestamp", maintain_order=True)
     is_later = pl.int_range(pl.len()).reverse().over("user_id") < 5
-    log, later = events.filter(~is_later), events.filter(is_later).rename({"user_id": "query_id"})
-    liked, disliked = later.filter(pl.col("rating") >= LIKED_FROM), later.filter(pl.col("rating") < LIKED_FROM)
+    log = events.filter(~is_later)
+    later = events.filter(is_later).rename({"user_id": "query_id"})
+    liked = later.filter(pl.col("rating") >= LIKED_FROM)
+    disliked = later.filter(pl.col("rating") < LIKED_FROM)
     for name, read in (
         ("every rating a like", read_events(log)),
         ("low ones dropped", read_events(log, minimum=LIKED_FROM)),
@@ -45,10 +48,10 @@ def segments(data: Path) -> Iterator[Row]:
         ("in the log", RecPFN().fit(log)),
         ("as users=", RecPFN().fit(log.drop(COLUMNS), users=users)),
     ):
-        strangers = recommender.recommend(firsts["query_id"], context=None if name == "none" else context)
+        cold_lists = recommender.recommend(firsts["query_id"], context=None if name == "none" else context)
         readers = recall_and_ndcg(recommender.recommend_next(histories), answers)
         yield {
             "columns": name,
             "readers with a history": readers,
-            "strangers, by context=": recall_and_ndcg(strangers, firsts),
+            "cold users, by context=": recall_and_ndcg(cold_lists, firsts),
         }

@@ -19,10 +19,11 @@ from benchmarks.contests.splits import (
 )
 from recpfn import RecPFN
 from recpfn.evaluation.metrics import per_query
+from recpfn.io.time_units import HOUR
 from recpfn.text.neural_encoder import MINILM
 
 Fit = Callable[..., RecPFN]
-HOUR, NEWS_CUTS = 3600, (0.6, 0.8, 0.95)
+NEWS_CUTS = (0.6, 0.8, 0.95)
 SAMPLED_NEGATIVES = 99
 
 
@@ -56,7 +57,8 @@ def sessions(folder: Path, fit: Fit) -> list[float]:
 
 
 def last_orders(folder: Path) -> tuple[pl.DataFrame, pl.DataFrame]:
-    events, is_last = shuffled_lines(anonymous(folder)), TIME.max().over(USER) == TIME
+    events = shuffled_lines(anonymous(folder))
+    is_last = TIME.max().over(USER) == TIME
     return events.filter(~is_last), as_queries(events.filter(is_last))
 
 
@@ -67,7 +69,8 @@ def basket(folder: Path, fit: Fit) -> list[float]:
 
 def later_orders(folder: Path) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The first 85% of the log, and the orders of four lines or more after it, as guests' with each line's `place`."""
-    events, is_later = with_orders(anonymous(folder)), TIME.quantile(0.85) < TIME
+    events = with_orders(anonymous(folder))
+    is_later = TIME.quantile(0.85) < TIME
     later = events.filter(is_later, pl.len().over("order_id") >= 4).drop("user_id")
     return events.filter(~is_later), later.with_columns(
         query_id="order_id", place=pl.int_range(pl.len()).over("order_id")
@@ -81,12 +84,11 @@ def cart(folder: Path, fit: Fit) -> list[float]:
 
 
 def purchase(folder: Path, fit: Fit) -> list[float]:
-    events, is_later = anonymous(folder), TIME.quantile(0.8) < TIME
+    events = anonymous(folder)
+    is_later = TIME.quantile(0.8) < TIME
     histories, answers = with_earlier_events(events, events.filter(is_later, event_type="purchase"))
-    recommender, times = (
-        fit(events.filter(~is_later), events.select("item_id").unique()),
-        dict(answers.select("query_id", TIME).rows()),
-    )
+    recommender = fit(events.filter(~is_later), events.select("item_id").unique())
+    times = dict(answers.select("query_id", TIME).rows())
     return recall_and_ndcg(
         recommender.recommend_next(histories, exclude_seen=False, at=times, target="purchase"), answers
     )
@@ -100,11 +102,13 @@ def next_hour(events: pl.DataFrame, share: float) -> tuple[pl.DataFrame, pl.Data
 
 
 def news(folder: Path, fit: Fit) -> list[float]:
-    """The third figure is the recall@10 of one list for all strangers."""
-    events, rows = anonymous(folder), []
+    """The third figure is the recall@10 of one list for all cold users."""
+    events = anonymous(folder)
+    rows = []
     for log, hour, firsts in (next_hour(events, share) for share in NEWS_CUTS):
-        recommender, (histories, answers) = fit(log), with_earlier_events(events, hour)
-        front_page = recommender.recommend(["stranger"])["item_id"].to_list()
+        recommender = fit(log)
+        (histories, answers) = with_earlier_events(events, hour)
+        front_page = recommender.recommend(["cold user"])["item_id"].to_list()
         rows.append(
             [
                 *recall_and_ndcg(recommender.recommend_next(histories), answers),
@@ -115,7 +119,8 @@ def news(folder: Path, fit: Fit) -> list[float]:
 
 
 def arrivals(folder: Path, fit: Fit) -> list[float]:
-    items, (log, histories, answers) = anonymous(folder, "items"), leave_last_out(anonymous(folder))
+    items = anonymous(folder, "items")
+    (log, histories, answers) = leave_last_out(anonymous(folder))
     shelf = items["item_id"][::10].to_list()
     log, histories = (part.filter(~pl.col("item_id").is_in(shelf)) for part in (log, histories))
     answers = answers.filter(pl.col("item_id").is_in(shelf))

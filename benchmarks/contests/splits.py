@@ -8,17 +8,18 @@ import polars as pl
 from benchmarks.logs import log_folder
 from recpfn.evaluation.metrics import per_query
 
-USER, TIME = pl.col("user_id"), pl.col("timestamp")
+USER = pl.col("user_id")
+TIME = pl.col("timestamp")
 
 
 def anonymous(folder: Path, name: str = "events") -> pl.DataFrame:
     """One of the log's tables. Every id is replaced by a hash, and events stand in time order."""
     frame = pl.read_parquet(log_folder(folder.parent, folder.name) / f"{name}.parquet")
     frame = frame.with_columns(
-        _hashed(pl.col(column)) for column in ("user_id", "item_id", "target") if column in frame
+        _hash_ids(pl.col(column)) for column in ("user_id", "item_id", "target") if column in frame
     )
     if "history" in frame:
-        return frame.with_columns(pl.col("history").list.eval(_hashed(pl.element())))
+        return frame.with_columns(pl.col("history").list.eval(_hash_ids(pl.element())))
     if name == "items":
         return frame.join(anonymous(folder), "item_id", "semi").sort("item_id")
     return frame.sort("timestamp", "user_id", maintain_order=True)
@@ -31,8 +32,11 @@ def as_queries(events: pl.DataFrame) -> pl.DataFrame:
 def leave_last_out(events: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:
     """As published: the log lacks each user's last two events, and the history only the answer."""
     events = events.with_columns(after=pl.int_range(pl.len()).reverse().over(USER), events=pl.len().over(USER))
-    asked, after = as_queries(events.filter(pl.col("events") > 2)), pl.col("after")
-    log, histories, answers = events.filter(after > 1), asked.filter(after > 0), asked.filter(after == 0)
+    asked = as_queries(events.filter(pl.col("events") > 2))
+    after = pl.col("after")
+    log = events.filter(after > 1)
+    histories = asked.filter(after > 0)
+    answers = asked.filter(after == 0)
     return log.drop("after", "events"), histories.drop("after", "events"), answers
 
 
@@ -77,5 +81,5 @@ def recall_and_ndcg(lists: pl.DataFrame, answers: pl.DataFrame, k: int = 10) -> 
     return [float(recall), float(per_query(answers, lists, [k])[f"ndcg@{k}"].to_numpy().mean())]
 
 
-def _hashed(ids: pl.Expr) -> pl.Expr:
+def _hash_ids(ids: pl.Expr) -> pl.Expr:
     return ids.cast(pl.String).hash(0).cast(pl.String)

@@ -14,12 +14,11 @@ def case(lab: Lab) -> Iterator[Row]:
     trial = lab.trial(log).but(exclude_seen=True)  # as in the paper's example
     models = {name: lab.fit(log, name) for name in ("transformer", "evidence", "embknn")}
     models["transformer, no supports"] = lab.fit(log, "transformer", supports=0)
-    lists, titles = {name: trial.lists(fitted, 3) for name, fitted in models.items()}, models["embknn"].titles
+    lists = {name: trial.lists(fitted, 3) for name, fitted in models.items()}
+    titles = models["embknn"].titles
     right = {name: set(found.join(trial.targets, ["query_id", "item_id"])["query_id"]) for name, found in lists.items()}
-    helped, harmed = (
-        right["transformer"] - right["transformer, no supports"],
-        right["transformer, no supports"] - right["transformer"],
-    )
+    helped = right["transformer"] - right["transformer, no supports"]
+    harmed = right["transformer, no supports"] - right["transformer"]
     first = set(lists["transformer"].filter(rank=1).join(trial.targets, ["query_id", "item_id"])["query_id"])
     short = set(trial.histories["query_id"].value_counts().filter(pl.col("count").is_between(3, 6))["query_id"])
     query = min(trial.targets["query_id"], key=lambda q: (q not in helped, q not in first, q not in short, q))

@@ -88,11 +88,12 @@ def ready_seconds(lab: Lab, log: str, model: str) -> float:
     """To fit and answer one query. An untimed run first encodes the titles and loads the kernels."""
 
     def once() -> float:
-        started, fitted = process_time(), lab.fit(log, model)
+        started = process_time()
+        fitted = lab.fit(log, model)
         fitted.recommend(fitted.users[:1], exclude_seen=False)
         return process_time() - started
 
-    return lab.cached(log, model, "ready", measure=lambda: [once(), once()][1])
+    return lab.measure_once(log, model, "ready", measure=lambda: [once(), once()][1])
 
 
 def _against_rivals(lab: Lab, share: float, epochs: int, seeds: dict[str, int]) -> Iterator[Row]:

@@ -58,14 +58,15 @@ def run_times(lab: Lab) -> Iterator[Row]:
     [log] = lab.logs(("amazon18_scientific",))
 
     def query_seconds(model: str) -> float:
-        trial, fitted = lab.trial(log), lab.fit(log, model)
+        trial = lab.trial(log)
+        fitted = lab.fit(log, model)
         fitted.recommend(fitted.users[:1], exclude_seen=False)
         started = process_time()
         trial.lists(fitted)
         return (process_time() - started) / trial.targets.height
 
     for model in ("transformer", "evidence"):
-        query = lab.cached(log, model, "query", measure=lambda model=model: query_seconds(model))  # type: ignore[misc]
+        query = lab.measure_once(log, model, "query", measure=lambda model=model: query_seconds(model))  # type: ignore[misc]
         yield {
             "model": model,
             "preparing, s": f"{ready_seconds(lab, log, model):.2f}",
@@ -84,10 +85,12 @@ def run_times(lab: Lab) -> Iterator[Row]:
 def _outcome(lab: Lab, log: str, model: str, options: dict[str, Any]) -> Outcome:
     if "shared" not in options:
         return lab.outcome(log, model, **options)
-    return lab.evaluate(log, model, *options.items(), fit=lambda: _sharing(lab.fit(log, model), options["shared"]))
+    return lab.evaluate(
+        log, model, *options.items(), fit=lambda: _share_supports(lab.fit(log, model), options["shared"])
+    )
 
 
-def _sharing(fitted: RecPFN, size: int) -> RecPFN:
+def _share_supports(fitted: RecPFN, size: int) -> RecPFN:
     """As in the paper's batches, each run of `size` queries reads all their supports together."""
     scorer: Any = fitted.snapshot.scorer
     own = scorer.windows_of

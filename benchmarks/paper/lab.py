@@ -58,7 +58,7 @@ class Lab:
         with ProcessPoolExecutor(self.jobs, get_context("spawn")) as pool:
             return list(pool.map(partial(work, self), *zip(*cases, strict=True)))
 
-    def cached(self, *key: object, measure: Callable[[], Any]) -> Any:
+    def measure_once(self, *key: object, measure: Callable[[], Any]) -> Any:
         """Measure once, and read the result from its file after that."""
         path = self.work / "results" / f"{re.sub(r'[^A-Za-z0-9.+=]+', '-', ' '.join(map(str, key)))}.json"
         if not path.exists():
@@ -71,7 +71,8 @@ class Lab:
     def fit(self, log: str, model: str, share: float = 1, **options: Any) -> RecPFN:
         """`model` may also be "uncalibrated". The `options` are the model's own, and `encoder`."""
         encoder = options.pop("encoder", MULTILINGUAL if log == "bili_movie" else None)
-        name, calibrate = "evidence" if model in ("evidence", "uncalibrated") else model, model != "uncalibrated"
+        name = "evidence" if model in ("evidence", "uncalibrated") else model
+        calibrate = model != "uncalibrated"
         settings = {"encoder": encoder, "calibrate": calibrate, "device": self.device, "model_options": options}
         return self.trial(log, share).fit(name, **settings)
 
@@ -85,7 +86,7 @@ class Lab:
             trial = self.trial(log)
             return per_query(trial.targets, trial.lists(fit()), [10])["mrr@10"].round(5).to_list()
 
-        return Outcome(np.array(self.cached(log, *key, measure=measure)))
+        return Outcome(np.array(self.measure_once(log, *key, measure=measure)))
 
 
 @cache

@@ -25,12 +25,13 @@ def rival_run(lab: Lab, log: str, name: str, *, seed: int, epochs: int, share: f
         python = peers_python(lab.work, "recbole")
         return json.loads(run(python, "-m", "benchmarks.peers.supervised", task, name, seed, epochs))
 
-    return lab.cached(log, name, share, f"epochs={epochs}", f"seed={seed}", measure=measure)
+    return lab.measure_once(log, name, share, f"epochs={epochs}", f"seed={seed}", measure=measure)
 
 
 def rival_task(lab: Lab, log: str, share: float) -> dict[str, np.ndarray]:
     """Rows of a history and its answer: every step of the training users, and the last of the others."""
-    whole, trial = lab.trial(log), lab.trial(log, share)
+    whole = lab.trial(log)
+    trial = lab.trial(log, share)
     assert trial.items is not None
     numbers = {item: n for n, item in enumerate(trial.items["item_id"], 1)}
     sequences = read_events(load_log(lab.data, log)[0].cast({"user_id": pl.String, "item_id": pl.String})).sequences()

@@ -15,7 +15,10 @@ from recpfn.paper.scorer import TransformerScorer
 from recpfn.prior import Bank
 from recpfn.zoo.model import Model, ModelSettings
 
-WORLDS, ITEMS, USERS, QUERIES = 5, 500, 300, 80
+WORLDS = 5
+ITEMS = 500
+USERS = 300
+QUERIES = 80
 # (prior, setting): the ends of its range in pretraining, and the values that are tried.
 SWEEPS: dict[tuple[str, str], tuple[tuple[float, float], tuple[float, ...]]] = {
     **{
@@ -58,7 +61,7 @@ def _score_worlds(lab: Lab, kind: str, name: str, value: float) -> list[list[flo
     def measure() -> list[list[float]]:
         return [_score_world(lab, kind, {name: value}, seed) for seed in range(1 if lab.tiny else WORLDS)]
 
-    return lab.cached("world", kind, name, value, measure=measure)
+    return lab.measure_once("world", kind, name, value, measure=measure)
 
 
 def _score_world(lab: Lab, kind: str, fixed: dict[str, float], seed: int) -> list[float]:

@@ -10,8 +10,10 @@ THREAD_SETTINGS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS",
 
 
 def peers_python(work: Path, package: str) -> Path:
-    folder, requirements = work / package, Path(__file__).with_name(f"{package}.txt")
-    python, installed = folder / "bin" / "python", folder / requirements.name
+    folder = work / package
+    requirements = Path(__file__).with_name(f"{package}.txt")
+    python = folder / "bin" / "python"
+    installed = folder / requirements.name
     if not installed.exists() or installed.read_bytes() != requirements.read_bytes():
         venv.create(folder, with_pip=True)
         subprocess.run([python, "-m", "pip", "install", "--quiet", "-r", requirements], check=True)

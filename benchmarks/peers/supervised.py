@@ -38,7 +38,8 @@ class TextEmbedding(nn.Module):
 
     def __init__(self, vectors: Tensor, rows: int, width: int) -> None:
         super().__init__()
-        self.vectors, self.projection = vectors, nn.Linear(vectors.shape[1], width, bias=False)
+        self.vectors = vectors
+        self.projection = nn.Linear(vectors.shape[1], width, bias=False)
         self.extra = nn.Parameter(0.02 * torch.randn(rows - len(vectors), width))
 
     @property
@@ -90,9 +91,12 @@ def train(path: str, name: str, seed: int, epochs: int) -> dict[str, Any]:
     task = {part: torch.from_numpy(values) for part, values in np.load(path).items()}
     init_seed(seed, reproducibility=True)
     model, transform = build(name, task["vectors"], task["test"].shape[1] - 1)
-    optimiser, catalogue = torch.optim.Adam(model.parameters(), 1e-3), Catalogue(len(task["vectors"]))
+    optimiser = torch.optim.Adam(model.parameters(), 1e-3)
+    catalogue = Catalogue(len(task["vectors"]))
     record: dict[str, Any] = {"curve": []}  # for each epoch: seconds of training so far, and the test's MRR@10
-    seconds, best, best_epoch = 0.0, -1.0, 0
+    seconds = 0.0
+    best = -1.0
+    best_epoch = 0
     for epoch in range(epochs):
         started = process_time()
         for rows in task["training"][torch.randperm(len(task["training"]))].split(BATCH):
@@ -100,11 +104,14 @@ def train(path: str, name: str, seed: int, epochs: int) -> dict[str, Any]:
             model.train().calculate_loss(transform(catalogue, batch_of(rows))).backward()
             optimiser.step()
         trained = process_time()
-        seconds, ranks = seconds + trained - started, reciprocal_ranks(model, task["test"])
+        seconds = seconds + trained - started
+        ranks = reciprocal_ranks(model, task["test"])
         record["query_seconds"] = (process_time() - trained) / len(ranks)
         record["curve"].append((seconds, float(ranks.mean())))
         if (score := float(reciprocal_ranks(model, task["validation"]).mean())) > best:
-            best, best_epoch, record["reciprocal_ranks"] = score, epoch, ranks.tolist()
+            best = score
+            best_epoch = epoch
+            record["reciprocal_ranks"] = ranks.tolist()
         elif epoch - best_epoch >= PATIENCE:
             break
     return record

@@ -20,7 +20,7 @@ def most_chosen(events: pd.DataFrame) -> pd.DataFrame:
     return events[events["item_id"].isin(events["item_id"].value_counts().index[:MOST_ITEMS])]
 
 
-def dated(events: pd.DataFrame) -> pd.DataFrame:
+def with_row_times(events: pd.DataFrame) -> pd.DataFrame:
     """Give each event its row number as its time, so that tied events keep their order."""
     return events.reset_index(drop=True).assign(weight=1.0, datetime=pd.to_datetime(np.arange(len(events))))
 
@@ -36,7 +36,7 @@ class Track:
         """Read one part of the race: context, histories, training, validation or answers."""
         user = "user_id" if part in ("context", "training") else "query_id"
         frame = pd.read_parquet(self.folder / f"{part}.parquet", columns=[user, "item_id"])
-        return dated(frame.rename(columns={user: "user_id"}))
+        return with_row_times(frame.rename(columns={user: "user_id"}))
 
     def lists(self, model: Any, histories: pd.DataFrame, items: IdMap) -> pd.DataFrame:
         """Ask the model for ten items after each history."""

@@ -6,11 +6,11 @@ A part that has finished is not run again; delete its .json file to repeat it.
 import warnings
 
 from benchmarks.parts import parser_for, run_parts
-from benchmarks.questions.chances import chances
+from benchmarks.questions.calibration import calibration
 from benchmarks.questions.items import similar, together, trending
 from benchmarks.questions.users import again, audience, cart, diversity, search
 
-PARTS = (together, similar, trending, again, cart, search, audience, diversity, chances)
+PARTS = (together, similar, trending, again, cart, search, audience, diversity, calibration)
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")

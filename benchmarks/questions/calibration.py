@@ -1,4 +1,4 @@
-"""Whether the scores of `within` are real chances."""
+"""Whether the scores of `within` are calibrated probabilities."""
 
 from collections.abc import Iterator
 from itertools import product
@@ -10,12 +10,12 @@ import polars as pl
 from benchmarks.logs import load_log, with_order_ids
 from benchmarks.tables import Row
 from recpfn import RecPFN
+from recpfn.io.time_units import DAY
 
-DAY = 86_400
 WINDOW_DAYS = 14
 CUTS = (0.55, 0.7, 0.85)  # shares of the events
 GROCERY_ITEMS = 6000  # the most bought
-FEWEST_PURCHASES = 100  # in a tenth that is judged
+FEWEST_PURCHASES = 100  # in a tenth whose ratio is shown
 LISTS: dict[str, dict[str, Any]] = {
     "any item": {"exclude_seen": False},
     "buy again": {"only_seen": True},
@@ -23,7 +23,7 @@ LISTS: dict[str, dict[str, Any]] = {
 }
 
 
-def chances(data: Path) -> Iterator[Row]:
+def calibration(data: Path) -> Iterator[Row]:
     """Observed over predicted purchases within 14 days, in each tenth of the scores of all users' top 50."""
     for shop, share in product(("online_retail", "groceries"), CUTS):
         past, future = _cut(load_log(data, shop)[0], share)
@@ -33,8 +33,8 @@ def chances(data: Path) -> Iterator[Row]:
             lists = recommender.recommend(k=50, within=f"{WINDOW_DAYS}d", **options)
             tenths = _tenths(lists.join(bought, ["user_id", "item_id"], "left"))
             totals = tenths.sum().row(0, named=True)
-            judged = tenths.filter(pl.col("observed") >= FEWEST_PURCHASES)
-            ratios = judged["observed"] / judged["predicted"]
+            large = tenths.filter(pl.col("observed") >= FEWEST_PURCHASES)
+            ratios = large["observed"] / large["predicted"]
             yield {
                 "shop": shop,
                 "cut": f"{share:.0%}",

@@ -12,7 +12,9 @@ from benchmarks.questions.items import co_occurrence, top
 from benchmarks.tables import Row
 from recpfn import RecPFN
 
-CAMPAIGNS, MAILED, RESULTS = 60, 200, 200
+CAMPAIGNS = 60
+MAILED = 200
+RESULTS = 200
 
 
 def again(data: Path) -> Iterator[Row]:
@@ -27,7 +29,8 @@ def again(data: Path) -> Iterator[Row]:
 
 def _next_orders(data: Path) -> tuple[pl.DataFrame, pl.DataFrame]:
     """online_retail up to 85%, and the rest of it, of the customers who are known by then."""
-    events, is_later = with_orders(anonymous(data / "online_retail")), TIME.quantile(0.85) < TIME
+    events = with_orders(anonymous(data / "online_retail"))
+    is_later = TIME.quantile(0.85) < TIME
     log = events.filter(~is_later)
     return log, events.filter(is_later).join(log, "user_id", "semi", maintain_order="left")
 
@@ -38,8 +41,10 @@ def cart(data: Path) -> Iterator[Row]:
     later = as_queries(
         later.filter(pl.col("order_id") == pl.col("order_id").first().over(USER)).filter(pl.len().over(USER) > 3)
     )
-    in_cart, recommender = pl.int_range(pl.len()).over("query_id") < 2, RecPFN().fit(log)
-    carts, answers = later.filter(in_cart).select("query_id", "item_id"), later.filter(~in_cart)
+    in_cart = pl.int_range(pl.len()).over("query_id") < 2
+    recommender = RecPFN().fit(log)
+    carts = later.filter(in_cart).select("query_id", "item_id")
+    answers = later.filter(~in_cart)
     votes = carts.rename({"item_id": "target_item_id"}).join(co_occurrence(log, "order_id")["cosine"], "target_item_id")
     votes = (
         votes.join(carts, ["query_id", "item_id"], "anti")
@@ -57,10 +62,12 @@ def cart(data: Path) -> Iterator[Row]:
 def search(data: Path) -> Iterator[Row]:
     """steam: each user's last item among 200 others, drawn in proportion to their sales as a search might give them."""
     log, histories, answers = leave_last_out(anonymous(data / "steam"))
-    answers, sales, rng = answers.head(2000), log["item_id"].value_counts().sort("item_id"), np.random.default_rng(0)
-    chances = sales["count"].to_numpy() / log.height
+    answers = answers.head(2000)
+    sales = log["item_id"].value_counts().sort("item_id")
+    rng = np.random.default_rng(0)
+    shares = sales["count"].to_numpy() / log.height
     found = {
-        query: [item, *sales["item_id"].gather(rng.choice(len(chances), RESULTS, False, chances))]
+        query: [item, *sales["item_id"].gather(rng.choice(len(shares), RESULTS, False, shares))]
         for query, item in answers.select("query_id", "item_id").rows()
     }
     histories = histories.join(answers, "query_id", "semi", maintain_order="left")
@@ -82,7 +89,8 @@ def audience(data: Path) -> Iterator[Row]:
     items = buyers["item_id"].unique().sort().sample(CAMPAIGNS, seed=0).to_frame()
     users = log.group_by("user_id").agg(lines=pl.len(), latest=TIME.max())
     had = log.group_by("item_id", "user_id").agg(bought=TIME.max())
-    pairs, recommender = items.join(users, how="cross").join(had, ["item_id", "user_id"], "left"), RecPFN().fit(log)
+    pairs = items.join(users, how="cross").join(had, ["item_id", "user_id"], "left")
+    recommender = RecPFN().fit(log)
     rules = {
         "the most active": ["lines"],
         "the latest to order": ["latest"],
@@ -109,10 +117,8 @@ def diversity(data: Path) -> Iterator[Row]:
     log, later = _next_orders(data)
     answers = as_queries(later.filter(pl.col("order_id") == pl.col("order_id").first().over(USER)))
     recommender = RecPFN().fit(log, anonymous(data / "online_retail", "items"))
-    answers, best_sellers = (
-        answers.join(as_queries(log), ["query_id", "item_id"], "anti"),
-        recommender.trending(100)["item_id"].to_list(),
-    )
+    answers = answers.join(as_queries(log), ["query_id", "item_id"], "anti")
+    best_sellers = recommender.trending(100)["item_id"].to_list()
     for level in (0, 0.1, 0.3, 0.6, 1):
         lists = recommender.recommend(diversity=level)
         yield {

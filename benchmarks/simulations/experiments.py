@@ -109,14 +109,15 @@ class Shop:
         earlier = [of_entrants(self.earlier**n) if self.setting.has_history else 0 * users for n in (1, 2)]
         daily = []
         for cap in (self.cap, math.inf):
-            old, new = np.minimum(before, cap), np.minimum(before + worth, cap)
+            old = np.minimum(before, cap)
+            new = np.minimum(before + worth, cap)
             sums = map(by_arm_and_day, (is_first, new - old, new**2 - old**2))
             daily.append([users, *sums, *earlier, by_arm_and_day((new - old) * self.earlier[buyers])])
         return np.cumsum(daily, axis=-1).swapaxes(1, 2)
 
 
 def simulate(setting: Setting, gain: float, n_runs: int, n_days: int = DAYS, shuffles: bool = False) -> Runs:
-    """Run experiments, and judge each on every day. A hundred runs share one population, and draw arms and orders.
+    """Run experiments, and look at each on every day. A hundred runs share one population, and draw arms and orders.
 
     With `shuffles`, the arms are drawn again after the orders, as in a permutation test.
     """
@@ -132,10 +133,10 @@ def simulate(setting: Setting, gain: float, n_runs: int, n_days: int = DAYS, shu
     comparison = Comparison.of(*capped)
     scores = comparison.z_score()
     covers = np.abs(comparison.z_score(1 + gain)) <= BOUNDARIES[:n_days]
-    return Runs(judge(scores, np.minimum(capped[0].users, capped[1].users)), covers, scores, _welch(*plain))
+    return Runs(reach_verdicts(scores, np.minimum(capped[0].users, capped[1].users)), covers, scores, _welch(*plain))
 
 
-def judge(scores: np.ndarray, smaller_arm: np.ndarray) -> np.ndarray:
+def reach_verdicts(scores: np.ndarray, smaller_arm: np.ndarray) -> np.ndarray:
     """Return each daily look's verdict."""
     n_days = scores.shape[-1]
     return np.sign(scores) * (np.abs(scores) > BOUNDARIES[:n_days]) * (smaller_arm >= FEWEST[:n_days])
@@ -178,5 +179,5 @@ def table() -> Iterator[Row]:
 
 def _welch(control: Moments, other: Moments) -> np.ndarray:
     with np.errstate(divide="ignore", invalid="ignore"):
-        variance = sum(arm.scatter(0) / arm.users**2 for arm in (control, other))
+        variance = sum(arm.residual_squares(0) / arm.users**2 for arm in (control, other))
         return np.nan_to_num((other.values / other.users - control.values / control.users) / np.sqrt(variance))

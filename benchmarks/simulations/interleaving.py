@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from benchmarks.logs import load_log
-from benchmarks.simulations.experiments import DAYS, judge
+from benchmarks.simulations.experiments import DAYS, reach_verdicts
 from benchmarks.tables import Row
 from recpfn import RecPFN
 from recpfn.experiments.boundaries import POWER, final_boundary
@@ -85,7 +85,8 @@ def replay_interleaved(month: Month, control: Lists, other: Lists, rng: np.rando
 
 def users_needed(score: Callable[[int], np.ndarray]) -> int:
     """Return the fewest users, to within 2%, with which the final look finds the better arm four times in five."""
-    low, high = 10.0, 1e8
+    low = 10.0
+    high = 1e8
     while high / low > 1.02:
         middle = (low * high) ** 0.5
         is_enough = np.mean(score(round(middle)) > final_boundary()) >= POWER
@@ -124,7 +125,7 @@ def false_verdicts(month: Month, leads: np.ndarray, rng: np.random.Generator) ->
     drawn = votes[rng.integers(REPLAYS, size=(RUNS, n_users)), np.arange(n_users)]
     drawn *= rng.choice(np.array([-1, 1], np.int8), (RUNS, n_users, 1))
     entered = np.array([len(set(month.owners[month.days <= day])) for day in range(DAYS)])
-    return float(judge(compare_votes((drawn < 0).sum(1), (drawn > 0).sum(1)).z_score(), entered).any(1).mean())
+    return float(reach_verdicts(compare_votes((drawn < 0).sum(1), (drawn > 0).sum(1)).z_score(), entered).any(1).mean())
 
 
 def table(data: Path) -> Iterator[Row]:

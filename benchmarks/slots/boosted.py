@@ -185,7 +185,8 @@ class BoostedTrees:
 
         users, items = known.candidates(later["user"].unique().sort().to_numpy())
         is_kept = is_in_next_order[users, items] | (rng.random(len(users)) < ORDER_NEGATIVES)
-        users, items = users[is_kept], items[is_kept]
+        users = users[is_kept]
+        items = items[is_kept]
         order_examples = known.rows(users, items), is_in_next_order[users, items]
 
         counts = known.pairs["count"]

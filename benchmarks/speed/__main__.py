@@ -6,7 +6,7 @@ Leave the machine idle. A part that has finished is not run again; delete its .j
 from benchmarks.parts import parser_for, run_parts
 from benchmarks.speed.bench import Bench
 from benchmarks.speed.bounded import agreement, bounded
-from benchmarks.speed.costs import costs, first_run, rules, titles
+from benchmarks.speed.costs import costs, rules, titles
 from benchmarks.speed.growth import scale, shapes
 from benchmarks.speed.reading import backtest, exports
 from benchmarks.speed.service import service
@@ -15,7 +15,7 @@ from benchmarks.speed.soak import soak
 from benchmarks.speed.text import encoder, neighbours, transformer
 
 PARTS = (
-    *(costs, first_run, titles, rules, exports, backtest, service, answer_cost, stock_feed, tenfold, soak),
+    *(costs, titles, rules, exports, backtest, service, answer_cost, stock_feed, tenfold, soak),
     *(scale, bounded, agreement, shapes, neighbours, encoder, transformer),
 )
 

@@ -20,9 +20,9 @@ class Bench:
     data: Path
     work: Path
 
-    def ours(self, *arguments: object, **environment: str) -> Any:
+    def ours(self, *arguments: object) -> Any:
         command = sys.executable, "-m", "benchmarks.speed.stopwatch", *arguments
-        return json.loads(run(*command, threads=THREADS, **environment))
+        return json.loads(run(*command, threads=THREADS))
 
     def beauty(self) -> Path:
         """A saved recommender for a real log of 12,000 items, with titles, and made-up columns for rules."""

@@ -1,6 +1,5 @@
-"""What the common jobs cost: queries, a large fit, the first run, titles and rules."""
+"""What the common jobs cost: queries, a large fit, titles and rules."""
 
-import tempfile
 from collections.abc import Iterator
 
 from benchmarks.logs import log_folder
@@ -17,13 +16,6 @@ def costs(bench: Bench) -> Iterator[Row]:
     bench.ours("write_shop", shop, EVENTS, EVENTS // 50)
     turns = [bench.ours("costs", log_folder(bench.data, "amazon14_beauty"), shop) for _ in range(TURNS)]
     yield {name: min(turn[name] for turn in turns) for name in turns[0]}
-
-
-def first_run(bench: Bench) -> Iterator[Row]:
-    """Seconds to the first lists, from an empty cache of kernels and then from a full one."""
-    with tempfile.TemporaryDirectory() as cache:
-        first, later = (bench.ours("first_run", NUMBA_CACHE_DIR=cache) for _ in range(2))
-    yield {"first": first, "later": later}
 
 
 def titles(bench: Bench) -> Iterator[Row]:

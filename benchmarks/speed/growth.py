@@ -27,7 +27,8 @@ def scale(bench: Bench) -> Iterator[Row]:
     """A fit up to its first answer; an update of 1,000 events; and a new process's answer from the saved folder."""
     rows = []
     for events in SIZES:
-        cost, folder = _fit(bench, events), saved_shop(bench, events)
+        cost = _fit(bench, events)
+        folder = saved_shop(bench, events)
         starts = [
             seconds_of(lambda f: run(sys.executable, "-c", FIRST_ANSWER, f, threads=THREADS), folder) for _ in range(3)
         ]

@@ -10,7 +10,8 @@ from benchmarks.speed.bench import Bench
 from benchmarks.speed.shops import shop
 from benchmarks.tables import Row
 
-CSV_EVENTS, JSON_EVENTS = 10_000_000, 2_000_000
+CSV_EVENTS = 10_000_000
+JSON_EVENTS = 2_000_000
 TURNS = 3  # of which the quickest counts, since a virtual machine is slow to hand out memory for the first time
 SAMPLES = {"DuckDB, from all records": -1, "DuckDB, from a sample": 20_480}  # in which it looks for keys
 

@@ -65,7 +65,7 @@ class Replica:
 
 
 @contextmanager
-def running(folder: Path, *flags: object) -> Iterator[Replica]:
+def start_replica(folder: Path, *flags: object) -> Iterator[Replica]:
     replica = Replica(folder, *flags)
     try:
         replica.start()
@@ -92,7 +92,7 @@ def service(bench: Bench) -> Iterator[Row]:
     few = write_users(folder, bench.work / "few.txt", 1000)
     for workers in (1, 2):
         flags = ["--workers", workers] if workers > 1 else []
-        with running(folder, "--placements", PLACEMENTS, *flags) as replica:
+        with start_replica(folder, "--placements", PLACEMENTS, *flags) as replica:
             posting = ["-s", str(SCRIPT), replica.address, "--"]
             questions = [*posting, "/recommend", str(users)]
             run_wrk(SECONDS, *questions)  # to warm up
@@ -109,12 +109,12 @@ def service(bench: Bench) -> Iterator[Row]:
                     yield {"workers": 1, "route": f"{route}, alone"} | run_wrk(
                         SECONDS // 2, *routes[route], connections=1
                     )
-                with _refreshing(replica.address):
+                with _keep_refreshing(replica.address):
                     yield {"workers": 1, "route": "/recommend, during refreshes"} | run_wrk(2 * SECONDS, *questions)
 
 
 @contextmanager
-def _refreshing(address: str) -> Iterator[None]:
+def _keep_refreshing(address: str) -> Iterator[None]:
     def refresh() -> None:
         while not done.is_set():
             httpx.post(f"{address}/refresh", headers=AUTHORIZATION, timeout=600, trust_env=False).raise_for_status()

@@ -15,7 +15,7 @@ from pathlib import Path
 import httpx
 
 from benchmarks.speed.bench import Bench
-from benchmarks.speed.service import SCRIPT, Replica, fresh_beauty, run_wrk, running, write_users
+from benchmarks.speed.service import SCRIPT, Replica, fresh_beauty, run_wrk, start_replica, write_users
 from benchmarks.speed.shops import variants_shop
 from benchmarks.tables import Row
 from recpfn import RecPFN, read_items
@@ -37,7 +37,7 @@ def answer_cost(bench: Bench) -> Iterator[Row]:
     """On Beauty, with 32 connections: requests for each processor second of the service."""
     folder = fresh_beauty(bench)
     users = write_users(folder, bench.work / "users.txt")
-    with running(folder) as replica:
+    with start_replica(folder) as replica:
         loads = {"/ping": lambda: _load(f"{replica.address}/ping"), "/recommend": _questions(replica, users)}
         rates = _rates(replica, loads)
     yield rates | {"ratio": rates["/recommend"] / rates["/ping"]}
@@ -47,12 +47,12 @@ def stock_feed(bench: Bench) -> Iterator[Row]:
     """With 200,000 variants: answers for each processor second, alone and with 50 posts of stock in each."""
     folder = _fresh_variants(bench, 200_000)
     users = write_users(folder, bench.work / "variant_users.txt")
-    with running(folder, *NEVER) as replica:
+    with start_replica(folder, *NEVER) as replica:
         ask = _questions(replica, users)
         changes = _stock_changes(200_000)
 
         def ask_under_feed() -> int:
-            with _feeding(replica, changes):
+            with _feed_changes(replica, changes):
                 return ask()
 
         rates = _rates(replica, {"alone": ask, "under the feed": ask_under_feed})
@@ -76,7 +76,7 @@ def _compare(name: str, before: float, after: float) -> Row:
 
 def _catalogue_costs(bench: Bench, size: int) -> dict[str, float]:
     changes = _stock_changes(size)
-    with running(_fresh_variants(bench, size), *NEVER) as replica, replica.client() as client:
+    with start_replica(_fresh_variants(bench, size), *NEVER) as replica, replica.client() as client:
         users = itertools.count()
 
         def ask() -> None:
@@ -97,8 +97,8 @@ def _boost_costs(bench: Bench, counts: tuple[int, ...]) -> list[float]:
     site = bench.work / "boosts.toml"
     boosts = [f'{{ where = {{ brand = "b{n}" }}, factor = 1.5 }}' for n in range(max(counts))]
     site.write_text("".join(f"{FOR_YOU.replace('home', f's{n}')}boost = [{', '.join(boosts[:n])}]\n" for n in counts))
-    with running(_fresh_variants(bench, 20_000), "--placements", site) as replica, replica.client() as client:
-        return [_milliseconds(replica, _placing(client, f"s{count}")) for count in counts]
+    with start_replica(_fresh_variants(bench, 20_000), "--placements", site) as replica, replica.client() as client:
+        return [_milliseconds(replica, _slot_request(client, f"s{count}")) for count in counts]
 
 
 def _log_cost(bench: Bench, size: int) -> float:
@@ -107,12 +107,12 @@ def _log_cost(bench: Bench, size: int) -> float:
     site.write_text(f"{FOR_YOU}explore = 0.2\nrest_after = 3\n")
     folder = _fresh_variants(bench, 20_000)
     flags = "--placements", site, "--log-answers", "30d"
-    with running(folder, *flags):  # which makes the journal
+    with start_replica(folder, *flags):  # which makes the journal
         pass
     _log_answers(folder, size)
-    with running(folder, *flags) as replica, replica.client() as client:
+    with start_replica(folder, *flags) as replica, replica.client() as client:
         _wait_until_idle(replica)
-        return _milliseconds(replica, _placing(client, "home"), least_seconds=12)
+        return _milliseconds(replica, _slot_request(client, "home"), least_seconds=12)
 
 
 def _log_answers(folder: Path, count: int) -> None:
@@ -151,7 +151,7 @@ def _stock_changes(size: int) -> Iterator[dict]:
 
 
 @contextlib.contextmanager
-def _feeding(replica: Replica, changes: Iterator[dict]) -> Iterator[None]:
+def _feed_changes(replica: Replica, changes: Iterator[dict]) -> Iterator[None]:
     """Post at a rate that goes by the service's processor time, which is the clock's if it has a core to itself."""
 
     def feed() -> None:
@@ -214,7 +214,7 @@ def _milliseconds(replica: Replica, call: Callable[[], object], least_seconds: f
     return 1000 * (replica.processor_seconds() - start) / CALLS
 
 
-def _placing(client: httpx.Client, slot: str) -> Callable[[], None]:
+def _slot_request(client: httpx.Client, slot: str) -> Callable[[], None]:
     users = itertools.count()
     return lambda: _post(client, f"/placements/{slot}", {"user_id": next(users)})
 

@@ -3,7 +3,8 @@
 import numpy as np
 import polars as pl
 
-START, YEAR = 1_700_000_000, 365 * 86_400
+START = 1_700_000_000
+YEAR = 365 * 86_400
 SHAPES = ("ordinary", "one user", "one item in every session", "baskets of 10,000", "all titles the same")
 
 
@@ -46,7 +47,8 @@ def variants_shop(events: int, products: int, variants: int) -> tuple[pl.DataFra
 
 def shaped(shape: str, events: int) -> tuple[pl.DataFrame, pl.DataFrame | None]:
     """The events, and embeddings if the shape has them. There is an item for every ten events."""
-    log, row = shop(events, events // 10), pl.int_range(pl.len())
+    log = shop(events, events // 10)
+    row = pl.int_range(pl.len())
     if shape == "one user":
         log = log.with_columns(user_id=0)
     elif shape == "one item in every session":

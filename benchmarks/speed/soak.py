@@ -17,7 +17,7 @@ import psutil
 
 from benchmarks import servers
 from benchmarks.speed.bench import Bench
-from benchmarks.speed.service import AUTHORIZATION, Replica, fresh_beauty, running
+from benchmarks.speed.service import AUTHORIZATION, Replica, fresh_beauty, start_replica
 from benchmarks.tables import Row
 from recpfn import RecPFN
 
@@ -101,8 +101,8 @@ def soak(bench: Bench) -> Iterator[Row]:
     with servers.postgres() as postgres:
         flags = "--workers", 2, "--store", postgres.url, "--refresh-every", 60
         with (
-            running(folder, *flags) as one,
-            running(folder, *flags) as two,
+            start_replica(folder, *flags) as one,
+            start_replica(folder, *flags) as two,
             servers.nginx([one.port, two.port]) as address,
             ThreadPoolExecutor(N_CLIENTS + 1) as pool,
         ):

@@ -30,10 +30,12 @@ def fit(log: str, folder: str) -> dict[str, float]:
     """Fit and first answer; then updates of 1,000 events, some by new users on new items."""
     warm_up()
     recommender = RecPFN()
-    seconds, peak = seconds_of(lambda: recommender.fit(log).recommend_next([1, 2, 3])), peak_mib()
+    seconds = seconds_of(lambda: recommender.fit(log).recommend_next([1, 2, 3]))
+    peak = peak_mib()
     recommender.save(folder)
     tops = pl.scan_parquet(log).select(pl.max("user_id", "item_id")).collect().row(0, named=True)
-    rng, updates = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
+    updates = []
     for n in range(5):
         new = pl.DataFrame({name: rng.integers(1.01 * top, size=1000) for name, top in tops.items()})
         updates.append(seconds_of(recommender.update, new.with_columns(timestamp=START + 2 * YEAR + n)))
@@ -53,12 +55,6 @@ def costs(real: str, large: str) -> dict[str, float]:
     return costs | {"its peak, GiB": peak_mib() / 1024}
 
 
-def first_run() -> float:
-    """A small log with a clock and titles, from an empty cache of kernels."""
-    log, titles = shop(2000, 100), {n: f"Thing {n % 7}" for n in range(100)}
-    return seconds_of(lambda: RecPFN().fit(log, titles, dict(enumerate(np.eye(100)))).recommend())
-
-
 def with_and_without_titles(folder: str) -> list[float]:
     warm_up()
     events = Path(folder, "events.parquet")
@@ -69,9 +65,11 @@ def with_and_without_titles(folder: str) -> list[float]:
 
 def rules() -> dict[str, float]:
     size = 1_000_000
-    log, n = shop(11 * size, size), pl.int_range(size)
+    log = shop(11 * size, size)
+    n = pl.int_range(size)
     recommender = RecPFN().fit(log, pl.select(item_id=n, price=n * 7919 % 100, in_stock=n % 3 > 0))
-    users, where = recommender.users.sample(300, seed=0).to_list(), {"price": {"<": 50}, "in_stock": True}
+    users = recommender.users.sample(300, seed=0).to_list()
+    where = {"price": {"<": 50}, "in_stock": True}
     items = log["item_id"].sample(9, seed=0).to_list()
     calls = {
         "no filter": (users, lambda user: recommender.recommend([user])),
@@ -110,7 +108,8 @@ def folds(log: str) -> list[float]:
 def shape(name: str, events: str) -> dict[str, float]:
     log, embeddings = shaped(name, int(events))
     warm_up()
-    started, recommender = perf_counter(), RecPFN().fit(log, embeddings=embeddings)
+    started = perf_counter()
+    recommender = RecPFN().fit(log, embeddings=embeddings)
     recommender.recommend(recommender.users.head(1000))
     return {"seconds": perf_counter() - started}
 

@@ -17,10 +17,10 @@ def last(data: Path) -> Iterator[Row]:
         candidates = trial.lists(fitted, 2 * CANDIDATES).filter(source="model")
         yield {
             "log": name,
-            "default": trial.judge(trial.lists(fitted))[:2],
+            "default": trial.score_lists(trial.lists(fitted))[:2],
             "calibrate=False": trial.score(calibrate=False)[:2],
             "ids alone": None if trial.items is None else trial.but(items=None).score()[:2],
-            "in candidates": f"{trial.judge(candidates, 2 * CANDIDATES).hr:.0%}",
+            "in candidates": f"{trial.score_lists(candidates, 2 * CANDIDATES).hr:.0%}",
         }
 
 

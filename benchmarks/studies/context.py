@@ -14,25 +14,19 @@ ABLATED = ("amazon14_beauty", "ml100k", "steam", "wikispeedia", "yoochoose")
 OF_OTHER_INPUTS = ("lately", "orders", "types", "dislikes", "segments")  # which these logs and questions lack
 
 
-def supports(data: Path) -> Iterator[Row]:
-    """The transformer on wikispeedia, under the paper's protocol."""
-    trial = Trial.of(data, "wikispeedia", "users")
-    cases: dict[str, Row] = {"selected": {}, "random": {"selection": "random"}, "none": {"supports": 0}}
-    for case, options in cases.items():
-        score = trial.score("transformer", model_options=options)
-        yield {"supports": case, "HR@10": score.hr, "MRR@10": score.mrr}
-
-
 def swap(data: Path) -> Iterator[Row]:
     """NDCG@10 with calibrate=False, when the examples that the network reads come from another log."""
-    trials, ratios = [Trial.of(data, name) for name in LAST_LOGS], []
+    trials = [Trial.of(data, name) for name in LAST_LOGS]
+    ratios = []
     fitted = [trial.fit(calibrate=False) for trial in trials]
-    owns = [trial.judge(trial.lists(recommender)).ndcg for trial, recommender in zip(trials, fitted, strict=True)]
+    owns = [trial.score_lists(trial.lists(recommender)).ndcg for trial, recommender in zip(trials, fitted, strict=True)]
     readings = [_scorer(recommender).export_adaptations(complete=True) for recommender in fitted]
     for n, (name, trial, recommender) in enumerate(zip(LAST_LOGS, trials, fitted, strict=True)):
-        own, other, scorer = owns[n], (n + len(trials) // 2) % len(trials), _scorer(recommender)
+        own = owns[n]
+        other = (n + len(trials) // 2) % len(trials)
+        scorer = _scorer(recommender)
         scorer.fit(scorer.tables.source, readings[other], scorer.arrays())
-        ratios.append(trial.judge(trial.lists(recommender)).ndcg / own)
+        ratios.append(trial.score_lists(trial.lists(recommender)).ndcg / own)
         yield {"log": name, "examples from": LAST_LOGS[other], "change in NDCG@10": f"{ratios[-1] - 1:+.1%}"}
     yield {"log": "geometric mean", "change in NDCG@10": f"{geometric_mean(ratios) - 1:+.1%}"}
 
@@ -40,7 +34,8 @@ def swap(data: Path) -> Iterator[Row]:
 def amount(data: Path) -> Iterator[Row]:
     """NDCG@10 by the share of users in the log. The questions and the catalogue stay the same."""
     for name in LAST_LOGS:
-        trial, row = Trial.of(data, name), {"log": name}
+        trial = Trial.of(data, name)
+        row = {"log": name}
         for share in (0.01, 0.1, 0.5, 1):
             row |= {f"{share:.0%}": f"{trial.with_share_of_users(share).score().ndcg:.4f}"}
         yield row
@@ -66,7 +61,8 @@ def lag(data: Path) -> Iterator[Row]:
         recommender = trial.but(context=trial.context[:first]).fit()
         trial.lists(recommender)  # so that the log is read before it grows
         recommender.update(trial.context[first:])
-        updated, refreshed = trial.judge(trial.lists(recommender)), trial.judge(trial.lists(recommender.refresh()))
+        updated = trial.score_lists(trial.lists(recommender))
+        refreshed = trial.score_lists(trial.lists(recommender.refresh()))
         yield {"log": name, "against a refresh": [f"{updated[n] / refreshed[n] - 1:+.1%}" for n in (0, 1)]}
 
 

@@ -40,8 +40,8 @@ def cold(data: Path) -> Iterator[Row]:
             yield {
                 "log": name,
                 "model": model,
-                "removed answers": after.but(targets=before.targets.filter(removed)).judge(lists).hr,
-                "other answers": others.judge(lists).hr,
+                "removed answers": after.but(targets=before.targets.filter(removed)).score_lists(lists).hr,
+                "other answers": others.score_lists(lists).hr,
                 "those without the new titles": untitled.score(model).hr,
                 "those before the removal": others.score(model).hr,
             }

@@ -52,8 +52,8 @@ class Trial:
     def lists(self, fitted: RecPFN, k: int = 10) -> pl.DataFrame:
         return fitted.recommend_next(self.histories, k=k, exclude_seen=self.exclude_seen, on_unknown="ignore")
 
-    def judge(self, lists: pl.DataFrame, k: int = 10) -> Score:
+    def score_lists(self, lists: pl.DataFrame, k: int = 10) -> Score:
         return Score(*per_query(self.targets, lists, [k]).drop("query_id").mean().row(0))
 
     def score(self, model: str = "evidence", **options: Any) -> Score:
-        return self.judge(self.lists(self.fit(model, **options)))
+        return self.score_lists(self.lists(self.fit(model, **options)))
