@@ -6,7 +6,7 @@ from scipy.special import log_softmax
 from recpfn.model.next_event.adaptation import ExampleSet, adapt, calibrate
 from recpfn.model.next_event.compiled import layers_of, write_logits
 from recpfn.model.next_event.examples import ABSENT, Examples, padding_offsets
-from recpfn.model.next_event.network import Network
+from recpfn.model.next_event.network import NextEventNetwork
 from recpfn.model.parameters import EvidenceNetwork
 from recpfn.zoo.checkpoint import SHIPPED, Checkpoint
 
@@ -16,7 +16,7 @@ COLUMNS = np.arange(60)
 @pytest.fixture(scope="module")
 def network():
     checkpoint = Checkpoint.read(SHIPPED["evidence"])
-    return Network(checkpoint.config, checkpoint.weights, COLUMNS)
+    return NextEventNetwork(checkpoint.config, checkpoint.weights, COLUMNS)
 
 
 def examples(network, count, telling, seed=0):
@@ -29,8 +29,13 @@ def examples(network, count, telling, seed=0):
     )
 
 
-def loss(network, asked, reading):
-    return -log_softmax(network.logits(*asked[:3], reading), 1)[np.arange(len(asked.right)), asked.right].mean()
+def logits(network, asked, adaptation):
+    candidates, queries, offsets = asked[:3]
+    return network.in_context(adaptation.context).logits(candidates, queries, adaptation.readout, offsets)
+
+
+def loss(network, asked, adaptation):
+    return -log_softmax(logits(network, asked, adaptation), 1)[np.arange(len(asked.right)), asked.right].mean()
 
 
 def lesson_of(network, supports):
@@ -45,7 +50,9 @@ def test_numpy_and_pytorch_agree_and_absent_columns_count_as_zeros():
     torch.manual_seed(0)
     shape = {"hidden": 20, "learned": 7, "context": 3}
     module = EvidenceNetwork(Checkpoint.read(SHIPPED["evidence"]).config.model_copy(update=shape))
-    ours = Network(module.config, {name: value.numpy() for name, value in module.state_dict().items()}, COLUMNS)
+    ours = NextEventNetwork(
+        module.config, {name: value.numpy() for name, value in module.state_dict().items()}, COLUMNS
+    )
     supports = examples(ours, 150, telling=2)
     supports.queries[:], supports.offsets[::2, 30:] = np.random.default_rng(0).random(supports.queries.shape), ABSENT
     supports = supports.take(supports.right < 30)
@@ -56,8 +63,8 @@ def test_numpy_and_pytorch_agree_and_absent_columns_count_as_zeros():
         )
     )
     theirs = module.requires_grad_(False).on(np.arange(len(COLUMNS) + n_absent))
-    expected = theirs.logits(*whole[:3], adapt(ExampleSet(theirs, [whole])))
-    np.testing.assert_allclose(ours.logits(*supports[:3], adapt(lesson_of(ours, supports))), expected, atol=1e-3)
+    expected = logits(theirs, whole, adapt(ExampleSet(theirs, [whole])))
+    np.testing.assert_allclose(logits(ours, supports, adapt(lesson_of(ours, supports))), expected, atol=1e-3)
 
 
 @pytest.mark.parametrize(("n_columns", "n_candidates"), [(97, 160), (5, 7), (64, 33)])
@@ -65,8 +72,10 @@ def test_numpy_and_pytorch_agree_and_absent_columns_count_as_zeros():
 def test_the_compiled_network_gives_the_logits_of_the_plain_one(shape, n_columns, n_candidates):
     rng = np.random.default_rng(0)
     config = Checkpoint.read(SHIPPED["evidence"]).config.model_copy(update=shape)
-    weights = {name: rng.normal(0, 0.2, size).astype("f4") for name, size in Network.weight_shapes(config).items()}
-    network = Network(config, weights, np.arange(n_columns))
+    weights = {
+        name: rng.normal(0, 0.2, size).astype("f4") for name, size in NextEventNetwork.weight_shapes(config).items()
+    }
+    network = NextEventNetwork(config, weights, np.arange(n_columns))
     adaptation = network.prior()._replace(context=rng.normal(0, 1, config.context).astype("f4"))
     items = np.where(rng.random((3, n_candidates)) < 0.8, 1, -1).astype(np.int32)
     candidates = np.maximum(rng.normal(0, 1, (3, n_candidates, n_columns)), 0).astype("f4")
@@ -75,7 +84,7 @@ def test_the_compiled_network_gives_the_logits_of_the_plain_one(shape, n_columns
     found = np.empty(items.shape, np.float32)
     for arguments in zip(items, candidates, queries, found, strict=True):
         write_logits(layers_of(network, adaptation), *arguments)
-    expected = network.logits(candidates, queries, padding_offsets(items), adaptation)
+    expected = logits(network, (candidates, queries, padding_offsets(items)), adaptation)
     np.testing.assert_allclose(found[items > 0], expected[items > 0], atol=1e-3)
     assert (found[items < 0] == ABSENT).all()
 

@@ -12,12 +12,15 @@ Array: TypeAlias = Any  # NumPy's in answering, and PyTorch's in pretraining
 
 
 class Backend(NamedTuple):
-    xp: Any  # the module, for what both spell alike: exp, tanh, diag, concatenate and linalg.solve
+    xp: Any  # the module, for what both spell alike: exp, tanh, diag, ones_like, concatenate and linalg.solve
     relu: Callable[[Array], Array]  # in place
     sigmoid: Callable[[Array], Array]
     softmax: Callable[[Array], Array]  # along the last axis
     constant: Callable[[Array], Array]  # the same array, through which no gradient flows
     each: Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]  # maps a function over jobs
+
+    def __reduce__(self) -> str:
+        return "NUMPY"  # a module cannot be copied, and only the networks that answer are ever pickled
 
 
 def _relu(values: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from recpfn.model.arrays import Backend
 from recpfn.model.config import QUESTIONS, EvidenceConfig
-from recpfn.model.next_event.network import Network
+from recpfn.model.next_event.network import NextEventNetwork
 from recpfn.model.pointwise.network import PointwiseNetwork
 from recpfn.model.shapes import weight_shapes
 
@@ -41,10 +41,10 @@ class EvidenceNetwork(nn.Module):
                 value.uniform_(-bound, bound)
             self._module_at(layer).register_parameter(last, nn.Parameter(value))
 
-    def on(self, columns: np.ndarray) -> Network:
+    def on(self, columns: np.ndarray) -> NextEventNetwork:
         """Return the next-event network for a log that has these columns of the features."""
         weights = {name: value for name, value in self.named_parameters() if name.partition(".")[0] not in QUESTIONS}
-        return Network(self.config, weights, columns, TORCH)
+        return NextEventNetwork(self.config, weights, columns, TORCH)
 
     def pointwise(self, name: str, columns: np.ndarray) -> PointwiseNetwork:
         """Return one of the pointwise networks likewise."""

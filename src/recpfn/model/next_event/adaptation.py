@@ -11,7 +11,7 @@ from recpfn.dataset.parts import IN_MEMORY
 from recpfn.model.arrays import Array
 from recpfn.model.last_layer import Softmax, posterior_mode
 from recpfn.model.next_event.examples import Examples
-from recpfn.model.next_event.network import CONTEXT_LAYER, MIN_VARIANCE, Adaptation, Network
+from recpfn.model.next_event.network import CONTEXT_LAYER, MIN_VARIANCE, Adaptation, NextEventNetwork
 
 HALF_TRUSTED = 20  # examples, at which the context vector has half its length
 PRIOR_STRENGTH = 25.0  # of the network's own adaptation, in examples' worth of evidence
@@ -21,7 +21,7 @@ NEWTON_STEPS = 4
 class ExampleSet:
     """A log's examples in blocks, with the context vector that they give and all that the read-out weighs."""
 
-    def __init__(self, network: Network, blocks: list[Examples], spill: Callable = IN_MEMORY.spill) -> None:
+    def __init__(self, network: NextEventNetwork, blocks: list[Examples], spill: Callable = IN_MEMORY.spill) -> None:
         self.network = network
         self.blocks = [block for block in blocks if len(block.right)]
         self.count = sum(len(block.right) for block in blocks)
@@ -29,8 +29,11 @@ class ExampleSet:
         # No gradient flows through the examples' layers, which is three times cheaper. The queries still train those.
         ops = network.backend
         weights = {name: ops.constant(value) for name, value in network.weights.items()}
-        self._fixed = type(network)(network.config, weights, network.columns, ops)
-        self.bases = ops.each(lambda block: spill(self._basis(block)), self.blocks)  # (examples, candidates, read-out)
+        fixed = NextEventNetwork(network.config, weights, network.columns, ops).in_context(ops.constant(self.context))
+        # Each has the shape (examples, candidates, read-out).
+        self.bases = ops.each(
+            lambda block: spill(fixed.bases(block.candidates, block.queries, block.offsets)), self.blocks
+        )
 
     def residuals(self, readout: Array) -> Array:
         """Return, for each example, the answer's basis less the one that this read-out expects."""
@@ -59,11 +62,6 @@ class ExampleSet:
         means = (ops.softmax(block.offsets)[:, None] @ block.candidates)[:, 0]
         answers = block.candidates[np.arange(len(means)), block.right]
         return ops.xp.concatenate([answers - means, means, block.queries], axis=1).sum(0)
-
-    def _basis(self, block: Examples) -> Array:
-        ops = self.network.backend
-        layers = self._fixed.hidden(block.candidates, block.queries, block.offsets, ops.constant(self.context))
-        return ops.xp.concatenate([*layers, block.candidates], axis=2)
 
 
 def adapt(examples: ExampleSet) -> Adaptation:

@@ -13,7 +13,7 @@ from recpfn.model.next_event.coverage import N_INPUTS, fit_coverage
 from recpfn.model.next_event.examples import Examples, Labelled
 from recpfn.model.next_event.holdout import HeldOut, hold_out_for
 from recpfn.model.next_event.labelling import Labeller, items_to_hide
-from recpfn.model.next_event.network import Adaptation, Network
+from recpfn.model.next_event.network import Adaptation, NextEventNetwork
 from recpfn.model.options import Setup
 from recpfn.signals.core.table import Tables
 from recpfn.signals.gathering.gatherer import Gatherer
@@ -41,8 +41,8 @@ class Adapter:
         self.setup = setup
         self.adaptations = adaptations
 
-    def network_for(self, gatherer: Gatherer) -> Network:
-        return Network(self.setup.config, self.setup.weights, gatherer.columns)
+    def network_for(self, gatherer: Gatherer) -> NextEventNetwork:
+        return NextEventNetwork(self.setup.config, self.setup.weights, gatherer.columns)
 
     def adaptation(self, kind: Kind) -> tuple[Adaptation, np.ndarray]:
         """Return the adaptation for a kind of question, and the weights of its coverage."""

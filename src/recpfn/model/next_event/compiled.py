@@ -9,7 +9,7 @@ from recpfn._native.kernels import allocating_kernel, f32, greater, helper, inli
 from recpfn._native.simd import SIMD, add_row, aligned_zeros, dot, sparse_product
 from recpfn._native.structs import Struct
 from recpfn.model.next_event.examples import ABSENT
-from recpfn.model.next_event.network import Adaptation, Network
+from recpfn.model.next_event.network import Adaptation, NextEventNetwork
 from recpfn.signals.core.query import HEAD, Query
 from recpfn.signals.gathering.candidates import Selection
 from recpfn.signals.gathering.gatherer import Batch, Evidence, Filter, gather_query
@@ -39,7 +39,7 @@ class Layers(Struct):
     feature_readout: np.ndarray
 
 
-def layers_of(network: Network, adaptation: Adaptation) -> Layers:
+def layers_of(network: NextEventNetwork, adaptation: Adaptation) -> Layers:
     """Return a network's weights under an adaptation, in the layout of the kernel."""
     config = network.config
     layers = network.layers

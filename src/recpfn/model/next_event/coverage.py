@@ -14,12 +14,12 @@ PRIOR_PRECISION = 2.0
 
 
 @allocating_kernel
-def coverage_inputs(strengths: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    """Return the (queries, N_INPUTS) inputs: a one, the two retrieval strengths, and the history's length."""
-    inputs = np.ones((len(strengths), N_INPUTS), np.float32)
-    for query in range(len(strengths)):
-        inputs[query, 1] = np.log1p(strengths[query, 0]) / 2 - 2
-        inputs[query, 2] = np.log1p(strengths[query, 1]) / 2 - 2
+def coverage_inputs(retrieval_stats: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """Return the (queries, N_INPUTS) inputs: a one, the two retrieval scores, and the history's length."""
+    inputs = np.ones((len(retrieval_stats), N_INPUTS), np.float32)
+    for query in range(len(retrieval_stats)):
+        inputs[query, 1] = np.log1p(retrieval_stats[query, 0]) / 2 - 2
+        inputs[query, 2] = np.log1p(retrieval_stats[query, 1]) / 2 - 2
         inputs[query, 3] = np.log1p(offsets[query + 1] - offsets[query]) - 2
     return inputs
 
@@ -31,9 +31,9 @@ def fit_coverage(inputs: np.ndarray, covered: np.ndarray) -> np.ndarray:
 
 
 @allocating_kernel
-def coverages_of(strengths: np.ndarray, offsets: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def coverages_of(retrieval_stats: np.ndarray, offsets: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Return each query's coverage. `offsets` are those of the histories."""
-    inputs = coverage_inputs(strengths, offsets)
+    inputs = coverage_inputs(retrieval_stats, offsets)
     coverages = np.empty(len(inputs))
     for query in range(len(inputs)):
         logit = 0.0

@@ -57,6 +57,6 @@ def label_examples(gatherer: Gatherer, queries: Queries, answers: np.ndarray, co
     return Labelled(
         examples=Examples(evidence.candidates[rows], evidence.queries[rows], offsets, right),
         items=evidence.items[rows],
-        coverage_inputs=coverage_inputs(evidence.strengths, queries.histories.offsets),
+        coverage_inputs=coverage_inputs(evidence.retrieval_stats, queries.histories.offsets),
         covered=evidence.items[:, 0] >= 0,
     )

@@ -67,7 +67,7 @@ class NextEventModel:
         with adapted.gatherer.kernel_arguments(batch, key.n_candidates, key.n_extra) as arguments:
             logits = gather_and_score(*arguments, evidence, adapted.layers)
         self.cold_items.demote_rejected(logits, evidence.items)
-        coverages = coverages_of(evidence.strengths, batch.histories.offsets, adapted.coverage_weights)
+        coverages = coverages_of(evidence.retrieval_stats, batch.histories.offsets, adapted.coverage_weights)
         probabilities = probabilities_of(logits, evidence.items, key.n_candidates, self.cold_items.is_cold, coverages)
         self.cold_items.lift(probabilities, batch.histories, evidence.items)
         return Scored.from_matrix(evidence.items, probabilities)

@@ -1,19 +1,20 @@
 """The next-event network. It weighs each candidate's evidence, in a way that adapts to labelled examples of the log.
 
-Pretraining runs it in PyTorch, and adapting in NumPy. `compiled.py` has the same forward pass for answering. Each query
-has a matrix of its own in every product, so that its rounding does not depend on the others of its batch.
+`compiled.py` has the same forward pass for answering. Each query has a matrix of its own in every product, so that its
+rounding does not depend on the others of its batch.
 """
 
+import copy
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from recpfn.model.arrays import NUMPY, Array, Backend
 from recpfn.model.config import EvidenceConfig
+from recpfn.model.network import HiddenLayers, Network, Shapes, layer_shapes
 from recpfn.signals.core.query import HEAD
 
-Shapes = dict[str, tuple[int, ...]]
 MAX_PRIOR_PRECISION = 240  # examples' worth of evidence that the prior may have for a weight
 MIN_VARIANCE = 0.02  # of a feature's residuals, so that the weight of one which never varies is not moved at will
 PRECISION_LOGIT = "doubt"  # the name under which checkpoints hold the prior precision of each read-out weight
@@ -27,16 +28,8 @@ class Adaptation(NamedTuple):
     readout: Array  # the score is linear in this: a weight for each hidden unit, and then for each feature
 
 
-def layer_shapes(name: str, n_inputs: int, n_outputs: int, has_bias: bool = True) -> Shapes:
-    shapes: Shapes = {f"{name}.weight": (n_outputs, n_inputs)}
-    return shapes | {f"{name}.bias": (n_outputs,)} if has_bias else shapes
-
-
-class Network:
-    """The network for a log that has only some `columns` of the features.
-
-    The others would be zeros, and cost nothing.
-    """
+class NextEventNetwork(Network):
+    """Its candidates have the shape (queries, candidates, columns), and the offsets of padding are ABSENT."""
 
     def __init__(
         self, config: EvidenceConfig, weights: Mapping[str, Array], columns: np.ndarray, backend: Backend = NUMPY
@@ -46,14 +39,21 @@ class Network:
         self.columns = columns
         self.backend = backend
         self.n_units = config.hidden + config.learned
-        self.basis = np.r_[: self.n_units, self.n_units + columns]  # its places in a whole read-out
+        self.basis = np.r_[: self.n_units, self.n_units + columns]
         self.layers = {name.removesuffix(".weight"): w.T for name, w in weights.items() if name.endswith(".weight")}
         self.layers["first"] = self.layers["first"][columns]
         if backend is NUMPY:
             self.layers = {name: np.ascontiguousarray(layer) for name, layer in self.layers.items()}
+        self.hidden_layers = HiddenLayers(
+            self.layers["first"], self.layers["first_bias"], weights["first_bias.bias"], self.layers["second"]
+        )
+        self.context = self.prior().context
 
-    def __reduce__(self) -> tuple:
-        return type(self), (self.config, self.weights, self.columns)  # a backend cannot be copied
+    def in_context(self, context: Array) -> Self:
+        """Return the network as an adaptation's context vector steers it."""
+        steered = copy.copy(self)
+        steered.context = context
+        return steered
 
     @staticmethod
     def weight_shapes(config: EvidenceConfig) -> Shapes:
@@ -79,47 +79,27 @@ class Network:
         """Return what the network believes before it has seen any example."""
         return Adaptation(0 * self.weights[f"{CONTEXT_LAYER}.bias"], self.weights["readout"][self.basis])
 
-    def hidden(self, candidates: Array, queries: Array, offsets: Array, context: Array) -> list[Array]:
-        """Return the layers that the read-out weighs, each of the shape (queries, candidates, units).
+    def situation(self, queries: Array) -> Array:
+        """Return a (queries, 1, hidden) layer on the query's features and the context vector."""
+        from_query = self.layers["situation.0"][: queries.shape[1]]
+        from_context = self.layers["situation.0"][queries.shape[1] :]
+        situation = queries[:, None] @ from_query + (self.context @ from_context + self.weights["situation.0.bias"])
+        return situation * self.backend.sigmoid(situation)
 
-        Args:
-            candidates: (queries, candidates, columns) features.
-            queries: (queries, query features).
-            offsets: (queries, candidates) numbers that are added to the logits. They are ABSENT for padding.
-            context: The adaptation's context vector.
-        """
+    def activate_second(self, second: Array, first: Array, situation: Array, offsets: Array) -> Array:
+        """Shift and gate the layer by the situation, and by attention to the query's best-retrieved candidates."""
         ops = self.backend
-        weights = self.weights
-        layers = self.layers
-        n_query_features = queries.shape[1]
-
-        situation = queries[:, None] @ layers["situation.0"][:n_query_features]  # (queries, 1, hidden)
-        situation = situation + (context @ layers["situation.0"][n_query_features:] + weights["situation.0.bias"])
-        situation = situation * ops.sigmoid(situation)
-
-        first = candidates @ layers["first"]  # (queries, candidates, hidden)
-        first += situation @ layers["first_bias"] + weights["first_bias.bias"]
-        first = ops.relu(first)
-
-        # Each candidate is compared with the query's best-retrieved ones.
         head = first[:, :HEAD]
-        attention = ops.softmax((head @ layers["attention"]).swapaxes(1, 2) + offsets[:, None, :HEAD])
+        attention = ops.softmax((head @ self.layers["attention"]).swapaxes(1, 2) + offsets[:, None, :HEAD])
         rivals = (attention @ head).reshape(len(head), 1, -1)  # (queries, 1, heads × hidden)
-        steering = ops.xp.concatenate([situation, rivals], axis=2) @ layers["steering"] + weights["steering.bias"]
-
-        second = first @ layers["second"]  # (queries, candidates, learned)
+        summary = ops.xp.concatenate([situation, rivals], axis=2)
+        steering = summary @ self.layers["steering"] + self.weights["steering.bias"]
         n_second = second.shape[2]
         second += steering[..., :n_second]
-        return [first, ops.relu(second) * (2 * ops.sigmoid(steering[..., n_second:]))]
+        return ops.relu(second) * (2 * ops.sigmoid(steering[..., n_second:]))
 
-    def logits(self, candidates: Array, queries: Array, offsets: Array, adaptation: Adaptation) -> Array:
-        """Return the (queries, candidates) logits."""
-        logits = offsets
-        start = 0
-        for part in (*self.hidden(candidates, queries, offsets, adaptation.context), candidates):
-            logits = logits + part @ adaptation.readout[start : start + part.shape[2]]
-            start += part.shape[2]
-        return logits
+    def skip_connections(self, candidates: Array, queries: Array) -> list[Array]:
+        return [candidates]  # a softmax cancels whatever all candidates share
 
     def fit_readout(self, residuals_at: Callable[[Array], Array]) -> Array:
         """Return a read-out that suits a log's examples, after a few unrolled steps of ridge regression.

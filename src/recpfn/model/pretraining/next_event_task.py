@@ -9,7 +9,7 @@ from recpfn.errors import DataError
 from recpfn.model.config import EvidenceConfig
 from recpfn.model.next_event.adaptation import ExampleSet, adapt
 from recpfn.model.next_event.examples import Examples
-from recpfn.model.next_event.network import Adaptation, Network
+from recpfn.model.next_event.network import Adaptation, NextEventNetwork
 from recpfn.model.parameters import EvidenceNetwork
 from recpfn.model.pretraining.next_event_episodes import label_world
 from recpfn.pretrain.recipe import Stage
@@ -81,7 +81,7 @@ class EvidenceTask(Task):
         )
 
 
-def _adapt(parameters: EvidenceNetwork, batch: Tensors) -> tuple[Network, Adaptation]:
+def _adapt(parameters: EvidenceNetwork, batch: Tensors) -> tuple[NextEventNetwork, Adaptation]:
     network = parameters.on(batch["columns"].cpu().numpy())
     return network, adapt(ExampleSet(network, [_examples(batch, "support")]))
 
@@ -90,5 +90,6 @@ def _examples(batch: Tensors, role: str) -> Examples:
     return Examples(*(batch[f"{role}.{name}"] for name in Examples._fields))
 
 
-def _logits(network: Network, examples: Examples, adaptation: Adaptation) -> Tensor:
-    return network.logits(examples.candidates, examples.queries, examples.offsets, adaptation)
+def _logits(network: NextEventNetwork, examples: Examples, adaptation: Adaptation) -> Tensor:
+    steered = network.in_context(adaptation.context)
+    return steered.logits(examples.candidates, examples.queries, adaptation.readout, examples.offsets)

@@ -30,7 +30,7 @@ from recpfn.signals.gathering.workspace import Stages, Workspace
 NO_ANSWERS = np.empty(0, np.int32)
 NO_SEGMENTS = np.empty((0, 0), np.int64)
 NONE_FAVOURED = Favoured(np.empty((0, 0), bool), Sequences.empty(0), np.empty(0, np.int64))
-BEST, SUMMED = range(2)  # the columns of `Evidence.strengths`
+BEST, SUMMED = range(2)  # the columns of `Evidence.retrieval_stats`
 
 
 class Evidence(NamedTuple):
@@ -40,7 +40,7 @@ class Evidence(NamedTuple):
     candidates: np.ndarray  # (queries, candidates, columns)
     queries: np.ndarray  # (queries, query features)
     strides: np.ndarray  # (queries,): how many candidates each one after the HEAD stands for
-    strengths: np.ndarray  # (queries, 2): the best retrieval score, and the sum of all before any filter
+    retrieval_stats: np.ndarray  # (queries, 2): the best retrieval score, and the sum of all before any filter
 
 
 class Batch(NamedTuple):
@@ -133,7 +133,7 @@ class Gatherer:
             candidates=np.zeros((n_slots, width, len(self.columns)), np.float32),
             queries=np.zeros((n_slots, len(self.plan.query_features)), np.float32),
             strides=np.ones(n_queries, np.float32),
-            strengths=np.zeros((n_queries, 2), np.float32),
+            retrieval_stats=np.zeros((n_queries, 2), np.float32),
         )
 
     @contextmanager
@@ -242,8 +242,8 @@ def gather_query(
         run_stage(stages.retrievers[stage])
     n_unfiltered = query.unfiltered = choose_unfiltered(query, selection)
     for place in range(n_unfiltered):
-        evidence.strengths[n, BEST] = selection.retrieval_scores[0]
-        evidence.strengths[n, SUMMED] += selection.retrieval_scores[place]
+        evidence.retrieval_stats[n, BEST] = selection.retrieval_scores[0]
+        evidence.retrieval_stats[n, SUMMED] += selection.retrieval_scores[place]
     size = _add_extra_candidates(query, selection, wanted, n_unfiltered)
     if len(batch.answers):
         size, evidence.strides[n] = subsample(selection, size, batch.answers[n], query.used)
