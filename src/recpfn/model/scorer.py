@@ -28,7 +28,6 @@ from recpfn.signals.core.queries import Queries, Scored
 from recpfn.signals.core.table import Tables, arrays_of, arrays_without, structs_of
 from recpfn.signals.core.timeline import AFTER, TIMELINE
 from recpfn.signals.demand.current import DEMAND
-from recpfn.signals.demand.trends import TRENDS
 from recpfn.signals.factors.table import TASTE
 from recpfn.signals.repurchase import REPURCHASES, has_repurchases
 from recpfn.signals.text.table import TEXT, has_text
@@ -169,7 +168,7 @@ class EvidenceScorer(Scorer):
             self.customers.gatherer(target)
         if "relations" in adapted:
             self.relations.gatherer(target)
-        self.tables.for_target(target).build([TIMING, DEMAND, CALENDAR, TRENDS, REPURCHASES])
+        self.tables.for_target(target).build([TIMING, DEMAND, CALENDAR, REPURCHASES])
 
     def export_adaptations(self, complete: bool = False) -> Learned:
         if complete:

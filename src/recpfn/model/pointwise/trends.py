@@ -10,13 +10,12 @@ from recpfn.model.options import Setup
 from recpfn.model.pointwise.fitting import Rows, adapted_readout
 from recpfn.model.pointwise.network import PointwiseNetwork
 from recpfn.signals.core.table import Tables
-from recpfn.signals.demand.current import DEMAND, latest_events
+from recpfn.signals.demand.current import DEMAND, latest_events, trends_of
 from recpfn.signals.demand.trends import (
     EVERYONE,
     N_TREND_FEATURES,
     NEWCOMERS,
     PACES,
-    TRENDS,
     faded_counts,
     leading_items,
     trend_features,
@@ -38,7 +37,7 @@ class TrendModel:
     def expected_events(self, tables: Tables, question: str) -> np.ndarray:
         """Return each item's expected events in the coming period. Items that do not lead follow by their demand."""
         demand = tables[DEMAND].scores
-        trends = tables[TRENDS]
+        trends = trends_of(tables[DEMAND])
         if not len(trends.items):
             return demand
         readout = self.adaptations.get_or_compute(
@@ -71,7 +70,7 @@ def _sustained_shares(counts: np.ndarray, totals: np.ndarray) -> np.ndarray:
 
 def trend_examples(tables: Tables, question: str) -> list[Rows]:
     """Return the leading items at each of the latest cuts, oldest first, with their events in the period after it."""
-    period = tables[TRENDS].period
+    period = tables[DEMAND].trend_period
     if not period:
         return []
     latest = latest_events(tables)

@@ -1,15 +1,15 @@
-"""What sells now: each item's events, fading at the pace that best predicted this log's own latest stretches."""
-
-from typing import NamedTuple
+"""The demand table: each item's events, fading at the pace that best predicted this log's own latest stretches."""
 
 import numpy as np
 
 from recpfn._native.structs import Struct
 from recpfn.dataset.sequences import Sequences
 from recpfn.dataset.visits import are_targets, has_calendar
+from recpfn.signals.core.calendar import CALENDAR
 from recpfn.signals.core.table import Table, Tables
 from recpfn.signals.core.timeline import TIMELINE, positions_since
 from recpfn.signals.demand.popularity import count_users, votes_of
+from recpfn.signals.demand.trends import NO_TRENDS, LatestEvents, Trends, add_to_trends, count_trends
 
 HALF_LIVES = 100 * 2 ** np.arange(12)  # in events
 LATEST_EVENTS = 2_000_000  # are looked at. Earlier ones would count under a thousandth
@@ -27,14 +27,15 @@ class Demand(Struct):
     shares: np.ndarray  # each item's share of the scores, in thousandths. The last is for items that came later
     best_sellers: np.ndarray  # the items with the highest
 
+    # The fields of `Trends`.
+    trend_period: int
+    trend_items: np.ndarray
+    trend_counts: np.ndarray
+    trend_totals: np.ndarray
 
-class LatestEvents(NamedTuple):
-    """The log's latest target events, in time order."""
 
-    items: np.ndarray
-    times: np.ndarray
-    values: np.ndarray  # their weights
-    is_first: np.ndarray  # whether each is its user's first event
+def trends_of(demand: Demand) -> Trends:
+    return Trends(demand.trend_period, demand.trend_items, demand.trend_counts, demand.trend_totals)
 
 
 def latest_events(tables: Tables) -> LatestEvents:
@@ -59,6 +60,7 @@ def _build(tables: Tables) -> Demand:
     n_users = tables.partitioning.total_by_users(tables.log, count_users, tables.n_items)
     scores = overall = tables.partitioning.total_by_users(tables.log, _target_counts, tables.target, n_users)
     half_life = np.inf
+    trends = NO_TRENDS
     if has_calendar(tables.log):
         latest = latest_events(tables)
         half_life = _best_half_life(latest.items, latest.values, latest.is_first, overall)
@@ -66,30 +68,35 @@ def _build(tables: Tables) -> Demand:
             ages = len(latest.times) - np.searchsorted(latest.times, latest.times, side="right")
             scores = np.bincount(latest.items, latest.values * 0.5 ** (ages / half_life), tables.n_items)
             scores += TIE * overall / max(overall.max(), 1)
-    return _from_scores(scores, half_life, n_users)
+        trends = count_trends(latest, tables.n_items, tables.built(CALENDAR), half_life)
+    return _from_scores(scores, half_life, n_users, trends)
 
 
 def _patch(demand: Demand, tables: Tables) -> Demand:
-    new = added_counts(tables)
+    assert tables.change is not None
+    new = _target_counts(tables.change, tables.target, tables.pad_for_new_items(demand.n_users, 0))
     scores = tables.pad_for_new_items(demand.scores, 0) * 0.5 ** (max(new.sum(), 0) / demand.half_life) + new
-    return _from_scores(scores, demand.half_life, demand.n_users)
+    return _from_scores(scores, demand.half_life, demand.n_users, add_to_trends(trends_of(demand), new))
 
 
-def _from_scores(scores: np.ndarray, half_life: float, n_users: np.ndarray) -> Demand:
+def _from_scores(scores: np.ndarray, half_life: float, n_users: np.ndarray, trends: Trends) -> Demand:
     scores = np.maximum(scores, 0).astype(np.float32)
     shares = np.append(1000 * scores / max(scores.sum(), 1e-9), 0).astype(np.float32)
     best_sellers = np.argsort(-scores, kind="stable")[:N_BEST_SELLERS].astype(np.int32)
-    return Demand(scores=scores, half_life=float(half_life), n_users=n_users, shares=shares, best_sellers=best_sellers)
+    return Demand(
+        scores=scores,
+        half_life=float(half_life),
+        n_users=n_users,
+        shares=shares,
+        best_sellers=best_sellers,
+        trend_period=trends.period,
+        trend_items=trends.items,
+        trend_counts=trends.counts,
+        trend_totals=trends.totals,
+    )
 
 
 DEMAND = Table("demand", _build, _patch, scope="target")
-
-
-def added_counts(tables: Tables) -> np.ndarray:
-    """Return what the events since the build add to each item's count of target events."""
-    assert tables.change is not None
-    n_users = tables.pad_for_new_items(tables.built(DEMAND).n_users, 0)
-    return _target_counts(tables.change, tables.target, n_users)
 
 
 def _target_weights(log: Sequences, target: tuple[int, ...], n_users: np.ndarray) -> np.ndarray:

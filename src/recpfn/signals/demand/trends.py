@@ -1,13 +1,11 @@
-"""The latest demand for the leading items at several paces, which the trend network reads."""
+"""The leading items' events, faded at several paces. They are part of the demand table, for the trend network."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from recpfn._native.structs import Struct
-from recpfn.signals.core.calendar import CALENDAR
-from recpfn.signals.core.table import Table, Tables
-from recpfn.signals.demand.current import DEMAND, LatestEvents, added_counts, latest_events
+from recpfn.signals.core.calendar import Calendar
 
 PACES = np.array([1 / 4, 1 / 2, 1, 2, 4, 8, 16, 64])  # half-lives, in periods
 LEADING = 5000  # items
@@ -17,19 +15,39 @@ EVERYONE, NEWCOMERS = range(2)  # whose events are counted: all, or only each us
 N_TREND_FEATURES = 2 * len(PACES) + 4
 
 
-class Trends(Struct):
+class LatestEvents(NamedTuple):
+    """The log's latest target events, in time order."""
+
+    items: np.ndarray
+    times: np.ndarray
+    values: np.ndarray  # their weights
+    is_first: np.ndarray  # whether each is its user's first event
+
+
+class Trends(NamedTuple):
     period: int  # the number of coming events that a trend is about, or 0 if the log has no trends
     items: np.ndarray
     counts: np.ndarray  # (items, 2, paces): faded events, of EVERYONE and of NEWCOMERS
     totals: np.ndarray  # (2, paces): the same for all items together
 
 
-def period_of(tables: Tables, latest: LatestEvents) -> int:
-    """Return the number of events in the calendar's last unit, or in demand's half-life if that is shorter."""
-    calendar = tables.built(CALENDAR)
+NO_TRENDS = Trends(
+    period=0,
+    items=np.empty(0, np.int32),
+    counts=np.empty((0, 2, len(PACES)), np.float32),
+    totals=np.zeros((2, len(PACES)), np.float32),
+)
+
+
+def count_trends(latest: LatestEvents, n_items: int, calendar: Calendar, half_life: float) -> Trends:
+    """Return the trends at the end of these events. `half_life` is that of the log's demand."""
+    if not calendar.is_real or len(latest.items) < FEWEST_EVENTS:
+        return NO_TRENDS
     in_last_unit = len(latest.times) - np.searchsorted(latest.times, calendar.end - calendar.unit, side="right")
-    longest = min(int(in_last_unit), len(latest.times) // 16)
-    return int(max(min(longest, tables.built(DEMAND).half_life), SHORTEST_PERIOD))
+    period = int(max(min(int(in_last_unit), len(latest.times) // 16, half_life), SHORTEST_PERIOD))
+    [counts] = faded_counts(latest, n_items, period, [len(latest.items)])
+    items = leading_items(counts, LEADING)
+    return Trends(period, items, counts[items], counts.sum(0))
 
 
 def faded_counts(latest: LatestEvents, n_items: int, period: int, cuts: Sequence[int]) -> Iterator[np.ndarray]:
@@ -66,20 +84,11 @@ def trend_features(counts: np.ndarray, totals: np.ndarray) -> np.ndarray:
     return np.hstack([np.log(shares / usual), np.log(of_newcomers), *levels]).astype(np.float32)
 
 
-def _build(tables: Tables) -> Trends:
-    counts = np.zeros((0, 2, len(PACES)), np.float32)
-    period = 0
-    if tables[CALENDAR].is_real and len((latest := latest_events(tables)).items) >= FEWEST_EVENTS:
-        period = period_of(tables, latest)
-        [counts] = faded_counts(latest, tables.n_items, period, [len(latest.items)])
-    items = leading_items(counts, LEADING)
-    return Trends(period=period, items=items, counts=counts[items], totals=counts.sum(0))
-
-
-def _patch(trends: Trends, tables: Tables) -> Trends:
+def add_to_trends(trends: Trends, added: np.ndarray) -> Trends:
+    """Return the trends after so many more events of each item."""
     if not trends.period:
         return trends
-    new = np.maximum(added_counts(tables), 0)
+    new = np.maximum(added, 0)
     fading = np.exp2(-new.sum() / (trends.period * PACES))
     mean_fading = (1 - fading) / np.maximum(-np.log(fading + 1e-30), 1e-9)  # of events that came evenly since the build
     items = np.concatenate([trends.items, np.setdiff1d(np.flatnonzero(new), trends.items)]).astype(np.int32)
@@ -88,7 +97,4 @@ def _patch(trends: Trends, tables: Tables) -> Trends:
     counts[:, EVERYONE] += new[items, None] * mean_fading
     totals = trends.totals * fading
     totals[EVERYONE] += new.sum() * mean_fading
-    return trends.replace(items=items, counts=counts, totals=totals.astype(np.float32))
-
-
-TRENDS = Table("trends", _build, _patch, scope="target")
+    return Trends(trends.period, items, counts, totals.astype(np.float32))
