@@ -25,7 +25,8 @@ def dislikes(data: Path) -> Iterator[Row]:
     liked = later.filter(pl.col("rating") >= LIKED_FROM)
     disliked = later.filter(pl.col("rating") < LIKED_FROM)
     for name, read in (
-        ("every rating a like", read_events(log)),
+        ("every rating a like", read_events(log, rating="")),
+        ("the default", read_events(log)),
         ("low ones dropped", read_events(log, minimum=LIKED_FROM)),
         ("liked_from=4", read_events(log, liked_from=LIKED_FROM)),
     ):

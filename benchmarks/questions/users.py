@@ -113,14 +113,14 @@ def audience(data: Path) -> Iterator[Row]:
 
 
 def diversity(data: Path) -> Iterator[Row]:
-    """online_retail: each known customer's next order, with the titles."""
+    """online_retail: the items that are new to each known customer in their next order, with the titles."""
     log, later = _next_orders(data)
     answers = as_queries(later.filter(pl.col("order_id") == pl.col("order_id").first().over(USER)))
     recommender = RecPFN().fit(log, anonymous(data / "online_retail", "items"))
     answers = answers.join(as_queries(log), ["query_id", "item_id"], "anti")
     best_sellers = recommender.trending(100)["item_id"].to_list()
     for level in (0, 0.1, 0.3, 0.6, 1):
-        lists = recommender.recommend(diversity=level)
+        lists = recommender.recommend(diversity=level, exclude_seen=True)
         yield {
             "diversity": f"{level:g}",
             "recall@10 / NDCG@10": recall_and_ndcg(lists, answers),
