@@ -140,9 +140,8 @@ def _stored_name(table: Table, target: tuple[int, ...]) -> str:
     return "-".join([table.stamp, *map(str, target)])
 
 
-def arrays_of(tables: Tables, needed: Iterable[Table] = ()) -> dict[str, np.ndarray]:
-    """Return the arrays to save: those of the needed tables, and of all others that are in use."""
-    tables.build(needed)
+def arrays_of(tables: Tables) -> dict[str, np.ndarray]:
+    """Return the arrays to save: those of the tables that are in use."""
     return {
         f"{name}.{field_name}": np.asarray(value)
         for name, record in tables.in_use().items()
