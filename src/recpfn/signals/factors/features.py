@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from recpfn._native.kernels import f32, greater, row_or_blank, rows_in, span
+from recpfn._native.kernels import f32, row_or_blank, rows_in, span
 from recpfn._native.simd import dot, five_dots
 from recpfn._native.structs import Struct
 from recpfn.signals.core.feature_group import FeatureGroup, Features
@@ -17,6 +17,7 @@ from recpfn.signals.vectors.profiles import (
     NEIGHBOURS,
     RELATED,
     SCALE,
+    closest_of_last_five,
     copy_axes,
     copy_older,
     prefetch_profile,
@@ -101,8 +102,7 @@ def describe(query: Query, tables: Inputs, out: Features) -> None:
             row.by_broad_taste[k] = BROAD_SCALE * by_more_taste[k]
             row.by_broad_flow[k] = BROAD_SCALE * by_more_flow[k]
             row.by_same_way_in[k] = COSINE_SCALE * by_more_flow[2 + k]
-        by_older = greater(greater(by_more_taste[2], by_more_taste[3]), by_more_taste[4])
-        row.closest_taste = COSINE_SCALE * greater(greater(by_taste[LAST], by_taste[SECOND]), by_older)
+        row.closest_taste = COSINE_SCALE * closest_of_last_five(by_taste, by_more_taste)
         row.via_factors = tables.sketch_neighbours_tallies[query.slots[item]].nearness
 
 

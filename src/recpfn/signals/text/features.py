@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from recpfn._native.kernels import f32, greater, row_or_blank, rows_in, span
+from recpfn._native.kernels import f32, row_or_blank, rows_in, span
 from recpfn._native.simd import dot, five_dots
 from recpfn._native.structs import Struct
 from recpfn._native.threads import blocks_of
@@ -16,6 +16,7 @@ from recpfn.signals.text.table import TEXT, TEXT_WIDTH, Text, has_text
 from recpfn.signals.vectors.profiles import (
     SCALE,
     as_profiles,
+    closest_of_last_five,
     copy_axes,
     copy_older,
     flow_matrix,
@@ -24,8 +25,8 @@ from recpfn.signals.vectors.profiles import (
 )
 
 SHORT = 96  # the strongest axes of the text
-TWO = f32(2) * SCALE
-THREE = f32(3) * SCALE
+FOLLOWERS_SCALE = f32(2) * SCALE  # of a cosine between two means of titles: what follows, and what precedes
+COSINE_SCALE = f32(3) * SCALE  # of the other cosines
 FACTS = [
     ("has_text", "f4"),
     ("crowding", "f4"),  # the cosine to its tenth-nearest title
@@ -92,13 +93,12 @@ def describe(query: Query, tables: Inputs, out: Features) -> None:
         by_other = five_dots(others, row_or_blank(tables.text.vectors, item))
         by_before = five_dots(for_before, row_or_blank(tables.text_flow.before, item))
         for view in range(VIEWS):
-            row.by_text[view] = THREE * by_view[view]
+            row.by_text[view] = COSINE_SCALE * by_view[view]
         for k in range(2):
-            row.by_text_after[k] = THREE * by_other[k]
-            row.by_text_before[k] = THREE * by_before[k]
-            row.by_text_before[2 + k] = TWO * by_before[2 + k]
-        by_older = greater(greater(by_other[2], by_other[3]), by_other[4])
-        row.closest_text = THREE * greater(greater(by_view[LAST], by_view[SECOND]), by_older)
+            row.by_text_after[k] = COSINE_SCALE * by_other[k]
+            row.by_text_before[k] = COSINE_SCALE * by_before[k]
+            row.by_text_before[2 + k] = FOLLOWERS_SCALE * by_before[2 + k]
+        row.closest_text = COSINE_SCALE * closest_of_last_five(by_view, by_other)
         facts = row_or_blank(tables.text_flow.facts, item)
         row.crowding = f32(2) * facts.crowding
         row.has_text = facts.has_text

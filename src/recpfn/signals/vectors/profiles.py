@@ -12,7 +12,7 @@ from recpfn._native.threads import blocks_of
 from recpfn.dataset.sequences import Sequences
 from recpfn.signals.cooccurrence.table import EARLIER, LATER, NEXT, Pairs
 from recpfn.signals.core.chosen import as_sparse
-from recpfn.signals.core.query import RECENT, VIEWED, VIEWS, Query
+from recpfn.signals.core.query import LAST, RECENT, SECOND, VIEWED, VIEWS, Query
 from recpfn.text.vectors import unit
 
 SCALE = np.float32(1 / 32767)  # turns the integers back
@@ -20,6 +20,8 @@ NEIGHBOURS = 48  # that are kept for each item
 RELATED = 1e-3  # the least product of neighbours. In a tiny catalogue many are zero, which only rounding would order
 NEGLIGIBLE = 0.01  # as a weight in a view
 OLDER = 3  # items before the last two that are compared one by one
+NEXT_FLOW = 1.5  # the weight in a flow of a partner that came next, against one that came later
+EARLIER_FLOW = 0.5  # and of one that came earlier
 
 
 def as_profiles(vectors: np.ndarray, floor: float) -> np.ndarray:
@@ -33,7 +35,7 @@ def as_profiles(vectors: np.ndarray, floor: float) -> np.ndarray:
 def flow_matrix(pairs: Pairs) -> sp.csr_array:
     """Return an (items, items) matrix of how strongly the row's item leads to the column's."""
     counts = pairs.counts
-    values = np.sqrt(1.5 * counts[:, NEXT] + counts[:, LATER] + 0.5 * counts[:, EARLIER])
+    values = np.sqrt(NEXT_FLOW * counts[:, NEXT] + counts[:, LATER] + EARLIER_FLOW * counts[:, EARLIER])
     return as_sparse(Sequences(pairs.offsets, pairs.others, weights=values), len(pairs.dropped))
 
 
@@ -64,6 +66,16 @@ def copy_older(query: Query, profiles: np.ndarray, probes: np.ndarray) -> None:
     for n in range(OLDER):
         clear(probes[n])
         add_row(probes[n], SCALE, row_or_blank(profiles, query.history[greater(len(query.history) - 3 - n, 0)]))
+
+
+@inline
+def closest_of_last_five(by_view: tuple[float, ...], by_probe: tuple[float, ...]) -> float:
+    """Return a candidate's largest product with any one of the last five items.
+
+    Two of those are views. The others are the last three of five probes, which `copy_older` wrote.
+    """
+    by_older = greater(greater(by_probe[2], by_probe[3]), by_probe[4])
+    return greater(greater(by_view[LAST], by_view[SECOND]), by_older)
 
 
 @helper
