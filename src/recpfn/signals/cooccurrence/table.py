@@ -165,7 +165,7 @@ def _within_budget(capacities: np.ndarray, n_events: np.ndarray) -> np.ndarray:
     """Shorten each row to a multiple of the root of its item's events, with the largest multiple that fits."""
     multiple = 2.0 * REACH
     while (lengths := np.minimum(capacities, (multiple * np.sqrt(n_events)).astype(np.int64))).sum() > BUDGET:
-        multiple *= 0.9
+        multiple *= 0.9  # so it ends within a tenth of the largest
     return lengths
 
 
@@ -256,6 +256,7 @@ def _meet_partners(events: _Log, item: int, scratch: _Scratch, n_met: int) -> in
 
 @inline
 def _prefetch_around(events: _Log, position: int) -> None:
+    """Fetch an event's surroundings. Three places that are under a cache line apart cover most of the REACH."""
     prefetch(events.timeline.margins[position], 0)
     for near in range(position - 6, position + 7, 6):
         prefetch(events.timeline.items, near)

@@ -10,14 +10,17 @@ from recpfn._native.kernels import f32, inline
 from recpfn._native.structs import Struct
 from recpfn.dataset.sequences import Sequences
 from recpfn.dataset.visits import SESSION, has_calendar, starts_order
+from recpfn.io.time_units import DAY
 from recpfn.signals.core.table import Table, Tables
 
-WEEK = 7 * 86_400.0
+WEEK = 7.0 * DAY  # a float, as the calendar's fields are
 FEWEST_UNITS = 20  # in a log's span. A shorter log gets a half or a quarter of a week, and so on
 MOST_UNITS = 200
 LONGEST_UNIT = 4 * WEEK
 IMPLIED_SPAN = 48 * WEEK  # over which each history is spread if users share no clock
 SAMPLE = 100_000  # events from which the log's start is taken
+STRAY_SHARE = 0.005  # of those may lie before the start
+LONGEST_VISIT_PAUSE = 1 / 64  # in units
 GOLDEN_RATIO = 0.6180339887  # less one. Its multiples spread evenly between 0 and 1
 
 
@@ -31,7 +34,7 @@ class Calendar(Struct):
 def _build(tables: Tables) -> Calendar:
     log = tables.log
     if log.times is not None and has_calendar(log):
-        start = float(np.quantile(log.times[:: len(log.times) // SAMPLE + 1], 0.005))
+        start = float(np.quantile(log.times[:: len(log.times) // SAMPLE + 1], STRAY_SHARE))
         end = float(log.times[log.last_positions[log.lengths > 0]].max())
         if end > start:
             unit = min(np.clip(WEEK, (end - start) / MOST_UNITS, (end - start) / FEWEST_UNITS), LONGEST_UNIT)
@@ -86,4 +89,4 @@ def decay(age: Any, half_life: Any) -> float:
 
 def visit_pause(calendar: Calendar) -> float:
     """Return the pause that ends a visit. Where times only count days or steps, that is less than a session."""
-    return min(SESSION, calendar.unit / 64) if calendar.is_real else 0.0
+    return min(SESSION, LONGEST_VISIT_PAUSE * calendar.unit) if calendar.is_real else 0.0

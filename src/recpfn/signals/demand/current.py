@@ -12,8 +12,13 @@ from recpfn.signals.demand.popularity import count_users, votes_of
 from recpfn.signals.demand.trends import NO_TRENDS, LatestEvents, Trends, add_to_trends, count_trends
 
 HALF_LIVES = 100 * 2 ** np.arange(12)  # in events
+FEWEST_HALF_LIVES = 4  # that the events must span, for that half-life to be tried
+FADED_OUT = 12  # half-lives, after which a trial does not count an event
 LATEST_EVENTS = 2_000_000  # are looked at. Earlier ones would count under a thousandth
 TRIALS = 12  # cuts in time at which each half-life is evaluated
+STRETCHES = 200  # a trial is evaluated on the stretch after its cut, which is one of so many parts of the events
+SHORTEST_STRETCH = 100  # events
+FEWEST_NEWCOMERS = 500  # expected in all the trials' stretches, for the lists to be evaluated on them alone
 SHOWN = 20  # the length of the list that is evaluated
 WORTH = 1.02  # a shorter memory must be so much better, since it is the less steady
 N_BEST_SELLERS = 96
@@ -120,11 +125,11 @@ def _best_half_life(items: np.ndarray, values: np.ndarray, is_first: np.ndarray,
     is_known = np.bincount(items) > 0
     known = np.flatnonzero(is_known)
     items = (is_known.cumsum() - 1)[items]
-    half_lives = [np.inf, *HALF_LIVES[len(items) > 4 * HALF_LIVES][::-1]]
-    stretch = max(len(items) // 200, 100)
+    half_lives = [np.inf, *HALF_LIVES[len(items) > FEWEST_HALF_LIVES * HALF_LIVES][::-1]]
+    stretch = max(len(items) // STRETCHES, SHORTEST_STRETCH)
     if len(half_lives) == 1 or len(items) < 2 * TRIALS * stretch:
         return np.inf
-    has_enough_newcomers = is_first[len(items) // 2 :].mean() * TRIALS * stretch >= 500
+    has_enough_newcomers = is_first[len(items) // 2 :].mean() * TRIALS * stretch >= FEWEST_NEWCOMERS
     targets = np.where(is_first, values, 0) if has_enough_newcomers else values
     discounts = 1 / np.log2(np.arange(min(SHOWN, len(known))) + 2)
     scores = np.zeros((len(half_lives), len(known)))
@@ -134,7 +139,7 @@ def _best_half_life(items: np.ndarray, values: np.ndarray, is_first: np.ndarray,
     for cut in np.linspace(len(items) // 2, len(items) - stretch, TRIALS).astype(int):
         later = np.bincount(items[cut : cut + stretch], targets[cut : cut + stretch], len(known))
         for n, half_life in enumerate(half_lives):
-            first = int(max(last_cut, cut - 12 * half_life))
+            first = int(max(last_cut, cut - FADED_OUT * half_life))
             fading = np.exp2(np.arange(first - cut, 0, dtype=np.float32) / half_life)
             scores[n] *= 0.5 ** ((cut - last_cut) / half_life)
             scores[n] += np.bincount(items[first:cut], values[first:cut] * fading, len(known))

@@ -19,7 +19,9 @@ from recpfn.signals.demand.current import DEMAND, Demand
 from recpfn.signals.demand.popularity import PSEUDO_EVENTS, TALLY_SCALE
 
 SLOWER = 4  # pairs fade so many times more slowly than demand, since they are fewer
-HALF_LIVES = (2000, 100_000)  # the bounds of that, in events
+FEWEST_HALF_LIVES = 8  # of the pairs that the log must span, as far as the bounds allow
+HALF_LIFE_BOUNDS = (2000, 100_000)  # in events
+FADED_OUT = 4  # half-lives, after which an event is not counted
 LOOK_BACK = 5
 N_PARTNERS = 96
 
@@ -33,9 +35,9 @@ def _build_pairs(tables: Tables) -> LatePairs:
     """Count the pairs of the log's latest events, with fading weights."""
     timeline = tables[TIMELINE]
     demand = tables.for_target(())[DEMAND]
-    half_life = np.clip(min(SLOWER * demand.half_life, len(timeline.ticks) / 8), *HALF_LIVES)
+    half_life = np.clip(min(SLOWER * demand.half_life, len(timeline.ticks) / FEWEST_HALF_LIVES), *HALF_LIFE_BOUNDS)
     last_tick = timeline.ticks.max(initial=0)
-    positions = positions_since(tables, last_tick - 4 * half_life)
+    positions = positions_since(tables, last_tick - FADED_OUT * half_life)
     fading = np.exp2((timeline.ticks[positions] - last_tick) / half_life).astype(np.float32)
     latest = tables.log.at(positions)
     latest = replace(latest, weights=latest.event_weights * fading)

@@ -16,11 +16,13 @@ from recpfn.signals.event_types.table import TYPES
 from recpfn.signals.text.table import TEXT, has_text
 
 HALF_LIVES = np.array([0.25, 0.5, 1, 2, 4, 12, np.inf])  # in the calendar's units
-RECENT_SALES, MIDDLING_SALES, SLOW_SALES, ALL_SALES = 2, 3, 4, 6  # places among those
+RECENT_SALES, MIDDLING_SALES, SLOW_SALES, LONG_RUN_SALES, ALL_SALES = range(2, 7)  # places among those
 YEAR = 52 * WEEK
 YEAR_AGO_SPAN = 3  # units on either side of this time last year, whose sales are compared
 FADED_OUT = 16  # half-lives, after which an event is not counted
 N_BEST_SELLERS = 256
+MOMENTUM_FLOOR = 0.02  # is added to the ratio of shares, so that an item with no recent sales keeps some momentum
+MOMENTUM_POWER = np.float32(0.4)  # damps that ratio
 KIN = 5  # nearest titles, whose sales stand in for those of a new item
 # The columns of an item's sums. The first are its target events, faded by each half-life.
 NEW_BUYERS, ALL_BUYERS, LOG_VISIT_SIZES, OTHER_EVENTS, YEAR_AGO_BEFORE, YEAR_AGO_AFTER = range(7, 13)
@@ -52,7 +54,7 @@ class Sales(Struct):
     first_times: np.ndarray
     last_times: np.ndarray
     features: np.ndarray  # (items + 1, the values of FEATURES)
-    momentum: np.ndarray  # each item's recent share of sales over its long-run share
+    momentum: np.ndarray  # each item's recent share of sales over its long-run share, damped
     best_sellers: np.ndarray  # of late
     best_shares: np.ndarray
 
@@ -160,6 +162,9 @@ def _compute_features(
     year_ago = (sums[:, YEAR_AGO_AFTER] + 2) / (
         sums[:, YEAR_AGO_BEFORE] * totals[YEAR_AGO_AFTER] / (totals[YEAR_AGO_BEFORE] + 1) + 2
     )
+    # A log that began about a year ago has too few sales before that date to compare with those after it.
+    covers_year_ago = totals[YEAR_AGO_BEFORE] > totals[YEAR_AGO_AFTER] / 4
+    share_ratios = faded[:, RECENT_SALES] / (totals[RECENT_SALES] + 1) / shares[:, LONG_RUN_SALES]
     kin = _mean_of_kin(tables, log_shares[:, [MIDDLING_SALES, ALL_SALES]])
     columns = {
         "sales_shares": log_shares,
@@ -172,9 +177,7 @@ def _compute_features(
         ),
         "buyers_visit_size": (sums[:, LOG_VISIT_SIZES] - usual_size * sums[:, ALL_BUYERS]) / (sums[:, ALL_BUYERS] + 4),
         "other_events_share": np.log1p(3000 * sums[:, OTHER_EVENTS] / (totals[OTHER_EVENTS] + 1)) / 2,
-        "year_ago_lift": np.log(year_ago)
-        if totals[YEAR_AGO_BEFORE] > totals[YEAR_AGO_AFTER] / 4
-        else np.zeros(len(sums)),
+        "year_ago_lift": np.log(year_ago) if covers_year_ago else np.zeros(len(sums)),
         "kin_sales": kin[:, 0],
         "kin_trend": 3 * (kin[:, 0] - kin[:, 1]),
     }
@@ -190,7 +193,7 @@ def _compute_features(
         first_times=first_times,
         last_times=last_times,
         features=np.ascontiguousarray(np.column_stack([columns[name].astype(np.float32) for name in FEATURES])),
-        momentum=(faded[:, RECENT_SALES] / (totals[RECENT_SALES] + 1) / shares[:, -2] + 0.02) ** np.float32(0.4),
+        momentum=(share_ratios + MOMENTUM_FLOOR) ** MOMENTUM_POWER,
         best_sellers=best_sellers,
         best_shares=shares[best_sellers, RECENT_SALES],
     )
@@ -209,12 +212,12 @@ class SalesTables(Struct):
     sales: Sales
 
 
-def selling(query: Query, tables: SalesTables, out: Tallies) -> None:
+def retrieve(query: Query, tables: SalesTables, out: Tallies) -> None:
     for place, item in enumerate(tables.sales.best_sellers):
         out.tallies[row_of(query, item)].share = tables.sales.best_shares[place]
 
 
-SELLING = Retriever("selling", selling, {"share": 1500}, [SALES])
+SELLING = Retriever("selling", retrieve, {"share": 1500}, [SALES])
 
 
 def describe(query: Query, tables: SalesTables, out: Features) -> None:

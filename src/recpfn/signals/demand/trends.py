@@ -11,6 +11,8 @@ PACES = np.array([1 / 4, 1 / 2, 1, 2, 4, 8, 16, 64])  # half-lives, in periods
 LEADING = 5000  # items
 FEWEST_EVENTS = 1000  # of a log whose trends are more than its counts
 SHORTEST_PERIOD = 100  # events
+FEWEST_PERIODS = 16  # that the latest events must span, unless that makes a period too short
+FADED_OUT = 10  # half-lives, after which an event is not counted
 EVERYONE, NEWCOMERS = range(2)  # whose events are counted: all, or only each user's first
 N_TREND_FEATURES = 2 * len(PACES) + 4
 
@@ -44,7 +46,7 @@ def count_trends(latest: LatestEvents, n_items: int, calendar: Calendar, half_li
     if not calendar.is_real or len(latest.items) < FEWEST_EVENTS:
         return NO_TRENDS
     in_last_unit = len(latest.times) - np.searchsorted(latest.times, calendar.end - calendar.unit, side="right")
-    period = int(max(min(int(in_last_unit), len(latest.times) // 16, half_life), SHORTEST_PERIOD))
+    period = int(max(min(int(in_last_unit), len(latest.times) // FEWEST_PERIODS, half_life), SHORTEST_PERIOD))
     [counts] = faded_counts(latest, n_items, period, [len(latest.items)])
     items = leading_items(counts, LEADING)
     return Trends(period, items, counts[items], counts.sum(0))
@@ -58,7 +60,7 @@ def faded_counts(latest: LatestEvents, n_items: int, period: int, cuts: Sequence
     for cut in cuts:
         counts *= np.exp2((last_cut - cut) / (period * PACES)).astype(np.float32)
         for n, half_life in enumerate(period * PACES):
-            events = slice(int(max(last_cut, cut - 10 * half_life)), cut)
+            events = slice(int(max(last_cut, cut - FADED_OUT * half_life)), cut)
             weights = latest.values[events] * np.exp2((ends[events] - cut) / half_life, dtype=np.float32)
             counts[:, EVERYONE, n] += np.bincount(latest.items[events], weights, n_items)
             is_first = latest.is_first[events]

@@ -21,7 +21,8 @@ from recpfn.signals.purchases.retriever import LASTING, LATEST_TASTE, taste_weig
 
 CORE_ITEMS = 4096  # the inverse takes over a second, and grows with the cube
 HALF_LIFE = 16  # in the calendar's units
-FEWEST_BUYERS = 1.5  # faded ones, of an item in the core
+LEAST_COUNT = 0.01  # of a user's faded events of an item, for it to remain one of their choices
+LEAST_DIAGONAL = 0.75  # of the Gram matrix, for an item in the core. One fresh event adds log(2)², or about a half
 LEAST_RIDGE = 60
 RIDGE = 4  # times the mean of the Gram matrix's diagonal is added to that
 NEGLIGIBLE = 0.04  # as an item's weight in a taste
@@ -39,7 +40,7 @@ def faded_choices(calendar: Calendar, is_cut: bool, now: float, n_items: int, lo
     counts = as_sparse(replace(log, weights=np.where(log.event_weights > 0, fading, np.float32(0))), n_items).copy()
     counts.sum_duplicates()
     rows = as_rows(counts)
-    return replace(rows, weights=np.log1p(counts.data)).keep(counts.data > 0.01)
+    return replace(rows, weights=np.log1p(counts.data)).keep(counts.data > LEAST_COUNT)
 
 
 def _choices(tables: Tables) -> Sequences:
@@ -55,7 +56,8 @@ def _build(tables: Tables) -> Affinity:
     rows = _choices(tables)
     diagonal = tables.partitioning.total(rows, _summed_squares, tables.n_items)
     sales = tables.for_target(())[SALES].sums[:-1, SLOW_SALES]
-    demand = np.where(diagonal >= FEWEST_BUYERS / 2, sales + diagonal / 10, 0)
+    # Recent sales rank the items for the core. The diagonal fades more slowly, and adds a little for past buyers.
+    demand = np.where(diagonal >= LEAST_DIAGONAL, sales + diagonal / 10, 0)
     core = np.argsort(-demand, kind="stable")[: min(CORE_ITEMS, np.count_nonzero(demand))].astype(np.int32)
     ridge = LEAST_RIDGE + RIDGE * diagonal[core].mean() if len(core) else 0
     return Affinity(**fit_links(rows, core, tables.n_items, ridge, tables.partitioning).as_dict(), core=core)

@@ -13,6 +13,8 @@ from recpfn.signals.core.query import RECENT, THIS_SESSION, VIEWED, Query, is_la
 from recpfn.signals.core.table import Table, Tables, keep_until_refit
 from recpfn.signals.ease.solver import CORE, LINK_SCALE, Links, link_core
 
+NEGLIGIBLE = 0.01  # as an item's weight in the recent and the session's views together
+
 
 class Inputs(Struct):
     links: Links
@@ -44,7 +46,7 @@ def describe(query: Query, tables: Inputs, out: Features) -> None:
     for age in range(len(query.history)):
         place = row_or_blank(places, query.history[-1 - age])
         if place >= 0 and is_latest(query, age):
-            if age < VIEWED and query.weights[age, THIS_SESSION] + query.weights[age, RECENT] > 0.01:
+            if age < VIEWED and query.weights[age, THIS_SESSION] + query.weights[age, RECENT] > NEGLIGIBLE:
                 add_row(recent, query.weights[age, RECENT] * LINK_SCALE, links[place])
                 add_row(session, query.weights[age, THIS_SESSION] * LINK_SCALE, links[place])
             add_row(whole, LINK_SCALE, links[place])

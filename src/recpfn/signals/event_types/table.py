@@ -17,6 +17,8 @@ PLACES = 6  # see `place_of`
 SAMPLED_EVENTS = 200_000  # target events that the probabilities are counted on
 LOOK_BACK = 200  # events before each
 PRIOR = 20  # cases that draw a rare state's probability towards a coarser one's
+BASE_PROBABILITY = 0.01  # towards which the coarsest, that of all states together, is drawn
+MAX_PRIOR_MEAN = 0.9  # of a full state. It is a product of two coarser estimates, which could pass 1
 N_BEST_SELLERS = 64
 TYPE_AXIS, WAS_TARGET_AXIS, PLACE_AXIS, SESSION_AXIS = range(4)  # of the counts. The last axis is the outcome
 
@@ -70,7 +72,7 @@ def _build(tables: Tables) -> Funnel:
         missed, met = np.moveaxis(counts.sum(ignored_axes, keepdims=True), -1, 0)
         return (met + PRIOR * prior) / (met + missed + PRIOR)
 
-    overall = probability((TYPE_AXIS, WAS_TARGET_AXIS, PLACE_AXIS, SESSION_AXIS), 0.01)
+    overall = probability((TYPE_AXIS, WAS_TARGET_AXIS, PLACE_AXIS, SESSION_AXIS), BASE_PROBABILITY)
     by_type = probability((WAS_TARGET_AXIS, PLACE_AXIS, SESSION_AXIS), overall)
     by_past = probability((PLACE_AXIS, SESSION_AXIS), by_type)
     by_recency = probability((TYPE_AXIS, WAS_TARGET_AXIS), overall)
@@ -83,7 +85,7 @@ def _build(tables: Tables) -> Funnel:
         share=float(sales.sum() / n_events) if n_events else 1.0,
         worth=(by_type / overall).ravel().astype(np.float32),
         by_past=(by_past[..., 0, 0] / overall.item()).astype(np.float32),
-        probabilities=probability((), np.minimum(by_past * by_recency / overall, 0.9)).astype(np.float32),
+        probabilities=probability((), np.minimum(by_past * by_recency / overall, MAX_PRIOR_MEAN)).astype(np.float32),
         sales=sales.astype(np.float32),
         again=((again + 3 * again.sum() / max(sales.sum(), 1)) / (sales + 3)).astype(np.float32),
         best_sellers=np.argsort(-sales[:-1], kind="stable")[:N_BEST_SELLERS].astype(np.int32),

@@ -14,6 +14,7 @@ from recpfn.signals.vectors.profiles import SCALE, normalise
 
 KIN_OF = 200  # of a customer's latest events, whose items' nearest titles are tallied
 N_KIN = 6
+NEGLIGIBLE = 0.01  # as an event's weight in a taste
 
 
 class KinTables(SalesTables):
@@ -49,7 +50,7 @@ def describe(query: Query, tables: Inputs, out: Features) -> None:
     for n, item in enumerate(query.history):
         for taste in range(2):
             weight = taste_weight(query, tables.sales, n, taste)
-            if weight > 0.01:
+            if weight > NEGLIGIBLE:
                 add_row(tastes[taste], weight * SCALE, row_or_blank(tables.text.vectors, item))
     normalise(tastes[0])
     normalise(tastes[1])
