@@ -25,6 +25,12 @@ TEXT_SHARE = 0.6  # of the worlds have titles
 COLD_SHARE = 0.4  # of those have items that are too new for the log
 FILTERED = 48  # examples of a world in which only some items may be offered
 
+# The probabilities that an episode leaves the items that a user has had out of the candidates.
+MASKED_FOR_TARGET_OR_VISIT = 0.1
+MASKED_WITH_ORDERS = 0.3
+MASKED_OTHERWISE = 0.15
+MASKED_WITHOUT_REPEATS = 0.7  # a second draw, in a world where nobody chooses an item twice
+
 
 def tables_of(world: World, log: Sequences, target: tuple[int, ...], plan: Plan, rng: np.random.Generator) -> Tables:
     """Return the tables of a world's log. Some worlds lose their titles."""
@@ -82,13 +88,21 @@ class _Episode:
         )
         if self.tables.target or self.tables.log.orders is not None:
             shares = {STEP: 0.15, LATEST: 0.4, VISIT: 0.45}
-        chances = np.where([True, timing.is_shared, timing.has_visits], list(shares.values()), 0)
-        horizon = int(self.rng.choice(list(shares), p=chances / chances.sum()))
+        weights = np.where([True, timing.is_shared, timing.has_visits], list(shares.values()), 0)
+        horizon = int(self.rng.choice(list(shares), p=weights / weights.sum()))
         return horizon, hold_out_for(self.tables, horizon, most, self.rng)
 
     def masks_seen_items(self, horizon: int) -> bool:
-        chance = 0.1 if self.tables.target or horizon == VISIT else 0.3 if self.tables.log.orders is not None else 0.15
-        return self.rng.random() < chance or (not self.world.repeats and self.rng.random() < 0.7)
+        """Draw whether the items that a user has had are left out of the candidates."""
+        if self.tables.target or horizon == VISIT:
+            probability = MASKED_FOR_TARGET_OR_VISIT
+        elif self.tables.log.orders is not None:
+            probability = MASKED_WITH_ORDERS
+        else:
+            probability = MASKED_OTHERWISE
+        if self.rng.random() < probability:
+            return True
+        return not self.world.repeats and self.rng.random() < MASKED_WITHOUT_REPEATS
 
     def filtered_examples(
         self,

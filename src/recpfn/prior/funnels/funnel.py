@@ -52,16 +52,16 @@ def _derive_events(log: Sequences, n_items: int, rng: np.random.Generator) -> li
     propensity *= np.where(times == visit_ends, log_uniform(rng, 1, 4), 1)  # the last thing looked at
     is_wanted = rng.random(size) < log_uniform(rng, 0.04, 0.35) * propensity / propensity.mean()
 
-    def delayed(moments: np.ndarray, chances: np.ndarray) -> np.ndarray:
-        """Return times soon after these, soon after the visit's end, or days later, with these three chances."""
-        choice = rng.choice(3, size, p=chances)
+    def draw_later_times(moments: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+        """Return times soon after these, soon after the visit's end, or days later, with these three probabilities."""
+        choice = rng.choice(3, size, p=probabilities)
         seconds = rng.lognormal(4, 0.8, size)
         days_later = moments + DAY * rng.lognormal(0.3, 1.2, size)
         return seconds + np.choose(choice, [moments, np.maximum(visit_ends, moments), days_later])
 
     is_carted = is_wanted & (rng.random(size) < rng.choice([0.03, rng.random(), 0.95]))
-    cart_times = delayed(times, rng.dirichlet([6, 1, 1]))
-    buy_times = delayed(np.where(is_carted, cart_times, times), rng.dirichlet([1.5, 1.5, 1]))
+    cart_times = draw_later_times(times, rng.dirichlet([6, 1, 1]))
+    buy_times = draw_later_times(np.where(is_carted, cart_times, times), rng.dirichlet([1.5, 1.5, 1]))
     is_bought = is_wanted & (rng.random(size) < np.where(is_carted, rng.uniform(0.3, 0.9), rng.uniform(0.2, 0.9)))
     is_bought_again = is_bought & (rng.random(size) < log_uniform(rng, 0.01, 0.4))
     is_marked = rng.random(size) < log_uniform(rng, 0.002, 0.1) * np.where(is_wanted, log_uniform(rng, 0.3, 8), 1)

@@ -7,13 +7,13 @@ import numpy as np
 
 from recpfn._native.kernels import allocating_kernel
 from recpfn.dataset.sequences import Sequences, offsets_of
+from recpfn.io.time_units import DAY
 from recpfn.prior.sequences.behaviour import AGAIN, COMPLEMENT, REORDER, Habits, choose_items, sample_habits
 from recpfn.prior.sequences.catalogue import EVERYTHING, FAMILY, LINE, SyntheticCatalogue, sample_catalogue
 from recpfn.prior.world import log_uniform
 
 REMEMBERED = 150  # of a user's latest lines may be bought again
 LONGEST_HISTORY = 2000
-DAY = 86_400
 
 
 class Rebuying(NamedTuple):
@@ -21,7 +21,7 @@ class Rebuying(NamedTuple):
 
     stickiness: np.ndarray  # of each item
     intervals: np.ndarray  # after which each item is due
-    loyalty: np.ndarray  # of each user: the most that a line's chance of being a repeat can be
+    loyalty: np.ndarray  # of each user: the most that a line's probability of being a repeat can be
     sharpness: float  # of falling due
     fading: float  # of the memory of an item
     habit: float  # the power of the number of earlier purchases

@@ -16,6 +16,8 @@ from recpfn.prior.world import log_uniform
 SAME_KIND, SAME_LINE, SAME_GROUP, COMPLEMENT_OF = range(4)
 FOLLOWED = np.array([FAMILY, LINE, GROUP, FAMILY])  # the grouping that each of those moves stays in
 ATTEMPTS = 6
+EVEN_ODDS_WEIGHT = 10  # the sum of reorder weights at which a customer of loyalty 1 is as likely to reorder as not
+ODDS_POWER = 0.6  # of that sum, with which the odds of a reorder grow
 
 
 class Shoppers(NamedTuple):
@@ -148,7 +150,7 @@ def _choose_line(
     if len(basket) and np.random.random() < shoppers.follows:
         return _follow(catalogue, shoppers, appeal, basket[np.random.randint(len(basket))])
     wanting = reorder_weights.sum()
-    odds = shoppers.loyalty[user] * (wanting / 10) ** 0.6
+    odds = shoppers.loyalty[user] * (wanting / EVEN_ODDS_WEIGHT) ** ODDS_POWER
     if np.random.random() < odds / (1 + odds):
         n = min(np.searchsorted(np.cumsum(reorder_weights), np.random.random() * wanting), len(reorder_weights) - 1)
         reorder_weights[n] = 0
@@ -156,9 +158,8 @@ def _choose_line(
             return _draw(catalogue, appeal, FAMILY, catalogue.segment[FAMILY, owned[n]])
         return owned[n]
     if len(earlier_lines) and np.random.random() < shoppers.recalls:
-        return _follow(
-            catalogue, shoppers, appeal, earlier_lines[-1 - int(len(earlier_lines) * np.random.random() ** 2)]
-        )
+        age = int(len(earlier_lines) * np.random.random() ** 2)  # the square favours the latest lines
+        return _follow(catalogue, shoppers, appeal, earlier_lines[-1 - age])
     return min(np.searchsorted(cumulative, np.random.random() * cumulative[-1]), len(cumulative) - 1)
 
 

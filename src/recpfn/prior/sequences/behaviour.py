@@ -24,14 +24,24 @@ FREE_ATTEMPTS = 10  # at a move that finds an item
 ATTEMPTS = 12  # the last ones stay in the anchor's topic
 NO_ITEM = -1
 
+# The probabilities with which geometric draws stop. Each draw is at least 1, and its mean is the inverse.
+TASTES_STOP = 0.65  # for the number of a user's tastes
+STEPS_STOP = 0.6  # for the steps along a series, or along a replayed stretch
+ERAS_STOP = 0.4  # for the era of a recent launch, counted back from the newest
+
+FROM_LAST_ITEM = 0.6  # the probability that an EDGE or a SEQUEL starts from the last item, whatever the memory
+REORDER_RECENCY = 1.5  # the power of a uniform draw, which leans a reorder towards the latest items
+SURE_STICKINESS = 2  # from which an item is never refused as a repeat
+TASTE_WEIGHT = 0.5  # of the lasting taste in an item's appeal, against the present interest
+
 
 class Habits(NamedTuple):
     """How the users of one world behave."""
 
     moves: np.ndarray  # (2, moves): their weights within a session, and at the start of one
     variety: float  # how much users differ in those weights
-    memory: float  # the chance that the anchor lies one more step back
-    loyalty: np.ndarray  # (2,): the chance that the anchor is a lasting taste, within and at the start of a session
+    memory: float  # the probability that the anchor lies one more step back
+    loyalty: np.ndarray  # (2,): the probability that the anchor is a lasting taste, within and at a session's start
     choices: int  # items that a user looks at before choosing
     pickiness: float  # how strongly traits decide among them
     drift: float  # how fast interest follows what was just chosen
@@ -75,7 +85,7 @@ def choose_items(
 
     for user in range(len(offsets) - 1):
         start = offsets[user]
-        tastes = np.array([_draw(catalogue, EVERYTHING, 0) for _ in range(np.random.geometric(0.65))])
+        tastes = np.array([_draw(catalogue, EVERYTHING, 0) for _ in range(np.random.geometric(TASTES_STOP))])
         lasting_taste = traits[tastes[0]]
         interest = lasting_taste.copy()
         leanings = np.exp(habits.variety * np.random.randn(habits.moves.shape[1]))
@@ -84,6 +94,7 @@ def choose_items(
             phase = int(opens[event])
             history = items[start:event]
             now = times[event]
+            edge_shift = habits.edge_turnover * now / 4  # each change moves the favourites by a quarter of the edges
             newest = catalogue.members[ERA, max(np.searchsorted(births_in_order, now) - 1, 0)]
             chosen = NO_ITEM
             total_appeal = 0.0
@@ -92,12 +103,12 @@ def choose_items(
                 move = np.searchsorted(moves, np.random.random() * moves[-1]) if attempt < FREE_ATTEMPTS else TOPIC
                 anchor = _pick_anchor(move, history, tastes, habits.memory, habits.loyalty[phase])
                 for _ in range(habits.choices):
-                    item = _follow(catalogue, move, anchor, history, newest, habits.edge_turnover * now / 4)
+                    item = _follow(catalogue, move, anchor, history, newest, edge_shift)
                     if item == NO_ITEM:
                         break
                     if catalogue.birth[item] > now or (last_chooser[item] == user and not habits.repeats):
                         continue
-                    if move >= AGAIN and np.random.random() > catalogue.stickiness[item] / 2:
+                    if move >= AGAIN and np.random.random() > catalogue.stickiness[item] / SURE_STICKINESS:
                         continue
                     appeal = _appeal(catalogue, item, now, interest, lasting_taste, habits.pickiness)
                     total_appeal += appeal
@@ -119,7 +130,7 @@ def _pick_anchor(move: int, history: np.ndarray, tastes: np.ndarray, memory: flo
     """Return the item that a move starts from: mostly a recent one, and sometimes a taste or any earlier item."""
     follows_on = move in (EDGE, SEQUEL)
     age = np.random.geometric(1 - memory) - 1
-    if follows_on and np.random.random() < 0.6:
+    if follows_on and np.random.random() < FROM_LAST_ITEM:
         age = 0
     if not follows_on and np.random.random() < loyalty:
         pick = np.random.randint(-len(tastes), len(history))
@@ -131,7 +142,10 @@ def _pick_anchor(move: int, history: np.ndarray, tastes: np.ndarray, memory: flo
 def _follow(
     catalogue: SyntheticCatalogue, move: int, anchor: int, history: np.ndarray, newest: int, edge_shift: float
 ) -> int:
-    """Return an item that a move leads to, or NO_ITEM if it leads nowhere."""
+    """Return an item that a move leads to, or NO_ITEM if it leads nowhere.
+
+    A squared uniform draw favours the start of a list: half of the draws fall in its first quarter.
+    """
     segment = catalogue.segment
     if move < GROUPINGS:
         return _draw(catalogue, move, segment[move, anchor])
@@ -140,7 +154,7 @@ def _follow(
         return catalogue.edges[anchor, int(degree * (np.random.random() ** 2 + edge_shift)) % degree]
     if move == SEQUEL:
         item = anchor
-        for _ in range(np.random.geometric(0.6)):
+        for _ in range(np.random.geometric(STEPS_STOP)):
             item = catalogue.sequel[item]
         return item
     if move == SIMILAR:
@@ -149,7 +163,7 @@ def _follow(
         grouping = (GROUP, FAMILY, LINE)[np.random.randint(3)]
         return _draw(catalogue, grouping, catalogue.complement[grouping, segment[grouping, anchor]])
     if move == FRESH or len(history) == 0:
-        return _draw(catalogue, ERA, max(segment[ERA, newest] + 1 - np.random.geometric(0.4), 0))
+        return _draw(catalogue, ERA, max(segment[ERA, newest] + 1 - np.random.geometric(ERAS_STOP), 0))
     return _repeat(move, history)
 
 
@@ -162,10 +176,10 @@ def _repeat(move: int, history: np.ndarray) -> int:
     if move == BACK:
         return history[max(last - 1, 0)]
     if move == REORDER:
-        return history[last - int(len(history) * np.random.random() ** 1.5)]
+        return history[last - int(len(history) * np.random.random() ** REORDER_RECENCY)]
     for earlier in range(last - 1, -1, -1):
         if history[earlier] == history[last]:
-            return history[min(earlier + np.random.geometric(0.6), last)]
+            return history[min(earlier + np.random.geometric(STEPS_STOP), last)]
     return NO_ITEM
 
 
@@ -193,6 +207,6 @@ def _appeal(
     """Return how much an item appeals to a user now: it is in fashion, and its traits suit them."""
     liking = 0.0
     for axis in range(len(interest)):
-        liking += catalogue.traits[item, axis] * (interest[axis] + 0.5 * taste[axis])
+        liking += catalogue.traits[item, axis] * (interest[axis] + TASTE_WEIGHT * taste[axis])
     fashion = catalogue.residue + np.exp((catalogue.birth[item] - now) / catalogue.lifetime[item])
     return fashion * np.exp(pickiness * liking)

@@ -40,7 +40,7 @@ class _Segments(NamedTuple):
     bounds: np.ndarray
     mass: np.ndarray
 
-    def related(self, groupings: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    def draw_related(self, groupings: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """For each item and each of its `groupings`, draw an item of the same segment by popularity."""
         segments = self.segment[groupings, np.arange(len(groupings))[:, None]]
         low = self.mass[groupings, self.bounds[groupings, segments]]
@@ -63,8 +63,8 @@ def sample_catalogue(
     """
     segment = _sample_segments(n_items, kind_size, rng)
 
-    arrival = _shared(segment[FAMILY], rng) * rng.random()
-    arrival = arrival + _shared(segment[LINE], rng) * rng.random() + rng.normal(0, 0.4, n_items)
+    arrival = _segment_noise(segment[FAMILY], rng) * rng.random()
+    arrival = arrival + _segment_noise(segment[LINE], rng) * rng.random() + rng.normal(0, 0.4, n_items)
     if news_eras:
         arrival = rng.random(n_items)
     arrival_rank = np.argsort(np.argsort(arrival)) / n_items
@@ -80,7 +80,7 @@ def sample_catalogue(
 
     edge_shares = rng.dirichlet([0.15, 0.6, 1, 0.1, 0.3, 0.3, 15 if news_eras else 0.15])  # by grouping
     degree = int(log_uniform(rng, 1, 40))
-    edges = segments.related(rng.choice(GROUPINGS, (n_items, degree), p=edge_shares), rng)
+    edges = segments.draw_related(rng.choice(GROUPINGS, (n_items, degree), p=edge_shares), rng)
     complement = _sample_complements(segments, rng)
     series = members[rng.choice([FAMILY, FAMILY, LINE, ERA])]
     sequel = np.empty(n_items, np.int64)
@@ -97,7 +97,7 @@ def sample_catalogue(
         traits=traits,
         similar=nearest(traits, traits * (popularity[:, None] ** 0.02).astype(np.float32), min(64, n_items // 8)),
         stickiness=np.exp(
-            rng.normal(0, rng.uniform(0, 1.5), n_items) + _shared(segment[GROUP], rng) * rng.uniform(0, 1)
+            rng.normal(0, rng.uniform(0, 1.5), n_items) + _segment_noise(segment[GROUP], rng) * rng.uniform(0, 1)
         ),
         birth=birth,
         lifetime=log_uniform(rng, 0.02, 1.5) * np.exp(rng.normal(0, 0.7, n_items)),
@@ -134,7 +134,7 @@ def _sample_popularity(segment: np.ndarray, is_news: bool, rng: np.random.Genera
     if is_news:
         tail = tail * 1.6
     of_item = tail * log_uniform(rng, 0.4, 1.5)
-    of_segments = (_shared(segment[FAMILY], rng) + _shared(segment[GROUP], rng)) * rng.uniform(0, 0.5)
+    of_segments = (_segment_noise(segment[FAMILY], rng) + _segment_noise(segment[GROUP], rng)) * rng.uniform(0, 0.5)
     return np.exp(of_item + of_segments)
 
 
@@ -142,7 +142,7 @@ def _sample_complements(segments: _Segments, rng: np.random.Generator) -> np.nda
     """Pair each segment with that of its first member's partner, who is mostly of the same topic."""
     n_items = segments.segment.shape[1]
     first_members = np.take_along_axis(segments.members, np.minimum(segments.bounds[:, :-1], n_items - 1), 1)
-    partner = segments.related(rng.choice([EVERYTHING, TOPIC], (n_items, 1), p=[0.2, 0.8]), rng)[:, 0]
+    partner = segments.draw_related(rng.choice([EVERYTHING, TOPIC], (n_items, 1), p=[0.2, 0.8]), rng)[:, 0]
     return np.take_along_axis(segments.segment, partner[first_members], 1)
 
 
@@ -150,12 +150,12 @@ def _sample_traits(segment: np.ndarray, popularity: np.ndarray, rng: np.random.G
     width = int(log_uniform(rng, 4, 24))
     traits = rng.standard_normal((len(popularity), width), np.float32) * log_uniform(rng, 0.2, 1)
     for grouping, most in ((TOPIC, 2.5), (GROUP, 1.5), (FAMILY, 1), (MAKER, 1), (LINE, 1)):
-        traits += _shared(segment[grouping], rng, width) * log_uniform(rng, most / 5, most)
+        traits += _segment_noise(segment[grouping], rng, width) * log_uniform(rng, most / 5, most)
     traits[:, 0] += np.log(popularity / popularity.mean()) * rng.uniform(0, 1)  # some users like hits, others rarities
     return unit(traits)
 
 
-def _shared(segments: np.ndarray, rng: np.random.Generator, *shape: int) -> np.ndarray:
+def _segment_noise(segments: np.ndarray, rng: np.random.Generator, *shape: int) -> np.ndarray:
     """Return normal noise for each item, which the items of one segment have in common."""
     return rng.standard_normal((len(segments), *shape), np.float32)[segments]
 
