@@ -17,10 +17,10 @@ def shop(users=500, seed=0):
     rng, rows = np.random.RandomState(seed), []
     appeal = rng.gamma(0.8, size=N_ITEMS) * (np.arange(N_ITEMS) % 26 > 0)
     for user in range(users):
-        chances = appeal * (1 + 12 * (np.arange(N_ITEMS) // 20 == rng.randint(13)))
+        weights = appeal * (1 + 12 * (np.arange(N_ITEMS) // 20 == rng.randint(13)))
         moment, history = START + rng.randint(60 * 86_400), []
         for _ in range(3 + rng.geometric(0.08)):
-            item, kind = rng.choice(N_ITEMS, p=chances / chances.sum()), rng.rand()
+            item, kind = rng.choice(N_ITEMS, p=weights / weights.sum()), rng.rand()
             if history and kind < 0.45:
                 item = rng.choice(history) if kind < 0.1 else (history[-1] + 2 * rng.randint(1, 3)) % N_ITEMS
             moment += rng.choice([0, rng.randint(600), rng.randint(200_000)])

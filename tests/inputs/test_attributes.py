@@ -121,7 +121,7 @@ def test_no_filter_changes_a_score():
         )
 
 
-def test_a_score_is_the_chance_of_being_next_also_where_most_answers_are_no_candidates():
+def test_a_score_is_the_probability_of_being_next_also_where_most_answers_are_no_candidates():
     recommender = RecPFN().fit(ring(n_items=2000, users=6000, noise=0.7))
     found = recommender.recommend_next({n: [f"i{n}", f"i{n + 1}"] for n in range(300)}, k=160)
     right = found.filter(pl.col("item_id") == pl.format("i{}", pl.col("query_id") + 2))

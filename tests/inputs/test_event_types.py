@@ -79,7 +79,7 @@ def test_events_that_differ_in_type_or_order_are_no_duplicates():
     assert [len(read_events(twins.with_columns(column), drop_duplicates=True)) for column in columns] == [2, 2, 1]
 
 
-def test_a_doubtful_or_unreadable_role_leaves_the_log_readable():
+def test_an_ambiguous_or_unreadable_role_leaves_the_log_readable():
     events = log_of({"ann": "ab"}).with_columns(event=pl.lit("x"), action=pl.lit("y"), price=pl.lit("on request"))
     with pytest.warns(DataWarning, match="--event"):
         assert read_events(events).report.unused_columns == ["event", "action", "price"]

@@ -85,12 +85,12 @@ def news():
     return pl.DataFrame(rows, ["user_id", "item_id", "timestamp"], orient="row")
 
 
-def test_where_items_live_for_hours_strangers_and_old_readers_get_the_latest():
+def test_where_items_live_for_hours_cold_users_and_old_readers_get_the_latest():
     events = news()
     recommender, old = RecPFN().fit(events), events.filter(pl.col("timestamp").max().over("user_id") < START + 2 * DAY)
     old = old.filter(pl.col("user_id").is_in(old["user_id"].head(100).implode())).rename({"user_id": "query_id"})
-    stranger = recommender.recommend(["stranger"], k=6, on_unknown="ignore")
-    for found in (stranger, recommender.recommend(old["query_id"], k=6), recommender.recommend_next(old, k=6)):
+    cold = recommender.recommend(["stranger"], k=6, on_unknown="ignore")
+    for found in (cold, recommender.recommend(old["query_id"], k=6), recommender.recommend_next(old, k=6)):
         is_latest = found["item_id"].str.starts_with("w31-")
         assert is_latest.mean() > 0.9
         assert is_latest.filter(found["rank"] == 1).all()

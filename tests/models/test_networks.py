@@ -53,9 +53,9 @@ def test_a_random_log_scores_at_chance(split):
 
 def test_ids_the_order_of_users_and_the_basis_of_the_vectors_do_not_matter():
     rng = np.random.default_rng(0)
-    chances = np.arange(1, 9) ** 1.5
+    weights = np.arange(1, 9) ** 1.5
     # Every user gives one example, so none is sampled; and eight items with unlike counts leave no ties to break.
-    histories = {f"u{n}": [f"i{i}" for i in rng.choice(8, 8, p=chances / chances.sum())] for n in range(150)}
+    histories = {f"u{n}": [f"i{i}" for i in rng.choice(8, 8, p=weights / weights.sum())] for n in range(150)}
     events, points = log_of(histories, clock=True), vectors(8, 6)
     events = events.with_columns(pl.col("timestamp") + pl.Series(rng.random(events.height)))
 

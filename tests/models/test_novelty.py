@@ -12,12 +12,12 @@ def score_of_the_new_item(dead_stock=0, **options):
     return recommender.recommend_next(["i2", "i3"], k=200).filter(item_id="new")["score"].item()
 
 
-def test_the_nearest_new_item_gets_the_chance_that_is_asked_for():
+def test_the_nearest_new_item_gets_the_probability_that_is_asked_for():
     assert score_of_the_new_item(novelty=0) < 0.5
     assert score_of_the_new_item(novelty=0.5) == pytest.approx(0.5)
 
 
-def test_the_chance_is_spread_when_half_the_catalogue_has_no_events():
+def test_the_probability_is_spread_when_half_the_catalogue_has_no_events():
     assert score_of_the_new_item(dead_stock=39, novelty=1) == pytest.approx(0.2 / 0.5)
 
 

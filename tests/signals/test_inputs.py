@@ -69,10 +69,10 @@ def test_types():
     worth = np.array([rate(overall, kind) / overall for kind in range(4)])
 
     def reference(query):
-        is_target, chances, coarse = query.types == 3, np.zeros(N), np.ones(N)
+        is_target, probabilities, coarse = query.types == 3, np.zeros(N), np.ones(N)
         for item, state in states(query.items, query.types, query.times, is_target).items():
             by_past = rate(worth[state[0]] * overall, *state[:2])
-            chances[item] = rate(min(by_past * rate(overall, *state[2:], first=2) / overall, 0.9), *state)
+            probabilities[item] = rate(min(by_past * rate(overall, *state[2:], first=2) / overall, 0.9), *state)
             coarse[item] = by_past / overall
         targets, own = np.bincount(query.items, is_target, N), query.items == ITEMS[:, None]
         since = own & (np.cumsum((own & is_target)[:, ::-1], 1)[:, ::-1] == 0)
@@ -84,7 +84,7 @@ def test_types():
             "since_target": since.sum(1),
             "times_target": targets,
             "target_lift": np.log((sales + 10 * WANTED.mean()) / WANTED.mean() / (POPULARITY + 10)),
-            "funnel_chance": np.log1p(1000 * chances) / 2,
+            "funnel_chance": np.log1p(1000 * probabilities) / 2,
             "funnel_state": np.log(coarse) / 2,
             "target_recency": (own * is_target / np.sqrt(1 + query.ages)).max(1),
             "target_again": 3
@@ -136,18 +136,18 @@ def test_orders():
 
 
 def test_repurchase():
-    users, returns, chances, gaps = np.zeros((4, N))
+    users, returns, later_visits, gaps = np.zeros((4, N))
     for own in SEQUENCES:
         visits, times = visits_of(LOG.times[own], LOG.orders[own]), LOG.times[own]
         for item in set(LOG.items[own]):
             had = LOG.items[own] == item
             later = np.diff(visits[had]) > 0
-            users[item], chances[item] = users[item] + 1, chances[item] + visits[-1] - visits[had][0]
+            users[item], later_visits[item] = users[item] + 1, later_visits[item] + visits[-1] - visits[had][0]
             returns[item], gaps[item] = (
                 returns[item] + later.sum(),
                 gaps[item] + np.log1p(np.diff(times[had])[later]).sum(),
             )
-    rate = (returns + 30 * returns.sum() / chances.sum()) / (chances + 30)
+    rate = (returns + 30 * returns.sum() / later_visits.sum()) / (later_visits + 30)
     gap = (gaps + 2 * gaps.sum() / returns.sum()) / (returns + 2)
 
     def bounded(ratio):
@@ -214,9 +214,9 @@ def test_attributes():
     weights = has * np.log((N + 1) / (has.sum(0) + 0.5))
     later = np.flatnonzero((np.diff(OWNERS, prepend=-1) == 0) & (np.diff(LOG.items, prepend=-1) != 0) & ~LOG.disliked)
     a, b = np.unique([LOG.items[later - 1], LOG.items[later]], axis=1)
-    left, kept, chance = has[a].sum(0), (has[a] * has[b]).sum(0), (has[b].sum(0) + 1) / (len(b) + 1)
-    usual = max((kept - left * chance).sum(), 0) / (left.sum() + 1)
-    lifts = np.log((kept + 10 * (chance + usual / 2)) / (left + 10) / chance)
+    left, kept, base_rate = has[a].sum(0), (has[a] * has[b]).sum(0), (has[b].sum(0) + 1) / (len(b) + 1)
+    usual = max((kept - left * base_rate).sum(), 0) / (left.sum() + 1)
+    lifts = np.log((kept + 10 * (base_rate + usual / 2)) / (left + 10) / base_rate)
     logs = np.log1p(POPULARITY)
     kind = (logs @ has - logs[:, None] + logs.sum() / (N + 1)) / has.sum(0) - logs.sum() / (N + 1)
 
