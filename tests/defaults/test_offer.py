@@ -169,12 +169,51 @@ def withheld_by(client):
         ("available", "no", {"i1"}),
         ("sold_out", "yes", {"i1"}),
         ("manage_stock", "1", set()),
+        ("Variant Inventory Tracker", "shopify", set()),
     ],
 )
 def test_a_column_that_one_item_gets_leaves_the_others_to_their_units(column, value, more):
     recommender = RecPFN("popular").fit(films(), pl.DataFrame({"item_id": IDS, "stock": [0, 5, 5, 5] * 10}))
     recommender.update(items=pl.DataFrame({"item_id": ["i1"], column: value}))
     assert withheld(recommender, exclude_seen=False) == {*IDS[::4], *more}
+
+
+def test_only_a_tracker_that_is_stated_as_blank_sells_an_item_without_units(tmp_path):
+    def post(item, columns):
+        assert client.post("/items", json={"items": [{"item_id": item, "columns": columns}]}).is_success
+
+    items = pl.DataFrame({"item_id": IDS[:-1], "Variant Inventory Qty": [0, 0, *[5] * 37]})
+    RecPFN("popular").fit(films(), items).save(tmp_path)
+    with client_of(tmp_path) as client:
+        post("i0", {"Variant Inventory Tracker": None})
+        post("i39", {"Variant Inventory Qty": 0})
+        assert withheld_by(client) == {"i1", "i39"}
+        client.post("/refresh")
+        assert withheld_by(client) == {"i1", "i39"}
+
+
+@pytest.mark.parametrize(
+    ("at_first", "changes", "expected"),
+    [
+        ([1] + [0] * 39, {"i0": 0}, IDS),
+        ([0] * 40, {"i0": 3}, []),
+        ([0] * 40, dict.fromkeys(IDS[2:], 3), ["i0", "i1"]),
+        (None, {"i0": 0}, ["i0"]),
+        (None, dict.fromkeys(IDS, 0), []),
+    ],
+    ids=["the last unit goes", "one is counted", "counting begins", "the first cell", "zeros throughout"],
+)
+def test_the_units_of_one_item_do_not_decide_whether_the_others_count(at_first, changes, expected, tmp_path):
+    items = pl.DataFrame({"item_id": IDS, "title": "Thing"} | ({"stock": at_first} if at_first else {}))
+    recommender = RecPFN("popular").fit(films(), items)
+    recommender.save(tmp_path)
+    recommender.update(items=pl.DataFrame({"item_id": list(changes), "stock": list(changes.values())}))
+    assert withheld(recommender, exclude_seen=False) == withheld(recommender.refresh(), exclude_seen=False)
+    assert withheld(recommender, exclude_seen=False) == set(expected)
+    with client_of(tmp_path) as client:
+        posted = [{"item_id": item, "columns": {"stock": units}} for item, units in changes.items()]
+        client.post("/items", json={"items": posted})
+        assert withheld_by(client) == set(expected)
 
 
 def test_a_posted_blank_hands_an_item_back_to_its_units(tmp_path):

@@ -5,7 +5,7 @@ An item counts as available unless a column says otherwise, so a blank cell and 
 """
 
 import re
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ import numpy as np
 import polars as pl
 
 from recpfn.dataset.attributes import ColumnFilters
+from recpfn.ingest.schema import ITEM_ID
 from recpfn.io.names import plain
 
 # Column names and values, without case or punctuation.
@@ -50,6 +51,7 @@ SELLS_WITHOUT_STOCK = re.compile(
 TRACKER = re.compile(r"(variant)?inventorytracker")  # blank where the units are not tracked
 IS_TRACKED = re.compile("managestock")
 MAGENTO_ONLINE = re.compile("productonline")  # 1 is enabled, and 2 or 0 is disabled
+COUNTED_SHARE = 0.1  # of the items must get units before a column that had zeros throughout begins to count
 
 YES = (
     *("1", "true", "yes", "y", "t", "ja", "j", "wahr", "oui", "vrai", "si", "sí", "sì", "sim", "tak", "ano", "evet"),
@@ -108,16 +110,54 @@ class Restriction(NamedTuple):
     is_unavailable: np.ndarray
 
 
-def find_restrictions(filters: ColumnFilters, given: str | None) -> list[Restriction]:
-    """Return what the catalogue says against buying its items. `given` names the one column, and "" takes none."""
+def find_restrictions(filters: ColumnFilters, given: str | None, counted: Mapping[str, bool]) -> list[Restriction]:
+    """Return what the catalogue says against buying its items.
+
+    `given` names the one column that says so, and "" takes none. `counted` is what `find_counted_units` gives.
+    """
     if given is not None:
         names = [name for name in filters.names if given and plain(name) == plain(given)]
         return [Restriction("not available", [name], _by_given_column(filters, name)) for name in names]
-    found = [_stock(filters), _publication(filters)]
+    found = [_stock(filters, counted), _publication(filters)]
     return [restriction for restriction in found if restriction and restriction.is_unavailable.any()]
 
 
-def _stock(filters: ColumnFilters) -> Restriction | None:
+def find_counted_units(filters: ColumnFilters, n_catalogued: int, earlier: Mapping[str, bool]) -> dict[str, bool]:
+    """Tell for each column of units whether the shop counts them. One that does not has zeros throughout.
+
+    What was found `earlier` stands, so that no change of one item's stock withholds or restocks the others.
+    """
+    counted = {}
+    for units in _find_columns(filters.names, UNITS):
+        if earlier.get(units):
+            counted[units] = True
+            continue
+        n_filled = np.count_nonzero(_is_filled(filters, units))
+        n_stocked = n_filled - np.count_nonzero(_is_at_most_zero(filters, units))
+        if units in earlier:
+            counted[units] = bool(n_stocked > max(COUNTED_SHARE * n_catalogued, 1))
+        elif n_filled:
+            counted[units] = bool(n_stocked > 0 or n_filled < n_catalogued / 2)
+    return counted
+
+
+def with_unstated_trackers(catalogue: pl.DataFrame, earlier: pl.DataFrame, change: pl.DataFrame) -> pl.DataFrame:
+    """Return a changed catalogue with "yes" in the cells of a tracker column that no table has stated.
+
+    A blank there means that the units are not tracked, which must not befall an item just because a column is new.
+    """
+    stated_columns = set(map(plain, change.columns))
+    for tracker in _find_columns(tuple(catalogue.columns), TRACKER):
+        is_stated = pl.lit(False)
+        if tracker in earlier.columns:
+            is_stated |= pl.col(ITEM_ID).is_in(earlier[ITEM_ID].implode())
+        if plain(tracker) in stated_columns:
+            is_stated |= pl.col(ITEM_ID).is_in(change[ITEM_ID].implode())
+        catalogue = catalogue.with_columns(pl.when(is_stated).then(tracker).otherwise(pl.lit("yes")).alias(tracker))
+    return catalogue
+
+
+def _stock(filters: ColumnFilters, counted: Mapping[str, bool]) -> Restriction | None:
     """A column that says yes or no allows for back orders, so the units count only in rows where none does."""
     arrays = filters.arrays
     counts = _find_columns(filters.names, UNITS)
@@ -125,7 +165,7 @@ def _stock(filters: ColumnFilters) -> Restriction | None:
     marks |= {name: _has(filters, name, *YES) for name in _find_columns(filters.names, OUT_OF_STOCK)}
     masks = list(marks.values())
     for units in counts:
-        if _has_any_units(filters, units):  # a shop that does not count its units has zeros throughout
+        if counted.get(units):
             blanks = [arrays.complement(_is_filled(filters, name)) for name in marks]
             masks.append(arrays.all_of([_has_run_out(filters, units), *blanks]))
     return Restriction("out of stock", [*marks, *counts], arrays.any_of(masks)) if masks else None
@@ -145,12 +185,6 @@ def _by_given_column(filters: ColumnFilters, name: str) -> np.ndarray:
         return _has(filters, name, *YES)
     says_no = _has(filters, name, *NO, *SOLD_OUT, *NOT_PUBLISHED)
     return filters.arrays.any_of([says_no, _is_at_most_zero(filters, name)])
-
-
-def _has_any_units(filters: ColumnFilters, units: str) -> bool:
-    arrays = filters.arrays
-    has_none = _is_at_most_zero(filters, units)
-    return bool(arrays.all_of([_is_filled(filters, units), arrays.complement(has_none)]).any())
 
 
 def _has_run_out(filters: ColumnFilters, units: str) -> np.ndarray:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import polars as pl
 
+from recpfn.dataset.availability import with_unstated_trackers
 from recpfn.dataset.compaction import compact
 from recpfn.dataset.dataset import Dataset
 from recpfn.dataset.numbering import FEW, IdMap
@@ -77,6 +78,7 @@ def update_dataset(
 def _with_item_columns(data: Dataset, frame: pl.DataFrame, options: ItemOptions) -> Dataset:
     """Replace some items' columns. If that changes a part of their text and the frame brings none, it is made anew."""
     catalogue = merge_catalogues(data.descriptions.catalogue, frame)
+    catalogue = with_unstated_trackers(catalogue, data.descriptions.catalogue, frame)
     text_columns = text_columns_of(catalogue, options)
     changed_names = set(map(plain, frame.columns))
     if ITEM_TEXT not in frame.columns and any(plain(name) in changed_names for name in text_columns):

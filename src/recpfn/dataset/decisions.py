@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from recpfn.dataset.availability import find_counted_units
 from recpfn.dataset.dataset import Dataset
 from recpfn.dataset.feedback import standing_events
 from recpfn.dataset.fees import find_fees
@@ -27,6 +28,7 @@ class Decisions(Settings):
     taking_types: tuple[str, ...] = ()  # the log's other types
     is_catalogue_complete: bool = False
     fees: tuple[str, ...] = ()
+    counted_units: dict[str, bool] = {}  # noqa: RUF012 (for each column of stock, whether a zero means sold out)
 
     @property
     def offers_repeats(self) -> bool:
@@ -49,7 +51,7 @@ def decide(
     browsing = {*earlier.browsing_types, *find_browsing_types(log, types)}
     is_complete = earlier.is_catalogue_complete or _covers_the_log(data)
     fees = {*earlier.fees, *find_fees(data)} if options.events.fees is None else options.events.fees
-    decisions = earlier.model_copy(
+    decisions = with_counted_units(earlier, data).model_copy(
         update={
             "browsing_types": tuple(sorted(browsing)),
             "taking_types": tuple(name for name in types if name not in browsing),
@@ -72,6 +74,12 @@ def decide_anew(data: Dataset, options: ReadingOptions) -> Decisions:
     products = Products.of(data)
     by_product = (data if products is None else products.data).events.settled
     return decide(data, by_product, options, Decisions(), is_refresh=True)
+
+
+def with_counted_units(decisions: Decisions, data: Dataset) -> Decisions:
+    """Return the decisions with what the dataset's catalogue shows of its columns of stock."""
+    counted = find_counted_units(data.item_info.filters, data.descriptions.catalogue.height, decisions.counted_units)
+    return decisions.model_copy(update={"counted_units": counted})
 
 
 def mark_catalogued(data: Dataset) -> np.ndarray:

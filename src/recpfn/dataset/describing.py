@@ -6,7 +6,7 @@ import numpy as np
 
 from recpfn.dataset.availability import find_restrictions
 from recpfn.dataset.dataset import Dataset
-from recpfn.dataset.decisions import Decisions, mark_catalogued
+from recpfn.dataset.decisions import Decisions, mark_catalogued, with_counted_units
 from recpfn.ingest.event_types import is_return
 from recpfn.ingest.options import EventOptions, ItemOptions, ReadingOptions
 from recpfn.ingest.strengths import strength_scale
@@ -33,7 +33,8 @@ def _on_repeats(decisions: Decisions) -> Iterator[str]:
 
 
 def _on_items(data: Dataset, decisions: Decisions, options: ItemOptions) -> Iterator[str]:
-    for reason, columns, is_unavailable in find_restrictions(data.item_info.filters, options.available):
+    counted = with_counted_units(decisions, data).counted_units
+    for reason, columns, is_unavailable in find_restrictions(data.item_info.filters, options.available, counted):
         yield (
             f"Not offered: {_count(is_unavailable, 'item')} {reason} by {listing(columns, ' or ')} "
             "(a filter on that column, or --items-available '')."

@@ -10,7 +10,7 @@ import polars as pl
 from recpfn.dataset.changes import Change, update_dataset
 from recpfn.dataset.compaction import compact, without_users
 from recpfn.dataset.dataset import Dataset
-from recpfn.dataset.decisions import decide
+from recpfn.dataset.decisions import decide, with_counted_units
 from recpfn.dataset.encoding import have_equal_vectors, with_titles_encoded, without_encoded_titles
 from recpfn.dataset.parts import IN_MEMORY, Partitioning
 from recpfn.dataset.products import Products
@@ -89,7 +89,10 @@ def apply_change(snapshot: Snapshot, change: Change, readapts: bool = False) -> 
         has_leavers = False
     data = update_dataset(snapshot.data, change, snapshot.origin.reading_options, snapshot.partitioning)
     n_new = max(len(data.events) - len(snapshot.data.events), 0)
-    snapshot = replace(snapshot, origin=replace(snapshot.origin, unread=snapshot.origin.unread + n_new))
+    origin = replace(snapshot.origin, unread=snapshot.origin.unread + n_new)
+    if change.item_columns:
+        origin = replace(origin, decisions=with_counted_units(origin.decisions, data))
+    snapshot = replace(snapshot, origin=origin)
     has_outgrown = snapshot.origin.began_empty and n_new > 0 and 2 * snapshot.origin.unread >= len(data.events)
     new_columns = [] if change.events is None else change.events.columns
     if options := find_late_strengths(data, new_columns, snapshot.origin.events):

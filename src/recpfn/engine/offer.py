@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from recpfn.dataset.attributes import columns_of_filter
-from recpfn.dataset.availability import Restriction, find_restrictions
+from recpfn.dataset.availability import Restriction, find_counted_units, find_restrictions
 from recpfn.dataset.dataset import Dataset
 from recpfn.dataset.decisions import Decisions, mark_catalogued
 from recpfn.dataset.live_catalogue import LiveCatalogue
@@ -42,7 +42,9 @@ class Offer:
 
     @cached_property
     def restrictions(self) -> list[Restriction]:
-        return find_restrictions(self._catalogue, self._options.available)
+        n_catalogued = self._data.descriptions.catalogue.height
+        counted = find_counted_units(self._catalogue, n_catalogued, self._decisions.counted_units)
+        return find_restrictions(self._catalogue, self._options.available, counted)
 
     @cached_property
     def is_product(self) -> np.ndarray:
