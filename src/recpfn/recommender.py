@@ -278,6 +278,7 @@ class RecPFN:
         at: Moments | None = None,
         relation: Relation = "next",
         user: Id | None = None,
+        target: EventTypes | None = None,
         **rules: Unpack[RuleKeywords],
     ) -> Lists:
         """Return a list for each item's page, without that item. The other options are those of `recommend`.
@@ -294,7 +295,7 @@ class RecPFN:
             >>> rec.recommend_to_items(["CA1"], k=3, relation="similar", user="17").height
             3
         """
-        request = Request(question_of(relation), k, rules, on_unknown, at)
+        request = Request(question_of(relation), k, rules, on_unknown, at, target=target)
         snapshot = self.snapshot
         subjects = of_items(snapshot, items)
         report_unknown(subjects.unknown, "items", "They are left out of their histories.", on_unknown)

@@ -283,3 +283,69 @@ def test_a_service_does_not_start_on_rules_that_the_catalogue_cannot_meet(folder
     (tmp_path / "site.toml").write_text(PLACEMENTS.replace("price", "cost"))
     with pytest.raises(DataError, match=r"The slot also: .* no column 'cost'"):
         app.create_app(folder, placements=tmp_path / "site.toml")
+
+
+@pytest.mark.parametrize(
+    ("option", "value", "flags"),
+    [
+        ("exclude_seen", True, ["--exclude-seen", "all"]),
+        ("exclude_seen", False, ["--include-seen"]),
+        ("only_seen", True, ["--only-seen"]),
+        ("horizon", "visit", ["--horizon", "visit"]),
+        ("within", "14d", ["--within", "14d"]),
+        ("context", {"country": "DE"}, ["--context", "country=DE"]),
+    ],
+)
+def test_a_product_page_refuses_the_options_of_a_history_everywhere(option, value, flags, shop, folder, command):
+    with pytest.raises(TypeError, match=option):
+        shop.recommend_to_items(["bag"], **{option: value})
+    status, _, said = command("recommend", folder, "--for-item", "bag", *flags)
+    assert status and flags[0] in said
+    with client_of(folder) as client:
+        for relation in ("next", "similar", "together"):
+            reply = client.post("/recommend", json={"item_id": "bag", "relation": relation, option: value})
+            assert reply.status_code == 422 and option in reply.json()["detail"]
+    with pytest.raises(DataError, match=option):
+        Placements.parse({"slots": {"also": {"question": "next", option: value}}}, "The file")
+
+
+def test_a_product_page_obeys_a_target_and_the_time_of_a_visit_everywhere(shop, folder, command):
+    bought = shop.recommend_to_items(["printer3a"], k=3, target="purchase")["item_id"].to_list()
+    assert bought != shop.recommend_to_items(["printer3a"], k=3, target="view")["item_id"].to_list()
+    printed = command("recommend", folder, "--for-item", "printer3a", "--target", "purchase", "-k", 3)[1]
+    assert pl.read_csv(printed.encode())["item_id"].to_list() == bought
+    with client_of(folder) as client:
+        reply = client.post("/recommend", json={"item_id": "printer3a", "target": "purchase", "k": 3}).json()
+    assert [item["item_id"] for item in reply["items"]] == bought
+
+    for_anyone = shop.recommend_to_items(["bag"], relation="similar")["item_id"].to_list()
+    site = Placements.parse({"slots": {"instead": {"question": "similar"}}}, "The file")
+    for at, is_known in ((START - DAY, False), (START + 100 * DAY, True)):
+        personal = shop.recommend_to_items(["bag"], relation="similar", user="u1", at=at)["item_id"].to_list()
+        assert (personal != for_anyone) == is_known
+        assert shop.place(site, "instead", item="bag", user="u1", at=at)["item_id"].to_list() == personal
+
+
+@pytest.mark.parametrize(
+    ("route", "asked"),
+    [
+        ("/recommend", {"history": ["bag"], "horizon": "visit"}),
+        ("/recommend", {"user_id": "u1", "horizon": "step", "within": "14d"}),
+        ("/groups", {"user_id": "u1", "by": "history", "horizon": "visit"}),
+        ("/groups", {"user_id": "u1", "by": "history", "within": "14d"}),
+    ],
+)
+def test_a_horizon_or_a_window_that_cannot_count_is_refused(route, asked, folder):
+    with client_of(folder) as client:
+        assert "takes no" in client.post(route, json=asked).json()["detail"]
+
+
+def test_another_questions_option_is_refused_but_an_arm_does_not_inherit_it(shop):
+    with pytest.raises(TypeError, match="among"):
+        shop.recommend_groups(["u1"], by="history", among={"country": "DE"})
+    for keys in ({"exclude_seen": True}, {"per_group": 2}, {"personal": 1}):
+        with pytest.raises(DataError, match="is for the question"):
+            Placements.parse({"slots": {"news": {"question": "trending", **keys}}}, "The file")
+    slot = {"question": "for_you", "exclude_seen": True, "arms": {"a": {}, "b": {"question": "trending"}}}
+    arms = Placements.parse({"slots": {"home": slot}}, "The file").slots["home"].variants
+    assert [arm.exclude_seen for arm in arms.values()] == [True, None]

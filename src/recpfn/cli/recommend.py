@@ -39,11 +39,12 @@ class QuestionFlags:
         return drop_unset(options | {"exclude_seen": seen.value(), "context": context_of(self.context)})
 
     def _options_of_item_pages(self, seen: SeenFlags) -> dict[str, Any]:
-        if seen.exclude_seen or self.target or self.context or self.only_seen or self.within:
-            raise DataError("--for-item takes no --exclude-seen, --only-seen, --target, --within or --context.")
+        if seen.value() is not None or self.context or self.only_seen or self.within:
+            raise DataError("--for-item takes no --include-seen, --exclude-seen, --only-seen, --within or --context.")
         if self.for_user and len(self.for_user) > 1:
             raise DataError("--for-item takes one --for-user, who is the page's visitor.")
-        return drop_unset({"relation": self.relation, "at": self.at, "user": self.for_user and self.for_user[0]})
+        visitor = self.for_user[0] if self.for_user else None
+        return drop_unset({"relation": self.relation, "target": self.target, "at": self.at, "user": visitor})
 
 
 @with_groups

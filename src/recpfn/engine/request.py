@@ -1,7 +1,7 @@
 """The one request that the library, the command, the service, placements and the Ray job all build."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Self, cast, get_args
 
 import numpy as np
@@ -16,6 +16,7 @@ from recpfn.io.names import listing, option
 
 QuestionName = Literal["next", "similar", "together", "trending", "audience", "groups", "rerank", "pairs"]
 CHOICES = {"horizon": (None, *get_args(Horizon)), "on_unknown": get_args(OnUnknown)}
+USER_OPTIONS = ("on_unknown", "at", "exclude_seen", "only_seen", "horizon", "target", "context", "within")
 
 
 class Exposure(NamedTuple):
@@ -63,6 +64,13 @@ class Request:
         vars(self)["rules"] = parse_rules(self.rules)
         if self.within is not None:
             vars(self)["within"] = seconds_in(self.within, option("within"))
+            self.refuse_options("A probability within a window", "horizon")
+
+    def refuse_options(self, question: str, *names: str) -> None:
+        """Refuse the request if it sets any of these options, which its question cannot honour."""
+        is_set = {"only_seen": self.only_seen, "horizon": self.horizon not in (None, "auto")}
+        if given := [option(name) for name in names if is_set.get(name, getattr(self, name) is not None)]:
+            raise DataError(f"{question} takes no {' or '.join(given)}.")
 
     def replace(self, **options: Any) -> Self:
         """Return a copy with other values, which are not checked again."""
@@ -72,10 +80,10 @@ class Request:
 
 
 def request_of(question: QuestionName, keywords: Mapping[str, Any], **options: Any) -> Request:
-    """Return a request from keywords in which rules and other options are mixed."""
-    names = {option.name for option in fields(Request)} - {"question", "rules", "exposure", "is_public", "shown"}
-    rules = {name: value for name, value in keywords.items() if name not in names}
-    return Request(question, rules=rules, **{name: keywords[name] for name in keywords.keys() & names}, **options)
+    """Return a request from keywords in which rules and the options of `RecPFN.recommend` are mixed."""
+    rules = {name: value for name, value in keywords.items() if name not in USER_OPTIONS}
+    user_options = {name: value for name, value in keywords.items() if name in USER_OPTIONS}
+    return Request(question, rules=rules, **user_options, **options)
 
 
 def question_of(relation: str) -> QuestionName:

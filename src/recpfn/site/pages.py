@@ -163,7 +163,7 @@ def _fill_slot(snapshot: Snapshot, slot: Slot, request: Request, user: Subjects 
     if visit.item is not None and slot.is_about_an_item:
         subjects = of_items(snapshot, visit.item)._replace(names=None if user is None else user.names)
         is_personal = is_ours and slot.personal > 0 and isinstance(snapshot.scorer, EvidenceScorer)
-        return answer(snapshot, request, subjects._replace(visitor=user if is_personal else None))
+        return answer(snapshot, request.replace(at=visit.at), subjects._replace(visitor=user if is_personal else None))
 
     subjects = user or of_anonymous(snapshot)
     if slot.question == "trending":

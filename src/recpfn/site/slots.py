@@ -17,7 +17,16 @@ from recpfn.site.plans import DEFAULT_DAYS, LONGEST_DAYS, Plan
 
 SlotQuestion = Literal["for_you", "again", "cart", "search", "trending", "groups", "next", "similar", "together"]
 Show = Literal["recpfn", "nothing", "bestsellers", "viewed", "repeat", "together", "popular", "markov", "itemknn"]
-ONLY_FOR = {"among": ("trending",), "by": ("groups",), "within": ("for_you", "again", "cart", "groups")}
+FOR_A_USER = ("for_you", "again", "cart", "search", "groups")
+ONLY_FOR = {  # the keys that only some questions can honour
+    "exclude_seen": FOR_A_USER,
+    "horizon": FOR_A_USER,
+    "within": FOR_A_USER,
+    "among": ("trending",),
+    "by": ("groups",),
+    "per_group": ("groups",),
+    "personal": ("search", *get_args(Relation)),
+}
 
 if TYPE_CHECKING:
     WithRules = Settings
@@ -60,8 +69,10 @@ class Slot(WithRules):
     def _check(self) -> Self:
         parse_rules(self.rules)
         for key, questions in ONLY_FOR.items():
-            if getattr(self, key) is not None and self.question not in questions:
+            if self.question not in questions and getattr(self, key) != Slot.model_fields[key].default:
                 raise ValueError(f"{key} is for the question {' or '.join(questions)}")
+        if self.within is not None and self.horizon != "auto":
+            raise ValueError("give either within or horizon")
         if self.question == "groups" and self.by is None:
             raise ValueError("the question groups needs by, which is a column or 'history'")
         if self.interleave:
@@ -85,10 +96,16 @@ class Slot(WithRules):
     @cached_property
     def variants(self) -> dict[str, "Slot"]:
         """The slot as each arm has it. An interleaved arm with no table of its own shows what its name says."""
-        keys = self.model_dump(exclude={"arms", "interleave"})
         changes = {name: {"show": name} for name in self.interleave or ()}
         changes |= {name: arm.model_extra or {} for name, arm in self.arms.items()}
-        return {name: Slot.parse(keys | changed, f"The arm {name}") for name, changed in changes.items()}
+        return {name: self._variant(name, changed) for name, changed in changes.items()}
+
+    def _variant(self, arm: str, changed: dict[str, Any]) -> "Slot":
+        """An arm that asks another question inherits only the keys which that one can honour."""
+        question = changed.get("question", self.question)
+        unusable = {key for key, questions in ONLY_FOR.items() if question not in questions}
+        inherited = self.model_dump(exclude={"arms", "interleave", *unusable})
+        return Slot.parse(inherited | changed, f"The arm {arm}")
 
     @cached_property
     def plan(self) -> Plan | None:

@@ -51,6 +51,7 @@ def answer(snapshot: Snapshot, request: Request, subjects: Subjects) -> Grouped:
     catalogue = snapshot.catalogue
     score_batch = None
     if request.by == ITEM_ID or (request.by in BY_HISTORY and request.by not in catalogue.names):
+        request.refuse_options("A row that follows an item of the history", "horizon", "within")
         histories = standing_events(resolved.constraints.histories)
         choices = _latest_items(histories.keep(snapshot.offer.is_product[histories.items]), request.k + SPARE_GROUPS)
         score_batch = partial(score_supported, snapshot, "next")

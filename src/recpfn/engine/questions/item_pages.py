@@ -1,5 +1,6 @@
 """What the questions of an item's page share: a stand-in for a model without relations, and a visitor's taste."""
 
+from collections.abc import Mapping
 from functools import partial
 from itertools import pairwise
 
@@ -16,7 +17,7 @@ from recpfn.engine.request import Request
 from recpfn.engine.resolving import DEFAULT_MODEL_CAN, Resolved, resolve
 from recpfn.engine.snapshot import Snapshot
 from recpfn.engine.subjects import Subjects
-from recpfn.errors import warn
+from recpfn.errors import DataError, warn
 from recpfn.io.names import option
 from recpfn.model.scorer import EvidenceScorer
 from recpfn.scorer import Scorer
@@ -41,6 +42,7 @@ def related_lists(snapshot: Snapshot, request: Request, subjects: Subjects, rela
 
 def page_lists(snapshot: Snapshot, request: Request, resolved: Resolved, visitor: Subjects | None) -> Ranked:
     """Return the lists of items' pages. They lean to what a visitor likes, and leave out what they dislike."""
+    request.refuse_options("An item's page", "exclude_seen", "only_seen", "horizon", "context", "within")
     scorer = snapshot.scorer
     score_page = partial(score_supported, snapshot, request.question)
     if visitor is None or not len(visitor.sequences.items):
@@ -49,8 +51,12 @@ def page_lists(snapshot: Snapshot, request: Request, resolved: Resolved, visitor
         warn(f"This model cannot use {option('user')}, and answers without. {DEFAULT_MODEL_CAN}")
         return make_lists(snapshot, resolved, request.k, score_page)
 
-    about_visitor = Request(exclude_seen=False, horizon="auto", target=request.target)
-    asked = resolve(snapshot, about_visitor, visitor).queries
+    if isinstance(request.at, Mapping):
+        raise DataError(f"With {option('user')}, {option('at')} is the one moment of their visit.")
+    about_visitor = Request(at=request.at, exclude_seen=False, horizon="auto", target=request.target)
+    asked, visitor_constraints, *_ = resolve(snapshot, about_visitor, visitor)
+    if not len(asked.histories.items):  # all their events are later than the time of asking
+        return make_lists(snapshot, resolved, request.k, score_page)
     ranker = ranker_for(snapshot, asked.target)
     everyone = np.zeros(len(resolved.queries.histories), int)
     if len(asked.eligible.barred.items):
@@ -67,7 +73,7 @@ def page_lists(snapshot: Snapshot, request: Request, resolved: Resolved, visitor
         weights[best_first[is_best]] = np.clip(lifts, *LIFTS) ** TASTE_POWER
         return batch._replace(weights=weights)
 
-    taste = Taste(visitor.sequences.take(everyone).append_each(resolved.constraints.histories))
+    taste = Taste(visitor_constraints.histories.take(everyone).append_each(resolved.constraints.histories))
     return make_lists(snapshot, resolved, request.k, score_batch, taste=taste)
 
 

@@ -56,12 +56,10 @@ def recommend(
 ) -> list[Reply]:
     """Answer a batch, whose subjects are all of one kind and share the options of `question`."""
     subjects, unknown = _subjects(snapshot, batch)
-    if question.item_id is not None:
-        request = Request(question.relation, question.k, question.rules, "ignore", question.at, exposure=exposure)
-        request = request.replace(target=question.target, context=question.context, within=question.within)
-    else:
-        request = _request_for_user("next", question, exposure)
-        request = request if question.history is None else request.replace(horizon=None)
+    request = _request_for_user(question.relation, question, exposure)
+    if question.history is not None or question.item_id is not None:
+        request.refuse_options("A question with history or item_id", "horizon")
+        request = request.replace(horizon=None)
     ranked = answer(snapshot, request, with_carts(snapshot, subjects, question.after, request))
     rows = suggestions(snapshot, ranked)
     starts = np.searchsorted(ranked.queries, np.arange(len(batch) + 1)).tolist()
