@@ -18,6 +18,7 @@ from recpfn.io.time_units import DAY
 
 LINE = ["order_id", ITEM_ID]
 TIMED_LINE = [*LINE, "second"]  # since some shops count each customer's orders from 1
+CUSTOMERS_ORDER = ["order_id", USER_ID]
 SAMPLE = 200_000  # events that show whether an order's id is one customer's
 SHARED_ORDERS = 0.01  # the share of the ids that may have several, as typing errors do
 CLOCK_SKEW = DAY  # seconds by which an export's line may be later than the posted one
@@ -30,23 +31,26 @@ def revise_orders(
     """Return the dataset without the lines that an export supersedes, and the export without its outdated ones."""
     if "order_id" not in events.columns:
         return data, events
-    new = _as_lines(events)
-    is_outdated = _is_cancelled_since(data, new)
-    outdated_rows = new.filter(is_outdated)["row"]
+    lines = _as_lines(events)
+    is_outdated = _is_cancelled_since(data, lines)
+    outdated_rows = lines.filter(is_outdated)["row"]
     may_be_held = pl.col("second").fill_null(-np.inf) <= data.events.end + CLOCK_SKEW
-    restated = new.filter(~is_outdated, may_be_held, ~pl.col("is_posted"))
-    cancelled_lines = new.clear() if cancelled is None else _as_lines(cancelled)
+    restated = lines.filter(~is_outdated, may_be_held, ~pl.col("is_posted"))
+    cancelled_lines = lines.clear() if cancelled is None else _as_lines(cancelled)
+
     if restated.height or cancelled_lines.height:
-        data, anonymous_rows = _supersede_held_lines(data, restated, cancelled_lines, partitioning)
-        outdated_rows = pl.concat([outdated_rows, anonymous_rows])
-    return with_cancellations(data, events, cancelled), events.filter(~_is_among(outdated_rows))
+        revision = _Revision(data, restated, cancelled_lines)
+        outdated_rows = pl.concat([outdated_rows, revision.anonymous_rows()])
+        data = _without_rows(data, revision.held_events, revision.superseded_rows(), partitioning)
+    export_end = events["timestamp"].to_numpy().max(initial=-np.inf) if "timestamp" in events.columns else -np.inf
+    return with_cancellations(data, cancelled, export_end), events.filter(~_is_among(outdated_rows))
 
 
-def with_cancellations(data: Dataset, events: pl.DataFrame, cancelled: pl.DataFrame | None) -> Dataset:
-    """Record an export's cancelled lines, with the time of its latest line and without their users."""
+def with_cancellations(data: Dataset, cancelled: pl.DataFrame | None, export_end: float) -> Dataset:
+    """Record an export's cancelled lines, without their users. `export_end` is the time of its latest other line."""
     if cancelled is None or "timestamp" not in cancelled.columns:
         return data
-    as_of = pl.concat([events.get_column("timestamp", default=cancelled["timestamp"]), cancelled["timestamp"]]).max()
+    as_of = float(cancelled["timestamp"].to_numpy().max(initial=export_end))
     record = _as_lines(cancelled).select(TIMED_LINE).drop_nulls().with_columns(as_of=as_of)
     if data.cancellations is not None:
         record = pl.concat([data.cancellations, record])
@@ -78,45 +82,79 @@ def _is_cancelled_since(data: Dataset, lines: pl.DataFrame) -> pl.Series:
     return (as_of >= lines["second"].fill_null(-np.inf).max()).fill_null(False)
 
 
-def _supersede_held_lines(
-    data: Dataset, restated: pl.DataFrame, cancelled: pl.DataFrame, partitioning: Partitioning
-) -> tuple[Dataset, pl.Series]:
-    """Take the held lines out that an export states otherwise, or cancels.
+class _Revision:
+    """Compares the lines that an export restates or cancels with the held lines of the same orders."""
 
-    Also return the export's rows that give no customer for an order whose customer is known. The held lines win there.
-    """
-    are_ids_global = _are_order_ids_global(data)
-    stated = pl.concat([restated, cancelled]).drop_nulls("order_id")
-    held_events = events_of_users(data, stated[USER_ID].unique().drop_nulls())
-    if are_ids_global:
-        untraced = _untraced_orders(data, _as_lines(held_events), restated, cancelled)
-        holders = pl.concat([_settled_holders(data, untraced), _recent_holders(data, stated["order_id"])]).unique()
-        if not holders.is_in(stated[USER_ID].implode()).all():
-            held_events = events_of_users(data, pl.concat([stated[USER_ID].drop_nulls(), holders]).unique())
+    def __init__(self, data: Dataset, restated: pl.DataFrame, cancelled: pl.DataFrame) -> None:
+        self._data = data
+        self._restated = restated
+        self._cancelled = cancelled
+        self._are_ids_global = _are_order_ids_global(data)
+        self.held_events = self._find_held_events()  # all the events of each user who may hold one of the orders
+        self._held = _as_lines(self.held_events)
+        self._moved = self._find_moved_lines()
 
-    held = _as_lines(held_events)
-    moved = _under_other_users(held if are_ids_global else held.clear(), restated)
-    superseded_rows = [
-        _with_other_quantities(held, restated),
-        moved.filter(~pl.col("new is guest"))["row"],
-        held.join(cancelled, LINE if are_ids_global else [*LINE, USER_ID], "semi")["row"],
-    ]
-    data = _without_rows(data, held_events, pl.concat(superseded_rows), partitioning)
-    return data, moved.filter("new is guest")["new row"]
+    def superseded_rows(self) -> pl.Series:
+        """Return the held rows that the export cancels, gives to another customer, or gives another quantity."""
+        line_key = LINE if self._are_ids_global else [*LINE, USER_ID]
+        cancelled = self._held.join(self._cancelled, line_key, "semi")
+        moved = self._moved.filter(~pl.col("new is guest"))
+        return pl.concat([cancelled["row"], moved["row"], self._find_edited_lines()["row"]])
 
+    def anonymous_rows(self) -> pl.Series:
+        """Return the export's rows that name no customer for an order whose customer is known. The held lines win."""
+        return self._moved.filter("new is guest")["new row"]
 
-def _untraced_orders(data: Dataset, held: pl.DataFrame, restated: pl.DataFrame, cancelled: pl.DataFrame) -> pl.Series:
-    """Return the orders of an export that another user than the stated one may hold. Usually there are none.
+    def _find_held_events(self) -> pl.DataFrame:
+        data = self._data
+        stated = pl.concat([self._restated, self._cancelled]).drop_nulls("order_id")
+        customers = stated[USER_ID].unique().drop_nulls()
+        own_events = events_of_users(data, customers)
+        if not self._are_ids_global:  # another user's order of the same id is then another order
+            return own_events
+        untraced = self._find_untraced_orders(_as_lines(own_events))
+        holders = pl.concat([_settled_holders(data, untraced), _recent_holders(data, stated["order_id"])])
+        if holders.is_in(customers.implode()).all():
+            return own_events
+        return events_of_users(data, pl.concat([customers, holders]).unique())
 
-    An order that an earlier export gave to the same user, or cancelled, was searched for then.
-    """
-    if data.events.details is None or EVENT_KEY not in data.events.details.columns:
-        # Only a posted line can have another time than the export's, so a line from after the log's end is new.
-        restated = restated.filter(pl.col("second").fill_null(-np.inf) <= data.events.end)
-    if data.cancellations is not None:
-        cancelled = cancelled.join(data.cancellations, TIMED_LINE, "anti")
-    untraced = pl.concat([restated, cancelled]).join(held.filter(~pl.col("is_posted")), ["order_id", USER_ID], "anti")
-    return untraced["order_id"].drop_nulls().unique()
+    def _find_untraced_orders(self, own_lines: pl.DataFrame) -> pl.Series:
+        """Return the orders that another user than the stated one may hold. Usually there are none.
+
+        An order that an earlier export gave to the same user, or cancelled, was searched for then.
+        """
+        events = self._data.events
+        restated = self._restated
+        if events.details is None or EVENT_KEY not in events.details.columns:
+            # Only a posted line can have another time than the export's, so a line from after the log's end is new.
+            restated = restated.filter(pl.col("second").fill_null(-np.inf) <= events.end)
+        cancelled = self._cancelled
+        if self._data.cancellations is not None:
+            cancelled = cancelled.join(self._data.cancellations, TIMED_LINE, "anti")
+        exported_before = own_lines.filter(~pl.col("is_posted"))
+        untraced = pl.concat([restated, cancelled]).join(exported_before, CUSTOMERS_ORDER, "anti")
+        return untraced["order_id"].drop_nulls().unique()
+
+    def _find_moved_lines(self) -> pl.DataFrame:
+        """Pair held lines with the export's, where it gives the order to another user and not to the held one."""
+        held = self._held if self._are_ids_global else self._held.clear()
+        new = self._restated.select(*TIMED_LINE, IS_ORDER_GUEST.alias("new is guest"), pl.col("row").alias("new row"))
+        pairs = held.join(self._restated, CUSTOMERS_ORDER, "anti").join(new, LINE)
+        return pairs.filter(pl.col("is_posted") | pl.col("second").eq_missing(pl.col("second_right")))
+
+    def _find_edited_lines(self) -> pl.DataFrame:
+        """Return the held lines of each item in an order whose quantity the export states otherwise."""
+        keys = [*TIMED_LINE, USER_ID]
+
+        def purchases_in(lines: pl.DataFrame) -> pl.DataFrame:
+            return lines.filter("is_purchase").drop_nulls([*keys, "quantity"])
+
+        held = purchases_in(self._held)
+        held_totals = held.group_by(keys).agg(held_units=pl.sum("quantity"), n_lines=pl.len())
+        new_totals = purchases_in(self._restated).group_by(keys).agg(new_units=pl.sum("quantity"), n_lines=pl.len())
+        # An export with another number of such lines may have been cut in the middle of the order.
+        totals = held_totals.join(new_totals, [*keys, "n_lines"])
+        return held.join(totals.filter(pl.col("held_units") != pl.col("new_units")), keys, "semi")
 
 
 def _settled_holders(data: Dataset, orders: pl.Series) -> pl.Series:
@@ -138,28 +176,11 @@ def _rows_of_orders(details: pl.DataFrame | None, orders: pl.Series) -> np.ndarr
 
 
 def _are_order_ids_global(data: Dataset) -> bool:
+    """Tell whether an order's id is one customer's alone."""
     log = data.events.settled.view(0, min(len(data.events.settled.items), SAMPLE))
     lines = pl.DataFrame({"order": log.column("orders"), "user": log.owners}).filter(pl.col("order") != 0)
     n_users = lines.group_by("order").agg(pl.col("user").n_unique())["user"]
     return (n_users > 1).sum() <= SHARED_ORDERS * len(n_users)
-
-
-def _with_other_quantities(held: pl.DataFrame, new: pl.DataFrame) -> pl.Series:
-    """Return the held rows of each item in an order whose quantity the export states otherwise."""
-    keys = [*TIMED_LINE, USER_ID]
-    held, new = (lines.filter("is_purchase").drop_nulls([*keys, "quantity"]) for lines in (held, new))
-    totals = [lines.group_by(keys).agg(pl.col("quantity").sum(), n_lines=pl.len()) for lines in (held, new)]
-    both = totals[0].join(totals[1], keys)
-    # An export with another number of such lines may have been cut in the middle of the order.
-    edited = both.filter(pl.col("quantity") != pl.col("quantity_right"), pl.col("n_lines") == pl.col("n_lines_right"))
-    return held.join(edited, keys, "semi")["row"]
-
-
-def _under_other_users(held: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
-    """Pair held lines with the export's, where it gives the order to another user and not to the held one."""
-    theirs = new.select(*TIMED_LINE, IS_ORDER_GUEST.alias("new is guest"), pl.col("row").alias("new row"))
-    pairs = held.join(new, ["order_id", USER_ID], "anti").join(theirs, LINE)
-    return pairs.filter(pl.col("is_posted") | pl.col("second").eq_missing(pl.col("second_right")))
 
 
 def _without_rows(data: Dataset, held: pl.DataFrame, rows: pl.Series, partitioning: Partitioning) -> Dataset:

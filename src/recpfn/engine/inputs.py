@@ -51,7 +51,9 @@ def dataset_of(
         session_gap=log.options.session_gap,
         product_column=None if catalogue is None else catalogue.product_column,
     )
-    data = with_cancellations(weigh_settled_events(data, log.options), log.frame, log.cancelled)
+    data = weigh_settled_events(data, log.options)
+    if log.cancelled is not None:
+        data = with_cancellations(data, with_catalogued_ids(log.cancelled, catalogue), data.events.end)
     origin = first_origin(data, log.options, catalogue, log.from_pandas)
     if log.bots is not None:
         data = with_events(data, log.frame.clear(), log.bots, log.options)
