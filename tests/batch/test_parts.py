@@ -98,6 +98,26 @@ def test_options_on_the_whole_log_hold_across_parts(options, file):
     assert_frame_equal(in_parts.recommend(), whole.recommend())
 
 
+def export(cancels):
+    """Orders of seven lines, of which only the first has the customer, the time and the status."""
+    line = pl.int_range(7 * 400)
+    order = line // 7
+    status = pl.when(order % 3 == 0, cancels).then(pl.lit("refunded")).otherwise(pl.lit("paid"))
+    of_order = {"user_id": pl.format("u{}", order % 90), "timestamp": START + 600 * order, "status": status}
+    first_lines = {name: pl.when(line % 7 == 0).then(value) for name, value in of_order.items()}
+    return pl.select(order_id=pl.format("o{}", order), item_id=pl.format("i{}", line * 11 % 40), **first_lines)
+
+
+@pytest.mark.parametrize("is_read_before", [False, True])
+def test_orders_are_whole_across_parts_and_cancelled_ones_stay_so(is_read_before, tmp_path):
+    export(cancels=True).write_csv(path := tmp_path / "orders.csv")
+    whole = RecPFN("markov").fit(path).snapshot.data
+    in_parts = RecPFN("markov").fit(read_events(path) if is_read_before else path, memory_limit=LIMIT)
+    assert np.array_equal(in_parts.snapshot.data.events.settled.items, whole.events.settled.items)
+    assert_frame_equal(in_parts.snapshot.data.cancellations, whole.cancellations)
+    assert len(in_parts.update(export(cancels=False)).snapshot.data.events) == len(whole.events)
+
+
 def test_a_log_that_would_not_fit_goes_in_parts_by_itself_and_tells_its_progress(file, monkeypatch, capsys):
     monkeypatch.setattr(sizing, "usable_memory", lambda: 100_000)
     monkeypatch.setattr(progress, "PAUSE", 0)

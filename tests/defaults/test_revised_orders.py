@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 from samples import START
 
-from recpfn import RecPFN
+from recpfn import RecPFN, read_items
 from recpfn.dataset import revisions
 from recpfn.ingest.events import read_events
 from recpfn.ingest.schema import EVENT_KEY
@@ -47,6 +47,14 @@ def test_a_cancelled_order_leaves_no_trace_and_only_a_later_export_revives_it(fi
     assert not any("Negative" in decision for decision in recommender.decisions)
     later = export(more=[("u1", "B", "tea", 1, START + 5000, "paid")])
     assert sorted(recommender.update(later).history("ann")) == ["jug", "pot"]
+
+
+def test_a_cancelled_line_that_names_a_product_is_not_revived_either():
+    items = pl.DataFrame({"item_id": ["pot-S", "pot-L", "jug"], "product_id": ["pot", "pot", "jug"]})
+    recommender = RecPFN("popular").fit(
+        export(status="refunded"), read_items(items, item="item_id", product="product_id")
+    )
+    assert "ann" not in recommender.update(export()).users
 
 
 def test_an_edited_quantity_replaces_the_held_one():

@@ -28,11 +28,14 @@ from recpfn.ingest.future import clamp_future_times
 from recpfn.ingest.loading import load_in_parts
 from recpfn.ingest.options import EventOptions
 from recpfn.ingest.schema import ITEM_ID, USER_ID
+from recpfn.ingest.shapes.order_lines import start_of_last_order
+from recpfn.io.frames import stack_frames
 from recpfn.io.tables import LoadedTable
 
 WHOLE_LOG_OPTIONS = ("keep_last", "max_user_events")  # which no part can apply by itself
 PART_BYTES_PER_EVENT = 20  # of raw text. With short cells, a part takes fifty times its size while it is cleaned
 ROW = "row"  # an event's place in the whole log
+CANCELLED = "cancelled"  # the subfolder that holds the lines of cancelled orders
 
 
 class LogParts:
@@ -56,10 +59,10 @@ class LogParts:
             self.first = checked(events_of(first_table, settings, catalogue))
             self._later = iter(())
             return
-        first = cleaned(*interpreted(first_table, _for_a_part(settings), catalogue))
+        self._later = _clean_parts(first_table, chain([second_table], tables), _for_a_part(settings), catalogue)
+        first = next(self._later)
         whole_log_options = {name: getattr(settings, name) for name in WHOLE_LOG_OPTIONS}
         self.first = replace(first, options=first.options.model_copy(update=whole_log_options))
-        self._later = _later_parts(chain([second_table], tables), first)
 
     def __iter__(self) -> Iterator[EventLog]:
         return chain([self.first], self._later)
@@ -79,6 +82,11 @@ class CleanedFiles:
     def paths(self) -> list[Path]:
         return sorted(self.folder.glob("*.parquet"))
 
+    def read_cancelled(self) -> pl.DataFrame | None:
+        """Return the lines of all parts' cancelled orders."""
+        paths = sorted((self.folder / CANCELLED).glob("*.parquet"))
+        return pl.concat([pl.read_parquet(path, glob=False) for path in paths], how="diagonal") if paths else None
+
     def with_names(self, frame: pl.DataFrame) -> pl.DataFrame:
         """Return some of the files' columns under their real names."""
         return frame.rename({f"c{n}": name for n, name in enumerate(self.names)}, strict=False)
@@ -94,10 +102,13 @@ def write_cleaned(
     dropped: Counter[str] = Counter()
     n_rows = 0
     n_events = 0
+    (folder / CANCELLED).mkdir()
     for number, log in enumerate(parts):
         n_rows += log.report.rows
         dropped.update(log.report.dropped)
         progress.advance(n_rows, n_rows_expected)
+        if log.cancelled is not None:
+            with_catalogued_ids(log.cancelled, catalogue).write_parquet(folder / CANCELLED / f"{number:06}.parquet")
         if not len(log):
             continue
         if n_events:
@@ -118,17 +129,25 @@ def _for_a_part(options: EventOptions) -> EventOptions:
     return options.model_copy(update=dict.fromkeys(WHOLE_LOG_OPTIONS))
 
 
-def _later_parts(tables: Iterator[LoadedTable], first: EventLog) -> Iterator[EventLog]:
-    options = first.options
-    n_rows = first.report.rows
-    for table in tables:
-        log = cleaned(*interpreted(table, options, first_row=n_rows + 1))
-        options = log.options  # a part may prove the order of day and month
-        n_rows += log.report.rows
+def _clean_parts(
+    first: LoadedTable, later: Iterator[LoadedTable], options: EventOptions, catalogue: Catalogue | None
+) -> Iterator[EventLog]:
+    """Clean each part. Its last order waits for the next, since only its first line may have a customer or a status."""
+    table, roles, options = interpreted(first, options, catalogue)
+    n_rows = table.frame.height
+    for following in later:
+        cut = start_of_last_order(table.frame, roles) or table.frame.height
+        last_order = table.frame.slice(cut)
+        log = cleaned(replace(table, frame=table.frame.head(cut)), roles, options)
         yield log
+        table, roles, options = interpreted(following, log.options, first_row=n_rows + 1)
+        n_rows += table.frame.height
+        if last_order.height:
+            table = replace(table, frame=stack_frames([last_order, table.frame]))
+    yield cleaned(table, roles, options)
 
 
 def _slices_of(log: EventLog, size: int) -> Iterator[EventLog]:
     """Yield the parts after the first of a log that has been cleaned, and so has been reported on, already."""
     for frame in log.frame.slice(size).iter_slices(size):
-        yield replace(log, frame=frame, report=replace(log.report, rows=0, dropped={}))
+        yield replace(log, frame=frame, cancelled=None, report=replace(log.report, rows=0, dropped={}))

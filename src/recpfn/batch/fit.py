@@ -18,6 +18,7 @@ from recpfn.batch.sorting import sort_into_dataset
 from recpfn.dataset.dataset import Dataset
 from recpfn.dataset.details import details_of
 from recpfn.dataset.retention import apply_retention, with_events
+from recpfn.dataset.revisions import with_cancellations
 from recpfn.dataset.weighting import weigh_settled_events
 from recpfn.engine.changing import fit_dataset, inherit_removals
 from recpfn.engine.inputs import FitInputs, dataset_of, first_origin, warn_of_unusable_inputs
@@ -39,9 +40,8 @@ def fit_in_parts(
     partitioning = disk_partitioning(engine, limit, sizing.bytes_per_row(details_of(parts.first.frame)))
     catalogue = reader.final(parts.first.frame[ITEM_ID])
     vectors = None if inputs.embeddings is None else read_embeddings(inputs.embeddings, catalogue)
-    empty, _ = dataset_of(
-        replace(parts.first, frame=parts.first.frame.clear(), bots=None), catalogue, vectors, inputs.users
-    )
+    no_events = replace(parts.first, frame=parts.first.frame.clear(), bots=None, cancelled=None)
+    empty, _ = dataset_of(no_events, catalogue, vectors, inputs.users)
     files = sizing.local_files(inputs.events)
     n_events = None if files is None else sizing.estimate_events(files)
     progress = Progress()
@@ -53,15 +53,15 @@ def fit_in_parts(
             check_disk(n_events)
         cleaned = CleanedFiles(scratch.stage("cleaned", partial(write_cleaned, parts, catalogue, n_events, progress)))
         data = _dataset_in_parts(cleaned, empty, parts.first, partitioning, limit)
+        data = with_cancellations(data, cleaned.read_cancelled(), data.events.end)
         logged_items = data.items.text.filter(data.events.settled_popularity > 0)
         warn_of_unusable_inputs(model, data, logged_items, catalogue, vectors)
         origin = first_origin(data, parts.first.options, catalogue, parts.first.from_pandas)
         data, origin = inherit_removals(data, origin, inputs.removals, partitioning)
         progress.start("adapting to the log")
         snapshot = fit_dataset(model, data, replace(origin, memory_limit=given_limit), partitioning)
-        snapshot.scorer.export_adaptations(
-            complete=True
-        )  # so that no later question or save has a long stage left to run
+        # So that no later question or save has a long stage left to run:
+        snapshot.scorer.export_adaptations(complete=True)
         snapshot.scorer.arrays()
     return snapshot
 
