@@ -14,6 +14,8 @@ from served import client_of, send
 
 from benchmarks.servers import wait_until
 from recpfn import DataError, Placements, RecPFN
+from recpfn.engine.request import Exposure
+from recpfn.serving.journal import answer_log
 from recpfn.serving.journal.answer_tables import read_logs, read_plans
 from recpfn.serving.journal.journal import Journal
 
@@ -158,6 +160,37 @@ def test_the_pages_of_a_visit_count_in_one_list_while_items_come_to_rest(shop, s
             assert page(client, 0) + page(client, 2) + page(client, 4) == ranking[start : start + 6]
     with client_of(shop, placements=site, keep_answers=1000) as client:  # from the store, and a page that is reloaded
         assert page(client, 2) == page(client, 2) == ranking[8:10]
+
+
+NEW = [f"new{n}" for n in range(12)]
+FOUND = [*(f"i{n}" for n in range(40)), *NEW]
+
+
+@pytest.mark.parametrize(
+    ("route", "asked"),
+    [
+        ("/placements/novel", {"user_id": "u1"}),
+        ("/placements/novel", {}),
+        ("/recommend", {"user_id": "u1", "k": 4, "explore": 0.5}),
+        ("/groups", {"user_id": "u1", "by": "shelf", "k": 1, "per_group": 4, "explore": 0.5}),
+        ("/rerank", {"user_id": "u1", "found": FOUND, "k": 4, "explore": 0.5}),
+    ],
+)
+def test_pages_share_no_item_while_exploration_learns(route, asked, site, tmp_path, monkeypatch):
+    def page(offset, liked):
+        counts = Exposure(dict.fromkeys(NEW, 500), dict.fromkeys(liked, 200))
+        with client_of(folder, placements=site, keep_answers=1000) as client:  # as another worker would answer
+            client.app.state.service.log.exposure = counts
+            reply = client.post(route, json=asked | {"offset": offset}).json()
+        return [item["item_id"] for item in (reply["slots"]["novel"] if "slots" in reply else reply["items"])]
+
+    monkeypatch.setattr(answer_log, "COUNTING", float("inf"))
+    site.write_text('[slots.novel]\nquestion = "for_you"\nk = 4\nexplore = 0.5')
+    RecPFN("markov").fit(ring(), pl.DataFrame({"item_id": FOUND, "shelf": "top"})).save(folder := tmp_path / "new")
+    first, second = page(0, NEW[:2]), page(4, NEW[:4])
+    listed = [*first, *second, *page(8, NEW[:8])]
+    assert set(NEW[:2]) < set(first) and len(set(listed)) == len(listed) == 12
+    assert page(4, NEW[:4]) == second
 
 
 def test_answers_go_when_they_are_too_old_and_arms_need_their_log(shop, site):

@@ -321,7 +321,7 @@ def test_each_token_has_its_rights(shop):
     assert passed == {"ask": "+------", "events": "-+-----", "manage": "+-+++++", "all": "+++++++"}
 
 
-@pytest.mark.parametrize("version", [2, 3, 4, 5, 6, 7])
+@pytest.mark.parametrize("version", [2, 3, 4, 5, 6, 7, 8])
 def test_a_journal_of_each_format_is_taken_in(shop, version):
     shutil.copy(Path(__file__).parents[1] / "fixtures" / f"journal-{version}.sqlite", shop / stores.NAME)
     with client_of(shop) as client:

@@ -187,11 +187,11 @@ def test_a_flooded_or_refreshing_shop_holds_no_other_up_and_can_be_deleted(clien
     release, stuck, refreshes = threading.Event(), [], []
     trending = answers.trending
 
-    def stall_if_flooded(snapshot, asked, exposure):
+    def stall_if_flooded(snapshot, asked):
         if asked.k == 1:
             stuck.append(release)
             release.wait(60)
-        return trending(snapshot, asked, exposure)
+        return trending(snapshot, asked)
 
     async def endless_refresh(*_):
         refreshes.append(asyncio.current_task())

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,12 +12,14 @@ from recpfn.arguments import ItemLists, OnUnknown, Where
 from recpfn.dataset.derived_arrays import DerivedArrays
 from recpfn.dataset.details import last_events
 from recpfn.dataset.live_catalogue import LiveCatalogue
-from recpfn.dataset.sequences import Sequences
+from recpfn.dataset.sequences import NO_ITEMS, Sequences
 from recpfn.engine.keys import report_unknown
 from recpfn.engine.snapshot import Snapshot
 from recpfn.engine.subjects import is_per_query, lists_for, read_lists
 from recpfn.errors import DataError, warn
 from recpfn.ingest.ids import as_series, id_text
+
+MOST_PAGES = 100  # of a list in which each page is worked out from all before it
 
 
 class Listed(NamedTuple):
@@ -63,6 +66,7 @@ class Constraints:
     promoted: tuple[Promoted, ...] = ()
     explored_share = 0.0
     offset = 0
+    on_earlier_pages = NO_ITEMS  # where the service knows that, for a list that explores
 
     def __init__(
         self,
@@ -84,6 +88,17 @@ class Constraints:
         changed = copy.copy(self)
         vars(changed).update(fields)
         return changed
+
+    def for_page(self, offset: int) -> Self:
+        """Return the constraints of the page that is asked for, or of an earlier one."""
+        return self.replace() if offset == self.offset else self.replace(offset=offset, on_earlier_pages=NO_ITEMS)
+
+    def page_bounds(self, size: int) -> list[tuple[int, int]]:
+        """Return the offset and the length of each page up to the one that is asked for."""
+        if self.offset > MOST_PAGES * size:
+            raise DataError(f"This list has at most {MOST_PAGES} pages, and the offset {self.offset:,} is past them.")
+        starts = sorted({0, *range(self.offset, 0, -size)})
+        return [(start, end - start) for start, end in pairwise([*starts, self.offset + size])]
 
     # What rules look up.
 

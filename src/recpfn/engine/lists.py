@@ -11,7 +11,7 @@ from recpfn.engine.ranking.ranker import Ranker, Ranking, ScoredBatch, ScoreFunc
 from recpfn.engine.ranking.rankers import ranker_for
 from recpfn.engine.ranking.variant_preferences import VariantPreferences
 from recpfn.engine.ranking.variants import VariantRanker
-from recpfn.engine.request import Exposure
+from recpfn.engine.request import NO_EXPOSURE, Exposure
 from recpfn.engine.resolving import Resolved
 from recpfn.engine.snapshot import Snapshot
 from recpfn.scorer import Scorer
@@ -78,19 +78,20 @@ def _score_in_public(snapshot: Snapshot, queries: Queries, rows: np.ndarray) -> 
 def _unproven(snapshot: Snapshot, exposure: Exposure | None) -> Unproven:
     """Return the items to explore, weighted by what the service has seen of them."""
     data = snapshot.data
+    counts = exposure or NO_EXPOSURE
 
     def find() -> Unproven:
         items = data.cache.get_or_compute("new items", lambda: _new_items(snapshot))
         n_shown = np.zeros(len(snapshot.model_data.items))
         n_taken = np.zeros_like(n_shown)
-        for item_id, count in exposure.shown.items() if exposure else ():
-            if exposure and (item := snapshot.item_ids.number(item_id)) >= 0:
+        for item_id, count in counts.shown.items():
+            if (item := snapshot.item_ids.number(item_id)) >= 0:
                 item = item if snapshot.products is None else snapshot.products.of_item[item]
                 n_shown[item] += count
-                n_taken[item] += exposure.taken.get(item_id, 0)
+                n_taken[item] += counts.taken.get(item_id, 0)
         return Unproven(items, thompson_weights(n_shown[items], n_taken[items]))
 
-    return data.cache.get_or_compute_from("unproven", [exposure], find)
+    return data.cache.get_or_compute_from("unproven", [counts.shown], find)
 
 
 def _new_items(snapshot: Snapshot) -> np.ndarray:

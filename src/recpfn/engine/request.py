@@ -1,6 +1,6 @@
 """The one request that the library, the command, the service, placements and the Ray job all build."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Self, cast, get_args
 
@@ -24,6 +24,10 @@ class Exposure(NamedTuple):
 
     shown: Mapping[str, float]  # for each item id, the times that it was shown
     taken: Mapping[str, float]  # and how many of those led to an event
+    on_earlier_pages: Sequence[str] = ()  # of the list that is asked for. They were drawn under earlier counts
+
+
+NO_EXPOSURE = Exposure({}, {})
 
 
 @dataclass(frozen=True)

@@ -151,6 +151,9 @@ def _apply_rules(snapshot: Snapshot, request: Request, keys: pl.Series, historie
         RULES[name].apply(value, constraints)
     if request.shown is not None and len(request.shown):
         constraints.deny_products(Sequences.from_matrix(np.tile(request.shown, (len(histories), 1))))
+    if request.exposure is not None and request.exposure.on_earlier_pages:
+        items = snapshot.item_ids.numbers(pl.Series(request.exposure.on_earlier_pages))
+        constraints.on_earlier_pages = snapshot.with_all_variants(Sequences.from_arrays([items[items >= 0]])).items
     return constraints
 
 

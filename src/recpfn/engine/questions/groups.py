@@ -6,7 +6,6 @@ With the history's own items as the groups, these are rows of "because you viewe
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -31,7 +30,6 @@ BY_HISTORY = ("history", ITEM_ID)
 LOOKED_AT = 150  # of a user's best items decide which groups are theirs, or more for a large page
 SPARE_GROUPS = 3  # are tried in place of those that turn out to be empty
 UNSOLD_WEIGHT = 1e-3  # of an item with no events, in the popularity of its group
-MOST_PAGES = 100  # since each page is worked out from all before it
 
 Narrow = Callable[[Resolved, np.ndarray], Resolved]  # limits each query to one group
 
@@ -64,12 +62,8 @@ def answer(snapshot: Snapshot, request: Request, subjects: Subjects) -> Grouped:
         names = column.value_names
 
     rows = _Rows(snapshot, resolved, request, narrow, score_batch)
-    offset = resolved.constraints.offset
-    if offset > MOST_PAGES * request.per_group:
-        raise DataError(f"Groups have at most {MOST_PAGES} pages, and the offset {offset:,} lies past those.")
-    starts = sorted({0, *range(offset, 0, -request.per_group)})
-    for start, end in pairwise([*starts, offset + request.per_group]):
-        page = rows.fill_page(choices, start, end - start)
+    for offset, size in resolved.constraints.page_bounds(request.per_group):
+        page = rows.fill_page(choices, offset, size)
 
     order = np.argsort(np.concatenate([NO_ITEMS, *(row.ranked.queries for row in page)]), kind="stable")
     return Grouped(
@@ -131,7 +125,7 @@ class _Rows:
             self.rows.append(_Row(np.where(shown.lengths > 0, groups, -1), n_rows, ranked, shown))
 
     def _fill_row(self, groups: np.ndarray, others: list[_Row], offset: int, size: int) -> Ranked:
-        constraints = self.resolved.constraints.replace(offset=offset)
+        constraints = self.resolved.constraints.for_page(offset)
         narrowed = self.narrow(self.resolved._replace(constraints=constraints), groups)
         for other in others:
             narrowed.constraints.deny_products(other.shown)

@@ -63,14 +63,21 @@ def answer(snapshot: Snapshot, request: Request, subjects: Subjects) -> Reranked
 
     is_unknown = named.lengths == 0
     is_unknown &= _passes_lists(request, ids)
-    offset = resolved.constraints.offset
-    resolved.constraints.offset = 0
+    constraints = resolved.constraints
     personal = request.personal if len(resolved.queries.histories.items) else 0
     variant_costs = np.zeros(len(snapshot.data.items))
     variant_costs[named.items] = (1 - personal) * engine_costs[named.owners]
-    taste = Taste(resolved.constraints.histories, max(personal, TIE_WEIGHT), variant_costs)
-    ranked = make_lists(snapshot, resolved, offset + request.k, score_batch, taste=taste)
-    return _with_unknown(ranked, ids.filter(is_unknown), np.flatnonzero(is_unknown), offset, request.k)
+    taste = Taste(constraints.histories, max(personal, TIE_WEIGHT), variant_costs)
+
+    def make_page(offset: int, size: int) -> Ranked:
+        of_page = resolved._replace(constraints=constraints.for_page(offset))
+        return make_lists(snapshot, of_page, size, score_batch, taste=taste)
+
+    if constraints.explored_share:  # each page has a draw of its own
+        ranked = Ranked.merge([make_page(*page) for page in constraints.page_bounds(request.k)])
+    else:
+        ranked = make_page(0, constraints.offset + request.k)
+    return _with_unknown(ranked, ids.filter(is_unknown), np.flatnonzero(is_unknown), constraints.offset, request.k)
 
 
 def _results(found: Any) -> tuple[pl.Series, np.ndarray]:

@@ -19,6 +19,8 @@ from recpfn.dataset.dataset import Dataset
 from recpfn.dataset.events import SMALLEST_DATE
 from recpfn.dataset.sequences import Sequences
 from recpfn.engine.ranking.fill import (
+    CLOSED,
+    OPEN,
     Candidates,
     Filling,
     Marks,
@@ -28,6 +30,7 @@ from recpfn.engine.ranking.fill import (
     end_of_pins,
     fill_page,
     open_list,
+    set_states,
 )
 from recpfn.engine.ranking.ranked import EXPLORED, PINNED, Ranked
 from recpfn.errors import DataError
@@ -145,7 +148,13 @@ def draws_of(names: Iterable[str], histories: Sequences, seed: int, pages: Pages
 
 
 def fill_with_explored(
-    filling: Filling, pins: Reserved, marks: Marks, unproven: Unproven, share: float, draws: np.ndarray
+    filling: Filling,
+    pins: Reserved,
+    marks: Marks,
+    unproven: Unproven,
+    share: float,
+    draws: np.ndarray,
+    on_earlier_pages: np.ndarray,
 ) -> Ranked:
     """Do as `fill`, and give a share of each page's places to items that are drawn for it.
 
@@ -156,6 +165,7 @@ def fill_with_explored(
         unproven: The items to draw from, all of which pass the shared filter, in rising order.
         share: Of a page's places.
         draws: A number from 0 to 1 for each query and page.
+        on_earlier_pages: Items that stay off the last page, whatever the draws of the earlier ones now give.
     """
     n_items = len(unproven.items)
     capacity = n_items + len(pins.items)
@@ -166,7 +176,8 @@ def fill_with_explored(
         drawn=Reserved(*(np.empty(capacity, column.dtype) for column in pins)),
     )
     ranked = filling.empty_rows()
-    return ranked.take(slice(_fill_with_explored(filling, pins, marks, unproven, share, draws, urn, ranked)))
+    kept_off = on_earlier_pages.astype(np.int32)
+    return ranked.take(slice(_fill_with_explored(filling, pins, marks, unproven, share, draws, kept_off, urn, ranked)))
 
 
 class _Urn(NamedTuple):
@@ -186,6 +197,7 @@ def _fill_with_explored(
     unproven: Unproven,
     share: float,
     draws: np.ndarray,
+    on_earlier_pages: np.ndarray,
     urn: _Urn,
     ranked: Ranked,
 ) -> int:
@@ -198,6 +210,8 @@ def _fill_with_explored(
         n_listed = n_earlier = first_pin = 0
         for page in range(len(bounds) - 1):
             end_pin = end_of_pins(pins, first_pin, bounds[page + 1])
+            if page == len(bounds) - 2:
+                set_states(marks, on_earlier_pages, CLOSED)
             n_left = _keep_free(urn, n_left, marks)
             n_reserved = _draw(
                 urn, n_left, pins, first_pin, end_pin, bounds[page], bounds[page + 1], share, draws[query, page]
@@ -205,6 +219,7 @@ def _fill_with_explored(
             n_earlier = n_listed
             n_listed = fill_page(query, page, filling, urn.drawn, 0, n_reserved, marks, ranked, size, n_earlier)
             first_pin = end_pin
+        set_states(marks, on_earlier_pages, OPEN)
         size = close_list(query, filling, marks, ranked, size, n_earlier, n_listed)
     return size
 

@@ -175,8 +175,8 @@ def open_list(query: int, filling: Filling, marks: Marks) -> None:
     list_end = filling.list_offsets[query + 1 if filling.has_lists else query]
     marks.own_list = span(filling.lists, filling.list_offsets[query], list_end)
     marks.barred = span(filling.barred, filling.barred_offsets[query], filling.barred_offsets[query + 1])
-    _set_states(marks, marks.own_list, LISTED)
-    _set_states(marks, marks.barred, CLOSED)
+    set_states(marks, marks.own_list, LISTED)
+    set_states(marks, marks.barred, CLOSED)
     heap = marks.heap = span(filling.heaps, filling.candidates.offsets[query], filling.candidates.offsets[query + 1])
     for at in range(len(heap) - 1, -1, -1):
         _sink(heap, at, len(heap), filling.candidates.offsets[query] + at, filling.candidates)
@@ -264,8 +264,8 @@ def close_list(
     query: int, filling: Filling, marks: Marks, ranked: Ranked, first_row: int, n_earlier: int, n_listed: int
 ) -> int:
     """Clean the marks, and move the list's last page to `first_row`. Return the row after it."""
-    _set_states(marks, marks.own_list, OPEN)
-    _set_states(marks, marks.barred, OPEN)
+    set_states(marks, marks.own_list, OPEN)
+    set_states(marks, marks.barred, OPEN)
     for item in span(ranked.items, first_row, first_row + n_listed):
         marks.states[item] = OPEN
         marks.is_shown[marks.products[item]] = False
@@ -284,7 +284,7 @@ def close_list(
 
 
 @helper
-def _set_states(marks: Marks, items: np.ndarray, state: int) -> None:
+def set_states(marks: Marks, items: np.ndarray, state: int) -> None:
     for item in items:
         marks.states[item] = state
 

@@ -232,7 +232,8 @@ class Ranker:
         if pools.unproven is None:
             return fill(filling, pins, marks)
         draws = draws_of([ranking.names[row] for row in rows.tolist()], queries.histories, ranking.seed, pages)
-        return fill_with_explored(filling, pins, marks, pools.unproven, constraints.explored_share, draws)
+        share = constraints.explored_share
+        return fill_with_explored(filling, pins, marks, pools.unproven, share, draws, constraints.on_earlier_pages)
 
 
 def _apply_factors(scores: np.ndarray, factors: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """From the service's messages to the engine's requests, and from its answers to replies, with no frame on the way."""
 
+import hashlib
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -36,6 +37,7 @@ from recpfn.serving.http.messages import (
     Why,
 )
 from recpfn.serving.http.naming import Reply, name_items, name_products, suggestions
+from recpfn.serving.journal.answer_log import Paging
 from recpfn.serving.journal.pending import Person
 from recpfn.serving.journal.people import of_people
 from recpfn.site.pages import Visit, fill_page
@@ -49,6 +51,17 @@ class Asked(NamedTuple):
 
     subject: Subject
     person: Person | None = None
+
+
+def paging_of(question: ForUser) -> Paging:
+    rules = question.rules
+    return Paging(rules.get("offset"), list_key(question, type(question).__name__) if rules.get("explore") else None)
+
+
+def list_key(asked: ForUser | Visitor, name: str) -> str:
+    """Return a digest that is the same for all pages of one list. `name` is of the placement or the question."""
+    text = name + asked.model_dump_json(exclude={"offset", "at"})
+    return hashlib.blake2b(text.encode(), digest_size=16).hexdigest()
 
 
 def recommend(
@@ -100,10 +113,8 @@ def score(snapshot: Snapshot, asked: Pairs, people: Mapping[str, Person]) -> Rep
     return {"scores": scored.scores.tolist(), "unknown": unknown}
 
 
-def trending(snapshot: Snapshot, asked: Trend, exposure: Exposure | None = None) -> list[Reply]:
-    request = Request(
-        "trending", asked.k, asked.rules, "ignore", target=asked.target, among=asked.among, exposure=exposure
-    )
+def trending(snapshot: Snapshot, asked: Trend) -> list[Reply]:
+    request = Request("trending", asked.k, asked.rules, "ignore", target=asked.target, among=asked.among)
     return suggestions(snapshot, answer(snapshot, request, anonymous()))
 
 

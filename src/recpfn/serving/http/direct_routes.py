@@ -12,6 +12,7 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from recpfn.engine.snapshot import Snapshot
+from recpfn.serving.http.answers import paging_of
 from recpfn.serving.http.messages import Items, Message, Question
 from recpfn.serving.http.naming import Reply
 from recpfn.serving.http.posting import unknown_columns
@@ -70,8 +71,9 @@ class DirectRoutes:
 
 async def answer_question(service: Service, question: Question) -> Reply:
     """Answer a question that has been admitted, and log the answer."""
-    answer = await service.batcher.answer(question, service.log.exposure)
-    return service.log.add_answer(question.user_id, answer)
+    paging = paging_of(question)
+    answer = await service.batcher.answer(question, await service.log.find_exposure(paging))
+    return service.log.add_answer(question.user_id, answer, paging)
 
 
 async def post_items(service: Service, body: Items) -> tuple[int, Unknown]:

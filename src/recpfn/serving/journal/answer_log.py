@@ -8,9 +8,9 @@ import uuid
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-from recpfn.engine.request import Exposure
+from recpfn.engine.request import NO_EXPOSURE, Exposure
 from recpfn.serving.journal import answer_tables
 from recpfn.serving.journal.answer_tables import Answered, Explored, Showing
 from recpfn.serving.journal.exposure import ExposureCounter
@@ -28,6 +28,16 @@ VISIT = 1800  # seconds after a first page, in which a request with an offset co
 
 Result = TypeVar("Result")
 NO_ARM = Assignment()
+
+
+class Paging(NamedTuple):
+    """Which page of which list an answer is."""
+
+    offset: int | None = None
+    list_key: str | None = None  # only a list that explores has one
+
+
+UNPAGED = Paging()
 
 
 class AnswerLog:
@@ -57,7 +67,7 @@ class AnswerLog:
         slot: str,
         items: Sequence[Mapping[str, Any]],
         arm: Assignment = NO_ARM,
-        offset: int | None = None,
+        paging: Paging = UNPAGED,
     ) -> str:
         """Log the suggestions of one list, and return the answer's id."""
         answer_id = uuid.uuid4().hex
@@ -66,7 +76,7 @@ class AnswerLog:
             user_id = None if user is None else str(user)
             listed = json.dumps([item["item_id"] for item in items])
             teams = json.dumps([item.get("arm") for item in items]) if arm.arm == INTERLEAVED else None
-            answer = Answered(answer_id, now, user_id, slot, *arm, listed, teams, offset)
+            answer = Answered(answer_id, now, user_id, slot, *arm, listed, teams, *paging)
             explored = [
                 Explored(answer_id, now, user_id, item["item_id"], item["propensity"])
                 for item in items
@@ -75,10 +85,10 @@ class AnswerLog:
             self._unwritten.append((answer, explored))
         return answer_id
 
-    def add_answer(self, user: object, answer: dict[str, Any]) -> dict[str, Any]:
+    def add_answer(self, user: object, answer: dict[str, Any], paging: Paging) -> dict[str, Any]:
         """Log a reply that belongs to no slot, if answers are logged, and return it with its id."""
         if self.keeps:
-            answer["answer_id"] = self.add(user, "", answer["items"])
+            answer["answer_id"] = self.add(user, "", answer["items"], paging=paging)
         return answer
 
     async def maintain(self) -> None:
@@ -125,6 +135,18 @@ class AnswerLog:
             entries += await self._in_store(answer_tables.read_entries, list(ids))
         latest_first = sorted(entries, key=lambda entry: -entry[0])
         return {experiment: arm for _, experiment, arm in latest_first if arm is not None}
+
+    async def find_exposure(self, paging: Paging) -> Exposure | None:
+        """Return what exploration has found. For a later page, it also has the items of the visit's earlier pages."""
+        offset, list_key = paging
+        if not offset or list_key is None or self.keeps is None:
+            return self.exposure
+        pages = {row.items for row, _ in self._unwritten if row.list_key == list_key and (row.skipped or 0) < offset}
+        if "store" not in self.live.problems:
+            with contextlib.suppress(StoreError):
+                pages |= await self._in_store(answer_tables.read_earlier_pages, list_key, offset, time.time() - VISIT)
+        items = {item for page in pages for item in json.loads(page)}
+        return (self.exposure or NO_EXPOSURE)._replace(on_earlier_pages=sorted(items))
 
     async def find_resting(
         self, user: str | None, slots: Mapping[str, Slot], offset: int | None = None

@@ -16,6 +16,7 @@ from recpfn.site.plans import Plan
 
 PRUNED_AT_ONCE = 10_000  # rows, so that no transaction is long
 READ_AT_ONCE = 10_000  # rows of each log, and the rest of the last user's
+LATEST_PAGES = 10_000  # of one list that are looked at. Anonymous visitors share theirs, and may have more
 
 
 class Answered(NamedTuple):
@@ -31,6 +32,7 @@ class Answered(NamedTuple):
     items: str  # a JSON list
     teams: str | None = None  # if the list was interleaved, a JSON list of the arm that picked each item
     skipped: int | None = None  # the request's offset, if it had one
+    list_key: str | None = None  # if the list explores, what all its pages share
 
 
 class Explored(NamedTuple):
@@ -138,6 +140,14 @@ def seen_by(store: Store, user: str, start: float) -> tuple[set[Showing], dict[s
     with store.transaction(writes=False) as connection:
         showings = connection.execute(shown.where(ANSWERS.c.user_id == user, ANSWERS.c.logged > start))
         return {Showing(*row) for row in showings}, _as_dict(connection, acted.where(OUTCOMES.c.user_id == user))
+
+
+def read_earlier_pages(store: Store, list_key: str, offset: int, start: float) -> set[str]:
+    """Return the pages before an offset that one list has shown since a time, each as a JSON list of items."""
+    is_earlier = sa.func.coalesce(ANSWERS.c.skipped, 0) < offset
+    pages = sa.select(ANSWERS.c["items"]).where(ANSWERS.c.list_key == list_key, ANSWERS.c.logged > start, is_earlier)
+    with store.transaction(writes=False) as connection:
+        return set(connection.scalars(pages.order_by(ANSWERS.c.logged.desc()).limit(LATEST_PAGES)))
 
 
 def read_logs(journal: Journal) -> tuple[pl.DataFrame, pl.DataFrame]:

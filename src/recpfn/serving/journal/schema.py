@@ -6,7 +6,7 @@ import uuid
 import sqlalchemy as sa
 from sqlalchemy import BigInteger, Column, Double, Index, LargeBinary, Table, Text
 
-VERSION = 7
+VERSION = 8
 METADATA = sa.MetaData()
 
 STATE = Table(
@@ -48,6 +48,7 @@ ANSWERS = Table(
     Column("items", Text, nullable=False),
     Column("teams", Text),  # of an interleaved list: the arm that picked each item, as a JSON list
     Column("skipped", BigInteger),  # the request's offset, if it had one
+    Column("list_key", Text),  # of a list that explores: a digest that all its pages share
     Index("recpfn_answers_by_user", "user_id"),
     Index("recpfn_answers_by_time", "logged"),
 )
@@ -106,22 +107,32 @@ NAMES_AN_ANSWER = OUTCOMES.c.answer_id.is_not(None)
 OUTCOMES_BY_ANSWER = Index(  # added in version 6
     "recpfn_outcomes_by_answer", OUTCOMES.c.answer_id, sqlite_where=NAMES_AN_ANSWER, postgresql_where=NAMES_AN_ANSWER
 )
+HAS_A_LIST_KEY = ANSWERS.c.list_key.is_not(None)
+ANSWERS_BY_LIST = Index(  # added in version 8
+    "recpfn_answers_by_list",
+    ANSWERS.c.list_key,
+    ANSWERS.c.logged,
+    sqlite_where=HAS_A_LIST_KEY,
+    postgresql_where=HAS_A_LIST_KEY,
+)
 
 ADDED_COLUMNS: dict[int, tuple[Column, ...]] = {  # by the version that brought them
     3: (STATE.c.n_forgotten, ENTRIES.c.receipt, ENTRIES.c.outcome, ENTRIES.c.first_number),
     4: (STATE.c.expired, ANSWERS.c.teams, OUTCOMES.c.dated),
     7: (ANSWERS.c.skipped,),
+    8: (ANSWERS.c.list_key,),
 }
 
 
 def create_or_migrate(connection: sa.Connection, version: int) -> None:
     """Bring the tables from an earlier version to today's. The version 0 has none."""
     METADATA.create_all(connection)
-    OUTCOMES_BY_ANSWER.create(connection, checkfirst=True)
     if version >= 2:  # for earlier ones, the tables have just been created
         for column in (column for since, columns in ADDED_COLUMNS.items() if since > version for column in columns):
             definition = sa.schema.CreateColumn(column).compile(connection)
             connection.execute(sa.text(f"ALTER TABLE {column.table.name} ADD COLUMN {definition}"))
+    for index in (OUTCOMES_BY_ANSWER, ANSWERS_BY_LIST):
+        index.create(connection, checkfirst=True)
     if version in (2, 3):
         _take_in_controls(connection)
     elif version < 2:

@@ -14,8 +14,7 @@ from recpfn.errors import DataError
 from recpfn.serving.http.console import missing_key
 from recpfn.serving.http.guard import STOREFRONT, StrictJsonRoute
 from recpfn.serving.http.messages import Visitor
-from recpfn.serving.http.naming import Reply
-from recpfn.serving.http.placing import fill_placement
+from recpfn.serving.http.placing import FilledPage, fill_placement
 from recpfn.serving.http.posting import unknown_items
 from recpfn.serving.http.replies import as_json
 from recpfn.serving.http.service import Service
@@ -25,7 +24,6 @@ from recpfn.serving.storefront.messages import BrowserEvents, BrowserReceipt, Lo
 from recpfn.serving.storefront.showing import check_filter, show_slot
 from recpfn.serving.storefront.translating import translate_events
 from recpfn.serving.storefront.visitors import Identity, SignedId
-from recpfn.site.placements import Assignment
 
 SCRIPT = (Path(__file__).parent / "recpfn.js").read_bytes()
 SCRIPT_HEADERS = {
@@ -75,17 +73,16 @@ def add_routes(app: FastAPI, service: Service) -> None:
         _charge(service, service.options.limits.visitor, visitor, cost)
         return visitor
 
-    def log_list(
-        visitor: Identity | None, slot: str, items: list[Reply], assignment: Assignment, offset: int | None
-    ) -> str:
+    def log_list(visitor: Identity | None, slot: str, page: FilledPage) -> str:
         """Log a list. What explored items earn decides what others see, so it counts as a customer's events do."""
         user = None if visitor is None else visitor.user_id
         options = service.options
         is_customer = visitor is not None and visitor.is_customer
+        items = page.lists[slot]
         for item in (item for item in items if "propensity" in item):
             if not is_customer or options.limits.explored.spend((options.folder, user, item["item_id"])):
                 del item["propensity"]
-        return service.log.add(user, slot, items, assignment, offset)
+        return service.log.add(user, slot, items, page.assignments[slot], page.paging)
 
     @app.get("/recpfn.js", response_class=Response)
     async def script() -> Response:
@@ -118,9 +115,8 @@ def add_routes(app: FastAPI, service: Service) -> None:
             raise DataError("The placement cannot be filled. The service's log has the cause.") from None
         shown = {slot: show_slot(page.slots[slot], items) for slot, items in page.lists.items()}
         if service.log.keeps and is_recorded:
-            for slot_name, items in page.lists.items():
-                assignment = page.assignments[slot_name]
-                shown[slot_name]["answer_id"] = log_list(visitor, slot_name, items, assignment, view.offset)
+            for slot_name in page.lists:
+                shown[slot_name]["answer_id"] = log_list(visitor, slot_name, page)
         return as_json({"slots": shown})
 
     @router.post("/events")

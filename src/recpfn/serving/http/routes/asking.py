@@ -21,8 +21,10 @@ def add_routes(app: FastAPI, service: Service) -> None:
         await service.admit()
         await service.batcher.adapt_to(Goal.of(asked.target, asked.within))
         person = None if asked.user_id is None else service.live.person(asked.user_id)
-        found = await service.in_thread(work, service.live.snapshot, asked, person, service.log.exposure)
-        return as_json(service.log.add_answer(asked.user_id, found))
+        paging = answers.paging_of(asked)
+        exposure = await service.log.find_exposure(paging)
+        found = await service.in_thread(work, service.live.snapshot, asked, person, exposure)
+        return as_json(service.log.add_answer(asked.user_id, found, paging))
 
     @app.post(RECOMMEND.path, response_model=replies.Answer)
     async def recommend(question: messages.Question) -> Response:
@@ -35,12 +37,12 @@ def add_routes(app: FastAPI, service: Service) -> None:
         await service.admit()
         user = visitor.user_id
         person = None if user is None else service.live.person(user)
-        _, lists, assignments = await fill_placement(service, name, visitor, person)
+        _, lists, assignments, paging = await fill_placement(service, name, visitor, person)
         if not service.log.keeps:
             return as_json({"slots": lists})
         arms = {slot: assignment.arm for slot, assignment in assignments.items() if assignment.arm is not None}
         answer_ids = {
-            slot: service.log.add(user, slot, items, assignments[slot], visitor.offset) for slot, items in lists.items()
+            slot: service.log.add(user, slot, items, assignments[slot], paging) for slot, items in lists.items()
         }
         return as_json({"slots": lists, "arms": arms, "answer_ids": answer_ids})
 
@@ -78,7 +80,7 @@ def add_routes(app: FastAPI, service: Service) -> None:
     async def trending(asked: messages.Trend) -> Response:
         """The items that will have the most events in the coming period, as of the last refresh."""
         await service.admit()
-        return as_json(await service.in_thread(answers.trending, service.live.snapshot, asked, service.log.exposure))
+        return as_json(await service.in_thread(answers.trending, service.live.snapshot, asked))
 
     @app.post("/explain", response_model=replies.Reasons)
     async def explain(why: messages.Why) -> Any:
