@@ -207,6 +207,6 @@ def test_pictures_are_off_unless_their_column_is_named(tmp_path):
     RecPFN("popular").fit(ring(), urls.with_columns(title=pl.lit("Thing"))).save(tmp_path)
     for column, expected in ((None, [None, None]), ("image", ["https://example.com/a.png", None])):
         with client_of(tmp_path, pictures=column) as client:
-            found = client.post("/console/preview", json={"where": {"title": "Thing"}}).json()
+            found = [item for item in client.get("/console/trends?k=40").json() if item["title"]]
             assert [item.get("picture") for item in sorted(found, key=lambda item: item["item_id"])] == expected
             assert ("img-src" in client.get("/").headers["Content-Security-Policy"]) == bool(column)

@@ -27,7 +27,6 @@ REQUESTS = [
     ("/audience", {"item_id": "i1", "within": 86_400, "at": 1.8e9, "min_score": 0.1}),
     ("/explain", {"history": ["i1"], "suggestion": "i2"}),
     ("/placements/home", {"user_id": "u1", "at": 1.8e9, "where": {"price": {"<": "now-1d"}}, "offset": 1}),
-    ("/console/preview", {"slot": "home", "boost": [[{"shelf": "s1"}, 2]]}),
     *(
         ("/console/page", {"placement": "home", "rules": [{"slot": "home", "rule": rule, "value": value}]})
         for rule, value in RULES.items()

@@ -12,10 +12,9 @@ from recpfn.engine.explaining.sentences import shared_reasons
 from recpfn.engine.request import Exposure
 from recpfn.engine.snapshot import Snapshot
 from recpfn.engine.subjects import of_items
-from recpfn.errors import DataError
 from recpfn.ingest.schema import ITEM_ID, ITEM_TEXT, TAGS_PREFIX
 from recpfn.serving.http import answers
-from recpfn.serving.http.messages import Preview, Visitor
+from recpfn.serving.http.messages import Visitor
 from recpfn.serving.http.naming import Reply, name_items
 from recpfn.serving.journal.pending import NOBODY, Person
 from recpfn.serving.journal.people import of_people
@@ -113,19 +112,10 @@ def missing_key(slot: Slot, visitor: Visitor) -> str | None:
     return needed if needed and getattr(visitor, needed) is None else None
 
 
-def preview(
-    snapshot: Snapshot, site: Placements | None, asked: Preview, person: Person | None, pictures: str | None
-) -> list[Reply]:
-    """Return one slot alone, with one more filter and boost. With no slot named, return what trends."""
-    site = site or PLAIN_SITE
-    if asked.slot is not None and asked.slot not in site.slots:
-        raise DataError(f"There is no slot {asked.slot!r}.")
-    user = None if asked.user_id is None else str(asked.user_id)
-    slot = PLAIN_SITE.slots["trending"] if asked.slot is None else site.slots_of(asked.slot, user)[asked.slot]
-    if needed := missing_key(slot, asked):
-        raise DataError(f"The slot {asked.slot} needs {needed}.")
-    slot = slot.replace(k=asked.k or slot.k, boost=[*slot.rules.get("boost", ()), *(asked.boost or ())])
-    return page(snapshot, {"": slot}, asked, person, {}, None, pictures)[""]
+def trends(snapshot: Snapshot, k: int, pictures: str | None) -> list[Reply]:
+    """Return what trends, with reasons."""
+    slots = {"trending": Slot(question="trending", k=k)}
+    return page(snapshot, slots, Visitor(), None, {}, None, pictures)["trending"]
 
 
 def _add_reasons(snapshot: Snapshot, slot: Slot, visitor: Visitor, person: Person | None, items: list[Reply]) -> None:

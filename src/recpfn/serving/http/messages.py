@@ -222,12 +222,6 @@ class Visitor(Message):
     offset: Offset | None = None
 
 
-class Preview(Visitor):
-    slot: Annotated[Text | None, Field(description="With none, what trends.")] = None
-    boost: Annotated[list[tuple[Filter, Number]], Field(max_length=20)] | None = None
-    k: K | None = None
-
-
 class TrialRule(Message):
     """A rule that the console adds to a slot. Its value is written as in a placements file."""
 

@@ -161,7 +161,7 @@ async function showTrends() {
   if (!byId("trends-length").validity.valid) return;
   const isCurrent = beginTurn("trends");
   try {
-    const items = await call("console/preview", { k: byId("trends-length").valueAsNumber });
+    const items = await call(`console/trends?k=${byId("trends-length").valueAsNumber}`);
     if (isCurrent()) replace(byId("trends"), items.map((item) => row(item, choices(item))), byId("trends-heading"));
   } catch (error) {
     fail(error);

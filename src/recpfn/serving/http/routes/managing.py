@@ -88,13 +88,7 @@ def add_routes(app: FastAPI, service: Service) -> None:
         shown = TrialPage(service.live.snapshot, trial, site, text, *known)
         return as_json(await service.in_thread(shown.describe, service.site.path))
 
-    @app.post("/console/preview", include_in_schema=False)
-    async def preview(asked: messages.Preview) -> Response:
+    @app.get("/console/trends", include_in_schema=False)
+    async def trends(k: messages.K = 10) -> Response:
         await service.admit()
-        person = None if asked.user_id is None else service.live.person(asked.user_id)
-        site = service.site.placements
-        return as_json(
-            await service.in_thread(
-                console.preview, service.live.snapshot, site, asked, person, service.options.pictures
-            )
-        )
+        return as_json(await service.in_thread(console.trends, service.live.snapshot, k, service.options.pictures))
