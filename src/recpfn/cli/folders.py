@@ -13,6 +13,9 @@ from recpfn.cli.terminal import note, say
 from recpfn.engine.rules.rule import pairs
 from recpfn.errors import DataError
 
+if TYPE_CHECKING:
+    from recpfn.dataset.tombstones import Tombstones
+
 
 @with_groups
 def inspect(
@@ -81,10 +84,6 @@ def fit(
         note(decision)
     recommender.save(output, discard_live=discard_live)
     note(f"Saved to {output}.")
-
-
-if TYPE_CHECKING:
-    from recpfn.dataset.tombstones import Tombstones
 
 
 @with_groups

@@ -59,8 +59,9 @@ def fill_page(
     added_rules = parse_rules({"where": visit.where, "offset": visit.offset})
 
     def fill(name: str, slot: Slot, left_out: np.ndarray) -> Placed:
-        _check_visit(name, slot, visit)
-        rules = combined_rules(slot.request.rules, added_rules)
+        if slot.needs and getattr(visit, slot.needs) is None:
+            raise DataError(f"The slot {name} asks {slot.question!r}, so it needs {option(slot.needs)}.")
+        rules = _combine_rules(slot.request.rules, added_rules)
         is_public = visit.is_public or slot.question == "cart"
         request = slot.request.replace(rules=rules, shown=left_out, exposure=visit.exposure, is_public=is_public)
         return _fill_slot(snapshot, slot, request, user, visit)
@@ -82,7 +83,7 @@ def fill_page(
     return page
 
 
-def combined_rules(rules: Mapping[str, Any], added: Mapping[str, Any]) -> Mapping[str, Any]:
+def _combine_rules(rules: Mapping[str, Any], added: Mapping[str, Any]) -> Mapping[str, Any]:
     """Return parsed rules with some more. An added filter must hold too, and any other rule replaces its namesake."""
     if not added:
         return rules
@@ -146,12 +147,6 @@ def check_placements(snapshot: Snapshot, placements: Placements) -> None:
                     fill_page(snapshot, {name: variant}, user, visit)
         except DataError as error:
             raise DataError(f"The slot {name}: {error}") from error
-
-
-def _check_visit(name: str, slot: Slot, visit: Visit) -> None:
-    needed = "item" if slot.is_about_an_item else {"cart": "cart", "search": "found"}.get(slot.question)
-    if needed and getattr(visit, needed) is None:
-        raise DataError(f"The slot {name} asks {slot.question!r}, so it needs {option(needed)}.")
 
 
 def _fill_slot(snapshot: Snapshot, slot: Slot, request: Request, user: Subjects | None, visit: Visit) -> Placed:

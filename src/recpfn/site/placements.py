@@ -1,6 +1,7 @@
 """Placements: a TOML file that gives each slot of a site its question and its rules, and groups slots into pages."""
 
 import hashlib
+import json
 import tomllib
 from bisect import bisect
 from collections.abc import Mapping
@@ -19,6 +20,12 @@ from recpfn.site.plans import INTERLEAVED, Plan
 from recpfn.site.slots import Arm, Slot
 
 PLAN_KEYS = ("control", "days", "revenue_cap")
+DEFAULT_SLOTS = ("for_you", "again", "trending", "similar", "together", "cart")
+DEFAULT_PAGES = """
+[pages]
+home = ["for_you", "again", "trending"]
+product = ["similar", "together"]
+"""
 
 
 class Assignment(NamedTuple):
@@ -125,6 +132,13 @@ class Placements(Settings):
             is_whole = arm is None or self.slots[slot].interleave
             slots[slot] = self.slots[slot] if is_whole else self.slots[slot].variants[str(arm)]
         return slots
+
+
+def default_placements_text(**keys: int | list[str]) -> str:
+    """Return the placements file of a site that was given none. Each slot also gets these keys."""
+    more = "".join(f", {key} = {json.dumps(value, ensure_ascii=False)}" for key, value in keys.items())
+    slots = "".join(f'{name} = {{ question = "{name}"{more} }}\n' for name in DEFAULT_SLOTS)
+    return "[slots]\n" + slots + DEFAULT_PAGES
 
 
 def placements_text(path: PathLike) -> str:

@@ -125,6 +125,15 @@ class Slot(WithRules):
     def is_about_an_item(self) -> bool:
         return self.question in get_args(Relation)
 
+    @property
+    def needs(self) -> Literal["item", "cart", "found"] | None:
+        """What a visit must bring for the slot's question."""
+        if self.is_about_an_item:
+            return "item"
+        if self.question == "search":
+            return "found"
+        return "cart" if self.question == "cart" else None
+
     @cached_property
     def request(self) -> Request:
         """What the slot asks of every visitor. A baseline is asked no more than it can know of."""

@@ -16,7 +16,6 @@ import numpy as np
 
 from recpfn._native.kernels import greater, helper, inline, kernel, lesser, span
 from recpfn.dataset.dataset import Dataset
-from recpfn.dataset.events import SMALLEST_DATE
 from recpfn.dataset.sequences import Sequences
 from recpfn.engine.ranking.fill import (
     CLOSED,
@@ -36,7 +35,7 @@ from recpfn.engine.ranking.ranked import EXPLORED, PINNED, Ranked
 from recpfn.errors import DataError
 from recpfn.ingest.schema import ITEM_ID
 from recpfn.io.names import plain
-from recpfn.io.time_units import DAY
+from recpfn.io.time_units import DAY, SMALLEST_DATE
 from recpfn.signals.core.timeline import first_from
 
 LAUNCH_COLUMN = re.compile(

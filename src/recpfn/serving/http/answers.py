@@ -83,18 +83,14 @@ def recommend(
 
 def groups(snapshot: Snapshot, asked: Grouping, person: Person | None, exposure: Exposure | None) -> Reply:
     request = _request_for_user("groups", asked, exposure, by=asked.by, per_group=asked.per_group)
-    subjects = with_carts(
-        snapshot, _visitor(snapshot, asked.user_id, person) or of_anonymous(snapshot), asked.after, request
-    )
+    subjects = _visitor_with_cart(snapshot, asked, person, request)
     grouped = answer(snapshot, request, subjects, Grouped)
     return {"items": suggestions(snapshot, grouped), "unknown": _unknown_user(snapshot, asked.user_id, person)}
 
 
 def rerank(snapshot: Snapshot, asked: Search, person: Person | None, exposure: Exposure | None) -> Reply:
     request = _request_for_user("rerank", asked, exposure, found=asked.found, personal=asked.personal)
-    subjects = with_carts(
-        snapshot, _visitor(snapshot, asked.user_id, person) or of_anonymous(snapshot), asked.after, request
-    )
+    subjects = _visitor_with_cart(snapshot, asked, person, request)
     reranked = answer(snapshot, request, subjects, Reranked)
     unknown = [*_unknown_user(snapshot, asked.user_id, person), *reranked.unknown]
     return {"items": suggestions(snapshot, reranked), "unknown": unknown}
@@ -104,8 +100,7 @@ def score(snapshot: Snapshot, asked: Pairs, people: Mapping[str, Person]) -> Rep
     """Score pairs. `people` are their distinct users."""
     users = pl.Series([str(pair.user_id) for pair in asked.pairs])
     items = pl.Series([str(pair.item_id) for pair in asked.pairs])
-    keys = pl.Series(list(people))
-    subjects = of_people(snapshot, list(people.values()))._replace(keys=keys, typed_keys=keys)
+    subjects = _by_user_id(snapshot, people)
     request = Request("pairs", horizon="auto", target=asked.target, at=asked.at, within=asked.within)
     scored = answer(snapshot, request, with_pairs(snapshot, subjects, users, items), PairScores)
     unknown = [found for user, person in people.items() for found in _unknown_user(snapshot, user, person)]
@@ -126,10 +121,7 @@ def audience(snapshot: Snapshot, asked: Campaign, people: Mapping[str, Person]) 
     leaving = {user for user, person in people.items() if user not in person.sources and not person.events}
     request = Request("audience", min(asked.k + len(leaving), limits.K), {"min_score": asked.min_score}, **options)
     active = _active_users(snapshot, people, asked.among)
-    subjects = None
-    if active:
-        keys = pl.Series(active)
-        subjects = of_people(snapshot, [people[user] for user in active])._replace(keys=keys, typed_keys=keys)
+    subjects = _by_user_id(snapshot, {user: people[user] for user in active}) if active else None
     found = answer(snapshot, request, item._replace(active_users=subjects), Audiences)
     known = snapshot.data.users.text
     users = [known[number] if number < len(known) else active[number - len(known)] for number in found.users.tolist()]
@@ -217,6 +209,19 @@ def _subjects(snapshot: Snapshot, batch: Sequence[Asked]) -> tuple[Subjects, lis
 
 def _visitor(snapshot: Snapshot, user: object, person: Person | None) -> Subjects | None:
     return None if person is None else of_people(snapshot, [person], None if user is None else [str(user)])
+
+
+def _visitor_with_cart(
+    snapshot: Snapshot, asked: Grouping | Search, person: Person | None, request: Request
+) -> Subjects:
+    visitor = _visitor(snapshot, asked.user_id, person) or of_anonymous(snapshot)
+    return with_carts(snapshot, visitor, asked.after, request)
+
+
+def _by_user_id(snapshot: Snapshot, people: Mapping[str, Person]) -> Subjects:
+    """Return these users as subjects whose keys are their ids."""
+    keys = pl.Series(list(people))
+    return of_people(snapshot, list(people.values()))._replace(keys=keys, typed_keys=keys)
 
 
 def _unknown_user(snapshot: Snapshot, user: object, person: Person | None) -> list[str]:

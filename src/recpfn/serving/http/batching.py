@@ -49,7 +49,7 @@ class Batcher:
         self._draining: asyncio.Task | None = None
 
     def resolve(self, subject: Subject) -> Asked:
-        return Asked(subject, None if subject.user_id is None else self.live.person(subject.user_id))
+        return Asked(subject, self.live.visitor(subject.user_id))
 
     async def answer(self, question: Question, exposure: Exposure | None = None) -> Reply:
         """Return the answer from the cache, or else from the next batch of its kind."""

@@ -12,31 +12,19 @@ from recpfn.engine.explaining.sentences import shared_reasons
 from recpfn.engine.request import Exposure
 from recpfn.engine.snapshot import Snapshot
 from recpfn.engine.subjects import of_items
-from recpfn.ingest.schema import ITEM_ID, ITEM_TEXT, TAGS_PREFIX
+from recpfn.ingest.schema import ITEM_ID
 from recpfn.serving.http import answers
 from recpfn.serving.http.messages import Visitor
 from recpfn.serving.http.naming import Reply, name_items
 from recpfn.serving.journal.pending import NOBODY, Person
 from recpfn.serving.journal.people import of_people
-from recpfn.site.placements import Placements
+from recpfn.site.placements import Placements, default_placements_text
 from recpfn.site.slots import Slot
 
 LATEST = 12  # events of a customer
 EXPLAINED = 24  # suggestions of a slot
 OFFERED_VALUES = 200  # of a column
-PLAIN_FILE = """\
-[slots]
-for_you = { question = "for_you" }
-again = { question = "again" }
-trending = { question = "trending" }
-similar = { question = "similar" }
-together = { question = "together" }
-cart = { question = "cart" }
-
-[pages]
-home = ["for_you", "again", "trending"]
-product = ["similar", "together"]
-"""
+PLAIN_FILE = default_placements_text()
 PLAIN_SITE = Placements.of_text(PLAIN_FILE, "The console")
 RESERVED = {
     "pinned": "Pinned here.",
@@ -52,7 +40,6 @@ def overview(snapshot: Snapshot, site: Placements | None, text: str | None) -> R
     site = site or PLAIN_SITE
     on_pages = {slot for slots in site.pages.values() for slot in slots}
     pages = {**site.pages, **{name: [name] for name in site.slots if name not in on_pages}}
-    columns = data.descriptions.catalogue.columns
     return {
         "users": len(data.users),
         "items": len(data.items),
@@ -62,7 +49,7 @@ def overview(snapshot: Snapshot, site: Placements | None, text: str | None) -> R
         "slots": {name: slot.question for name, slot in site.slots.items()},
         "pages": list(pages),
         "item_pages": [page for page, names in pages.items() if any(site.slots[n].is_about_an_item for n in names)],
-        "columns": [name for name in columns if name not in (ITEM_ID, ITEM_TEXT) and not name.startswith(TAGS_PREFIX)],
+        "columns": [name for name in snapshot.catalogue.names if name != ITEM_ID],
     }
 
 
@@ -108,7 +95,7 @@ def page(
 
 def missing_key(slot: Slot, visitor: Visitor) -> str | None:
     """Return the key that a slot needs and that the visitor lacks, if any."""
-    needed = "item_id" if slot.is_about_an_item else {"cart": "cart", "search": "found"}.get(slot.question)
+    needed = "item_id" if slot.needs == "item" else slot.needs
     return needed if needed and getattr(visitor, needed) is None else None
 
 

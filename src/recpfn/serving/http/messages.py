@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictBool, create_model, model_validator
 
 from recpfn.arguments import ExplainedQuestion, Horizon, Relation
-from recpfn.dataset.events import SMALLEST_DATE
 from recpfn.engine import schemas
 from recpfn.engine.rules import RULES
 from recpfn.engine.schemas import MOST_K, MOST_LISTED, Filter, Id, K, Listed, Number, Offset, Share, Text, Value
@@ -15,6 +14,7 @@ from recpfn.ingest.options import seconds_in
 from recpfn.ingest.schema import ITEM_ID, ITEM_TEXT, TAGS_PREFIX, USER_ID
 from recpfn.ingest.times import parse_moment
 from recpfn.io.names import plain
+from recpfn.io.time_units import SMALLEST_DATE
 
 BODY_BYTES = 1 << 20
 MOST_HISTORY = 2000

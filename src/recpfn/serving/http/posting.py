@@ -7,7 +7,6 @@ from typing import Any
 
 import polars as pl
 
-from recpfn.dataset.events import SMALLEST_DATE
 from recpfn.engine.snapshot import Snapshot
 from recpfn.errors import DataError
 from recpfn.ingest.event_types import is_return
@@ -18,6 +17,7 @@ from recpfn.ingest.options import EventOptions
 from recpfn.ingest.schema import ITEM_ID, OTHER_PREFIX, USER_ID
 from recpfn.io.names import literal_name, plain
 from recpfn.io.tables import LoadedTable
+from recpfn.io.time_units import SMALLEST_DATE
 from recpfn.serving.http.messages import Event, as_cell, seconds_of
 from recpfn.serving.http.replies import Unknown
 from recpfn.serving.journal.entries import Operation, Outcome, Posted

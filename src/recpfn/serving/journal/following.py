@@ -63,6 +63,10 @@ class LiveFolder:
     def person(self, user: object) -> Person:
         return self.pending.person(str(user))
 
+    def visitor(self, user: object) -> Person | None:
+        """Do as `person`. An anonymous visitor, who has no id, gives None."""
+        return None if user is None else self.person(user)
+
     def is_last_user(self, user: str) -> bool:
         """Tell whether no events would be left without this user."""
         known = self.snapshot.data.users

@@ -1,6 +1,5 @@
 """What a browser sees of a slot: its items and the columns that it names, and no score."""
 
-import json
 from collections.abc import Iterable, Mapping, Sequence
 
 from recpfn.dataset.dataset import Dataset
@@ -8,6 +7,7 @@ from recpfn.errors import DataError
 from recpfn.io.names import listing, plain
 from recpfn.serving.http.naming import Reply
 from recpfn.site.pages import TITLE
+from recpfn.site.placements import default_placements_text
 from recpfn.site.slots import Slot
 
 # The usual names of what a card shows, the likeliest first.
@@ -17,12 +17,6 @@ ROLES = {
     "price": ("price", "variantprice", "regularprice"),
     "link": ("link", "url", "producturl", "permalink"),
 }
-DEFAULT_SLOTS = ("for_you", "again", "trending", "similar", "together", "cart")
-DEFAULT_PAGES = """
-[pages]
-home = ["for_you", "again", "trending"]
-product = ["similar", "together"]
-"""
 
 
 def find_roles(columns: Iterable[str]) -> dict[str, str]:
@@ -35,9 +29,7 @@ def find_roles(columns: Iterable[str]) -> dict[str, str]:
 def write_default_placements(data: Dataset) -> str:
     """Return the placements file of a storefront that was given none. Its slots show what a card needs."""
     roles = find_roles([*data.item_info.filters.names, TITLE])
-    columns = json.dumps(list(roles.values()), ensure_ascii=False)
-    slots = [f'{name} = {{ question = "{name}", k = 6, columns = {columns} }}\n' for name in DEFAULT_SLOTS]
-    return "[slots]\n" + "".join(slots) + DEFAULT_PAGES
+    return default_placements_text(k=6, columns=list(roles.values()))
 
 
 def check_filter(slots: Mapping[str, Slot], where: Iterable[str]) -> None:

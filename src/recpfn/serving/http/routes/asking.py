@@ -20,7 +20,7 @@ def add_routes(app: FastAPI, service: Service) -> None:
     async def answer_alone(work: Callable[..., Reply], asked: messages.Grouping | messages.Search) -> Response:
         await service.admit()
         await service.batcher.adapt_to(Goal.of(asked.target, asked.within))
-        person = None if asked.user_id is None else service.live.person(asked.user_id)
+        person = service.live.visitor(asked.user_id)
         paging = answers.paging_of(asked)
         exposure = await service.log.find_exposure(paging)
         found = await service.in_thread(work, service.live.snapshot, asked, person, exposure)
@@ -36,7 +36,7 @@ def add_routes(app: FastAPI, service: Service) -> None:
         """A slot, or a page's slots with no item twice."""
         await service.admit()
         user = visitor.user_id
-        person = None if user is None else service.live.person(user)
+        person = service.live.visitor(user)
         _, lists, assignments, paging = await fill_placement(service, name, visitor, person)
         if not service.log.keeps:
             return as_json({"slots": lists})

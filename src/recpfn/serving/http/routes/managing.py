@@ -79,9 +79,7 @@ def add_routes(app: FastAPI, service: Service) -> None:
         user = None if trial.user_id is None else str(trial.user_id)
         site = service.site.placements or console.PLAIN_SITE
         text = service.site.text or console.PLAIN_FILE
-        person = console.with_history(
-            None if user is None else service.live.person(user), list(map(str, trial.history))
-        )
+        person = console.with_history(service.live.visitor(user), list(map(str, trial.history)))
         entered = await service.log.find_entered_arms(user)
         resting = await service.log.find_resting(user, site.slots_of(trial.placement, user, entered))
         known = person, entered, resting, service.log.exposure, service.options.pictures
