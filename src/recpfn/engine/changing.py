@@ -19,8 +19,8 @@ from recpfn.dataset.retention import apply_retention
 from recpfn.dataset.sequences import Sequences
 from recpfn.dataset.tombstones import Tombstone, apply_tombstones
 from recpfn.dataset.weighting import find_late_strengths, weigh_by_strengths
+from recpfn.engine.lists import ranker_for
 from recpfn.engine.origin import Origin, Removals
-from recpfn.engine.ranking.rankers import ranker_for
 from recpfn.engine.snapshot import Snapshot, source_of
 from recpfn.errors import DataError
 from recpfn.ingest.ratings import FEWEST_RATINGS

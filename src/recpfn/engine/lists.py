@@ -1,21 +1,25 @@
-"""Making lists for a resolved call. Every question about items ends here."""
+"""Making lists for a resolved call with a snapshot's ranker. Every question about items ends here."""
 
 from functools import partial
 
 import numpy as np
 
+from recpfn.dataset.dataset import Dataset
 from recpfn.engine.co_buyers import without_lone_links
+from recpfn.engine.ranking.diversity import Vectors
 from recpfn.engine.ranking.exploring import Unproven, launch_times, new_items, thompson_weights
+from recpfn.engine.ranking.pools import BOOSTED, FAVOURED
 from recpfn.engine.ranking.ranked import FALLBACK, Ranked
 from recpfn.engine.ranking.ranker import Ranker, Ranking, ScoredBatch, ScoreFunction, Taste
-from recpfn.engine.ranking.rankers import ranker_for
 from recpfn.engine.ranking.variant_preferences import VariantPreferences
 from recpfn.engine.ranking.variants import VariantRanker
 from recpfn.engine.request import NO_EXPOSURE, Exposure
 from recpfn.engine.resolving import Resolved
 from recpfn.engine.snapshot import Snapshot
+from recpfn.model.scorer import EvidenceScorer
 from recpfn.scorer import Scorer
 from recpfn.signals.core.queries import Queries, Scored
+from recpfn.signals.demand.popularity import robust_counts
 
 
 def make_lists(
@@ -65,6 +69,32 @@ def score_by_model(scorer: Scorer, queries: Queries, _: np.ndarray) -> ScoredBat
     if len(queries.histories.items):
         return ScoredBatch(scorer.score_with_favoured(queries))
     return ScoredBatch(scorer.score_cold_users(queries) or Scored.nothing(len(queries.histories)), FALLBACK)
+
+
+def ranker_for(snapshot: Snapshot, target: tuple[int, ...] = ()) -> Ranker:
+    """Return the ranker whose best-sellers are those of these event types."""
+    return snapshot.cache.get_or_compute(("ranker", target), lambda: _build_ranker(snapshot, target))
+
+
+def item_vectors(snapshot: Snapshot) -> Vectors:
+    """Return what gives items' vectors. It must not refer to the snapshot, as a cycle keeps old tables alive."""
+    if isinstance(snapshot.scorer, EvidenceScorer):
+        return snapshot.scorer.vectors_of
+    return partial(_vectors_in, snapshot.model_data)
+
+
+def _build_ranker(snapshot: Snapshot, target: tuple[int, ...]) -> Ranker:
+    scorer = snapshot.scorer
+    data = snapshot.model_data
+    popularity = scorer.demand(target)
+    if popularity is None:
+        popularity = robust_counts(scorer.usable_events(data.events.histories), len(data.items), snapshot.partitioning)
+    return Ranker(popularity, item_vectors(snapshot), FAVOURED if isinstance(scorer, EvidenceScorer) else BOOSTED)
+
+
+def _vectors_in(data: Dataset, items: np.ndarray) -> np.ndarray | None:
+    vectors = data.item_info.vectors
+    return None if vectors is None else vectors[items]
 
 
 def _score_in_public(snapshot: Snapshot, queries: Queries, rows: np.ndarray) -> ScoredBatch:

@@ -11,8 +11,8 @@ import numpy as np
 
 from recpfn._native.threads import blocks_of
 from recpfn.dataset.sequences import NO_ITEMS, Sequences, offsets_of
+from recpfn.engine.lists import ranker_for
 from recpfn.engine.questions.shortlist import PERIOD, Activity, activity_of, shortlist
-from recpfn.engine.ranking.rankers import ranker_for
 from recpfn.engine.request import Request
 from recpfn.engine.resolving import DEFAULT_MODEL_CAN, excluded_types, resolve, target_numbers, users_among
 from recpfn.engine.snapshot import Snapshot

@@ -8,11 +8,10 @@ import numpy as np
 
 from recpfn.arguments import Relation
 from recpfn.dataset.sequences import Sequences, find_in
-from recpfn.engine.lists import make_lists
+from recpfn.engine.lists import make_lists, ranker_for
 from recpfn.engine.questions.support import score_supported
 from recpfn.engine.ranking.ranked import Ranked
 from recpfn.engine.ranking.ranker import Ranker, ScoredBatch, Taste
-from recpfn.engine.ranking.rankers import ranker_for
 from recpfn.engine.request import Request
 from recpfn.engine.resolving import DEFAULT_MODEL_CAN, Resolved, resolve
 from recpfn.engine.snapshot import Snapshot

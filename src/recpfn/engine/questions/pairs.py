@@ -6,8 +6,8 @@ import numpy as np
 
 from recpfn._native.threads import blocks_of
 from recpfn.dataset.sequences import Sequences, find_in, offsets_of, positions_in
+from recpfn.engine.lists import ranker_for
 from recpfn.engine.questions.item_pages import probabilities_of
-from recpfn.engine.ranking.rankers import ranker_for
 from recpfn.engine.request import Request
 from recpfn.engine.resolving import resolve
 from recpfn.engine.snapshot import Snapshot

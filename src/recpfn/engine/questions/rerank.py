@@ -14,11 +14,10 @@ import polars as pl
 
 from recpfn.dataset.sequences import Sequences
 from recpfn.engine.keys import distinct_keys
-from recpfn.engine.lists import make_lists
+from recpfn.engine.lists import make_lists, ranker_for
 from recpfn.engine.questions.item_pages import probabilities_of
 from recpfn.engine.ranking.ranked import MODEL, SEARCH, Ranked
 from recpfn.engine.ranking.ranker import ScoredBatch, Taste
-from recpfn.engine.ranking.rankers import ranker_for
 from recpfn.engine.request import Request
 from recpfn.engine.resolving import resolve
 from recpfn.engine.snapshot import Snapshot

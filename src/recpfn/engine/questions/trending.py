@@ -5,10 +5,9 @@ import numpy as np
 from recpfn.baselines import best_by
 from recpfn.dataset.source import Source
 from recpfn.dataset.visits import as_evidence
-from recpfn.engine.lists import make_lists
+from recpfn.engine.lists import item_vectors, make_lists
 from recpfn.engine.ranking.ranked import FALLBACK, MODEL, Ranked
 from recpfn.engine.ranking.ranker import Ranker, ScoredBatch
-from recpfn.engine.ranking.rankers import item_vectors
 from recpfn.engine.request import Request
 from recpfn.engine.resolving import resolve, target_numbers, users_among
 from recpfn.engine.snapshot import Snapshot
