@@ -37,6 +37,7 @@ def test_the_first_update_gives_what_a_fit_would(log):
 def test_it_is_fitted_by_the_command_and_served_and_learns_from_posts(command, tmp_path):
     CATALOGUE.write_csv(tmp_path / "items.csv")
     assert command("fit", "--items", "items.csv", "-o", "shop")[0] == 0
+    assert "i1" in command("recommend", "shop", "--for-user", "ann", "--on-unknown", "ignore")[1]
     steps = [(user, item) for user in range(30) for item in ("i2", "i6")]
     events = [{"id": n, "user_id": f"u{user}", "item_id": item} for n, (user, item) in enumerate(steps)]
     with client_of(tmp_path / "shop") as client:

@@ -33,7 +33,7 @@ def lists_in_parts(
     """Yield the lists of these users, or those of all users in parts whose histories and lists fit in memory."""
     snapshot = recommender.snapshot
     n_users = len(snapshot.data.users)
-    mean_length = max(len(snapshot.data.events) // n_users, 1)
+    mean_length = max(len(snapshot.data.events) // max(n_users, 1), 1)
     by_histories = snapshot.partitioning.events_per_part // mean_length
     by_lists = ROWS_A_PART // max(options["k"] * options.get("per_group", 1), 1)
     size = max(min(by_histories, by_lists), 1)
