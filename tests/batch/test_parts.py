@@ -102,20 +102,24 @@ def export(cancels):
     """Orders of seven lines, of which only the first has the customer, the time and the status."""
     line = pl.int_range(7 * 400)
     order = line // 7
-    status = pl.when(order % 3 == 0, cancels).then(pl.lit("refunded")).otherwise(pl.lit("paid"))
+    status = pl.when(order % 3 == 1, cancels).then(pl.lit("refunded")).otherwise(pl.lit("paid"))
     of_order = {"user_id": pl.format("u{}", order % 90), "timestamp": START + 600 * order, "status": status}
     first_lines = {name: pl.when(line % 7 == 0).then(value) for name, value in of_order.items()}
     return pl.select(order_id=pl.format("o{}", order), item_id=pl.format("i{}", line * 11 % 40), **first_lines)
 
 
-@pytest.mark.parametrize("is_read_before", [False, True])
-def test_orders_are_whole_across_parts_and_cancelled_ones_stay_so(is_read_before, tmp_path):
-    export(cancels=True).write_csv(path := tmp_path / "orders.csv")
-    whole = RecPFN("markov").fit(path).snapshot.data
-    in_parts = RecPFN("markov").fit(read_events(path) if is_read_before else path, memory_limit=LIMIT)
+@pytest.mark.parametrize("form", ["frame", "log", "older file first", "newer file first"])
+def test_orders_are_whole_across_parts_and_cancelled_ones_stay_so(form, tmp_path):
+    latest, older = export(cancels=True), export(cancels=False).head(7 * 300)
+    files = [tmp_path / "older.csv", tmp_path / "latest.csv"]
+    older.write_csv(files[0])
+    latest.write_csv(files[1])
+    events = {"frame": latest, "log": read_events(latest), "older file first": files, "newer file first": files[::-1]}
+    whole = RecPFN("markov").fit(latest).snapshot.data
+    in_parts = RecPFN("markov").fit(events[form], memory_limit=LIMIT)
     assert np.array_equal(in_parts.snapshot.data.events.settled.items, whole.events.settled.items)
     assert_frame_equal(in_parts.snapshot.data.cancellations, whole.cancellations)
-    assert len(in_parts.update(export(cancels=False)).snapshot.data.events) == len(whole.events)
+    assert len(in_parts.update(older).snapshot.data.events) == len(whole.events)
 
 
 def test_a_log_that_would_not_fit_goes_in_parts_by_itself_and_tells_its_progress(file, monkeypatch, capsys):

@@ -50,7 +50,7 @@ def test_a_cancelled_order_leaves_no_trace_and_only_a_later_export_revives_it(fi
 
 
 def test_a_cancelled_line_that_names_a_product_is_not_revived_either():
-    items = pl.DataFrame({"item_id": ["pot-S", "pot-L", "jug"], "product_id": ["pot", "pot", "jug"]})
+    items = pl.DataFrame({"item_id": ["pot-S", "pot-L", "tea", "cup"], "product_id": ["pot", "pot", "tea", "cup"]})
     recommender = RecPFN("popular").fit(
         export(status="refunded"), read_items(items, item="item_id", product="product_id")
     )

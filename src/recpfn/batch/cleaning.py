@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -14,6 +14,7 @@ import polars as pl
 from recpfn.batch.progress import Progress
 from recpfn.engine.inputs import with_catalogued_ids
 from recpfn.ingest.catalogue import Catalogue
+from recpfn.ingest.cleaning import CANCELLED
 from recpfn.ingest.events import (
     EventLog,
     ReadingReport,
@@ -27,15 +28,25 @@ from recpfn.ingest.events import (
 from recpfn.ingest.future import clamp_future_times
 from recpfn.ingest.loading import load_in_parts
 from recpfn.ingest.options import EventOptions
+from recpfn.ingest.roles.log import Roles
 from recpfn.ingest.schema import ITEM_ID, USER_ID
 from recpfn.ingest.shapes.order_lines import start_of_last_order
 from recpfn.io.frames import stack_frames
-from recpfn.io.tables import LoadedTable
+from recpfn.io.tables import FILE_NUMBER, LoadedTable
 
 WHOLE_LOG_OPTIONS = ("keep_last", "max_user_events")  # which no part can apply by itself
 PART_BYTES_PER_EVENT = 20  # of raw text. With short cells, a part takes fifty times its size while it is cleaned
+COPIES = "also in another file"  # the reason under which a report counts them
 ROW = "row"  # an event's place in the whole log
-CANCELLED = "cancelled"  # the subfolder that holds the lines of cancelled orders
+CANCELLED_FOLDER = "cancelled"  # which holds the lines of cancelled orders
+
+
+class Part(NamedTuple):
+    """A cleaned part of a log."""
+
+    log: EventLog
+    # Where exports overlap, an earlier part's row stays and its copy is dropped, although that may say "cancelled".
+    cancelled_with_copies: pl.DataFrame | None = None
 
 
 class LogParts:
@@ -60,12 +71,16 @@ class LogParts:
             self._later = iter(())
             return
         self._later = _clean_parts(first_table, chain([second_table], tables), _for_a_part(settings), catalogue)
-        first = next(self._later)
+        first = next(self._later).log
         whole_log_options = {name: getattr(settings, name) for name in WHOLE_LOG_OPTIONS}
         self.first = replace(first, options=first.options.model_copy(update=whole_log_options))
 
     def __iter__(self) -> Iterator[EventLog]:
-        return chain([self.first], self._later)
+        return (part.log for part in self.with_copies())
+
+    def with_copies(self) -> Iterator[Part]:
+        """Go through the parts with the cancelled lines among their copies."""
+        return chain([Part(self.first)], self._later)
 
 
 class CleanedFiles:
@@ -84,12 +99,12 @@ class CleanedFiles:
 
     def read_cancelled(self) -> pl.DataFrame | None:
         """Return the lines of all parts' cancelled orders."""
-        paths = sorted((self.folder / CANCELLED).glob("*.parquet"))
+        paths = sorted((self.folder / CANCELLED_FOLDER).glob("*.parquet"))
         return pl.concat([pl.read_parquet(path, glob=False) for path in paths], how="diagonal") if paths else None
 
     def with_names(self, frame: pl.DataFrame) -> pl.DataFrame:
         """Return some of the files' columns under their real names."""
-        return frame.rename({f"c{n}": name for n, name in enumerate(self.names)}, strict=False)
+        return _with_names(frame, self.names)
 
 
 def write_cleaned(
@@ -97,32 +112,76 @@ def write_cleaned(
 ) -> None:
     """Write the files that `CleanedFiles` reads."""
     progress.start("reading the log")
-    names = [USER_ID, ITEM_ID]
-    types: Counter[str] = Counter()
+    writer = _Writer(folder)
     dropped: Counter[str] = Counter()
     n_rows = 0
-    n_events = 0
-    (folder / CANCELLED).mkdir()
-    for number, log in enumerate(parts):
+    cancelled_copies: dict[int, pl.DataFrame] = {}
+    for number, (log, cancelled_with_copies) in enumerate(parts.with_copies()):
         n_rows += log.report.rows
         dropped.update(log.report.dropped)
         progress.advance(n_rows, n_rows_expected)
         if log.cancelled is not None:
-            with_catalogued_ids(log.cancelled, catalogue).write_parquet(folder / CANCELLED / f"{number:06}.parquet")
-        if not len(log):
-            continue
-        if n_events:
-            check_clocks("timestamp" in names, "timestamp" in log.frame.columns)
-        frame = with_catalogued_ids(clamp_future_times(log.frame), catalogue)
-        names += [name for name in frame.columns if name not in names]
-        if "event_type" in frame.columns:
-            types.update(dict(frame["event_type"].drop_nulls().value_counts().rows()))
-        frame = frame.rename({name: f"c{names.index(name)}" for name in frame.columns})
-        frame = frame.with_columns(pl.Series(ROW, np.arange(n_events, n_events + frame.height)))
-        frame.write_parquet(folder / f"{number:06}.parquet", compression="lz4")
-        n_events += frame.height
-    summary = {"source": parts.first.report.source, "names": names, "types": types, "rows": n_rows, "dropped": dropped}
-    (folder / "summary.json").write_text(json.dumps(summary), "utf-8")
+            writer.add_cancelled(with_catalogued_ids(log.cancelled, catalogue))
+        if cancelled_with_copies is not None:
+            cancelled_copies[number] = with_catalogued_ids(cancelled_with_copies, catalogue)
+        if len(log):
+            writer.add_part(number, with_catalogued_ids(clamp_future_times(log.frame), catalogue))
+    for number in writer.numbers:
+        if later := [lines for other, lines in cancelled_copies.items() if other > number]:
+            dropped += Counter({CANCELLED: writer.cancel_lines(number, pl.concat(later, how="diagonal"))})
+    summary = {"names": writer.names, "types": +writer.types, "rows": n_rows, "dropped": dropped}
+    (folder / "summary.json").write_text(json.dumps(summary | {"source": parts.first.report.source}), "utf-8")
+
+
+class _Writer:
+    """Writes the parts' files, and notes their columns and their event types."""
+
+    def __init__(self, folder: Path) -> None:
+        self.numbers: list[int] = []  # of the parts that have a file
+        self.names = [USER_ID, ITEM_ID]
+        self.types: Counter[str] = Counter()
+        self._folder = folder
+        self._n_events = 0
+        self._n_cancelled_files = 0
+        (folder / CANCELLED_FOLDER).mkdir()
+
+    def add_part(self, number: int, events: pl.DataFrame) -> None:
+        if self.numbers:
+            check_clocks("timestamp" in self.names, "timestamp" in events.columns)
+        self.numbers.append(number)
+        self.names += [name for name in events.columns if name not in self.names]
+        self.types.update(_count_types(events))
+        frame = events.rename({name: f"c{self.names.index(name)}" for name in events.columns})
+        frame = frame.with_columns(pl.Series(ROW, np.arange(self._n_events, self._n_events + frame.height)))
+        frame.write_parquet(self._path_of(number), compression="lz4")
+        self._n_events += frame.height
+
+    def add_cancelled(self, lines: pl.DataFrame) -> None:
+        lines.write_parquet(self._folder / CANCELLED_FOLDER / f"{self._n_cancelled_files:06}.parquet")
+        self._n_cancelled_files += 1
+
+    def cancel_lines(self, number: int, lines: pl.DataFrame) -> int:
+        """Move these lines from a part's file to the cancelled ones, and return how many of them it had."""
+        frame = pl.read_parquet(self._path_of(number), glob=False)
+        keys = [name for name in (USER_ID, ITEM_ID, "order_id", "timestamp") if name in self.names]
+        found = _with_names(frame, self.names).join(lines, keys, "semi")
+        if found.height:
+            kept = frame.join(found, ROW, "anti", maintain_order="left")
+            kept.write_parquet(self._path_of(number), compression="lz4")
+            self.add_cancelled(found.select(keys))
+            self.types.subtract(_count_types(found))
+        return found.height
+
+    def _path_of(self, number: int) -> Path:
+        return self._folder / f"{number:06}.parquet"
+
+
+def _with_names(frame: pl.DataFrame, names: list[str]) -> pl.DataFrame:
+    return frame.rename({f"c{n}": name for n, name in enumerate(names)}, strict=False)
+
+
+def _count_types(events: pl.DataFrame) -> dict[str, int]:
+    return dict(events["event_type"].drop_nulls().value_counts().rows()) if "event_type" in events.columns else {}
 
 
 def _for_a_part(options: EventOptions) -> EventOptions:
@@ -131,23 +190,31 @@ def _for_a_part(options: EventOptions) -> EventOptions:
 
 def _clean_parts(
     first: LoadedTable, later: Iterator[LoadedTable], options: EventOptions, catalogue: Catalogue | None
-) -> Iterator[EventLog]:
+) -> Iterator[Part]:
     """Clean each part. Its last order waits for the next, since only its first line may have a customer or a status."""
     table, roles, options = interpreted(first, options, catalogue)
     n_rows = table.frame.height
     for following in later:
         cut = start_of_last_order(table.frame, roles) or table.frame.height
         last_order = table.frame.slice(cut)
-        log = cleaned(replace(table, frame=table.frame.head(cut)), roles, options)
-        yield log
-        table, roles, options = interpreted(following, log.options, first_row=n_rows + 1)
+        part = _clean_part(replace(table, frame=table.frame.head(cut)), roles, options)
+        yield part
+        table, roles, options = interpreted(following, part.log.options, first_row=n_rows + 1)
         n_rows += table.frame.height
         if last_order.height:
             table = replace(table, frame=stack_frames([last_order, table.frame]))
-    yield cleaned(table, roles, options)
+    yield _clean_part(table, roles, options)
 
 
-def _slices_of(log: EventLog, size: int) -> Iterator[EventLog]:
+def _clean_part(table: LoadedTable, roles: Roles, options: EventOptions) -> Part:
+    log = cleaned(table, roles, options)
+    has_copies = FILE_NUMBER in table.frame.columns and COPIES in log.report.dropped
+    if not has_copies or not log.options.fitted.get("status"):
+        return Part(log)
+    return Part(log, cleaned(replace(table, frame=table.frame.drop(FILE_NUMBER)), roles, options).cancelled)
+
+
+def _slices_of(log: EventLog, size: int) -> Iterator[Part]:
     """Yield the parts after the first of a log that has been cleaned, and so has been reported on, already."""
     for frame in log.frame.slice(size).iter_slices(size):
-        yield replace(log, frame=frame, cancelled=None, report=replace(log.report, rows=0, dropped={}))
+        yield Part(replace(log, frame=frame, cancelled=None, report=replace(log.report, rows=0, dropped={})))
