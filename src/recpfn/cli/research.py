@@ -39,7 +39,9 @@ def pretrain(
 
 def simulate(
     output: Annotated[Path, flag("-o", "--output", text="A folder for the three files.", metavar="FOLDER")],
-    prior: Annotated[str, flag(text="wide (the default), shop, store, graph, latent, or file.py:function.")] = "wide",
+    prior: Annotated[
+        str, flag(text="wide (the default), shop, media, store, graph, latent, or file.py:function.")
+    ] = "wide",
     items: Annotated[int, flag(text="The size of the catalogue; 500 by default.")] = 500,
     events: Annotated[int, flag(text="About the most events; 50,000 by default.")] = 50_000,
     width: Annotated[int, flag(text="Of the item vectors; 384 by default.")] = 384,

@@ -124,6 +124,11 @@ class Sequences:
     def event_weights(self) -> np.ndarray:
         return self.column("weights")
 
+    @property
+    def strengths(self) -> np.ndarray:
+        """Each event's share of a full event, from 0 to 1. Its weight is the square root of that."""
+        return np.minimum(self.event_weights, 1) ** 2
+
     def popularity(self, n_items: int) -> np.ndarray:
         """Return the summed weights of each item's events."""
         return np.bincount(self.items, self.weights, minlength=n_items).astype(np.float32)

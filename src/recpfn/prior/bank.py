@@ -25,7 +25,7 @@ class Bank:
         width = vectors.shape[1]
         return cls(width, unit(vectors).reshape(len(topics), -1, width), random_share, one_topic)
 
-    def narrowed(self, width: int) -> Self:
+    def project(self, width: int) -> Self:
         """Return the bank on its `width` principal axes."""
         if self.vectors is None or width == self.width:
             return replace(self, width=width)

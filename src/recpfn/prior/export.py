@@ -42,6 +42,8 @@ def simulate(settings: Simulation) -> WorldTables:
         events = events if column is None else events.with_columns(pl.Series(name, column).replace(0, None))
     if log.disliked is not None:
         events = events.with_columns(rating=np.where(log.disliked, 1, 5))
+    if log.weights is not None:
+        events = events.with_columns(watch_share=log.strengths)
     topics = compose_titles(min(world.n_items, MOST_TITLES), settings.seed)
     labels = [(title, topic) for topic, titles in topics.items() for title in titles]
     chosen = [labels[n % len(labels)] for n in rng.permutation(max(world.n_items, len(labels)))[: world.n_items]]

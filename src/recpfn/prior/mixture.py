@@ -13,7 +13,7 @@ from recpfn.prior.world import World, log_uniform
 
 PAPER_PRIORS = ("graph", "latent")
 TOY_PRIORS = {"chain": chain_world, "clusters": cluster_world}  # for the first stages of a curriculum
-BUILT_IN = (*PAPER_PRIORS, "wide", "shop", "store", *TOY_PRIORS)
+BUILT_IN = (*PAPER_PRIORS, "wide", "shop", "media", "store", *TOY_PRIORS)
 SMALLEST = 30  # items in a world of any prior but the toy ones
 LARGEST_DENSE = 2000  # items in a world of the priors that hold an items × items matrix
 
@@ -56,10 +56,10 @@ class Mixture(PaperPriorSettings):
             from recpfn.prior.sequences.worlds import wide_world
 
             return wide_world(n_items, self.events, bank, rng)
-        if name == "shop":
+        if name in ("shop", "media"):
             from recpfn.prior.funnels.worlds import shop_world
 
-            return shop_world(n_items, self.events, bank, rng)
+            return shop_world(n_items, self.events, bank, rng, has_strengths=name == "media")
         if name == "store":
             from recpfn.prior.repeat_purchases.worlds import store_world
 

@@ -1,44 +1,14 @@
-"""What a synthetic shop knows beside its log: opinions, the catalogue's columns, and segments of users."""
-
-from dataclasses import replace
+"""What a synthetic shop knows beside its log: the catalogue's columns, the words of titles, and segments of users."""
 
 import numpy as np
 
 from recpfn.dataset.sequences import Sequences, offsets_of
-from recpfn.dataset.visits import latest_start
 from recpfn.prior.sequences.catalogue import FAMILY, GROUP, LINE, MAKER, TOPIC, SyntheticCatalogue
 from recpfn.prior.world import log_uniform
 
 NAMED_GROUPINGS = (TOPIC, GROUP, FAMILY, MAKER, LINE)  # those that a column or a title may name
 MISSING = -1
 CODES_A_COLUMN = 100  # of users' segments
-
-
-def with_dislikes(log: Sequences, catalogue: SyntheticCatalogue, rng: np.random.Generator) -> Sequences:
-    """Mark the events with the worst opinions as dislikes. A user then takes fewer items of a disliked one's kind."""
-    opinions = _sample_opinions(log, catalogue.traits, rng)
-    disliked = opinions < np.quantile(opinions, log_uniform(rng, 0.03, 0.55))
-
-    kinds = catalogue.segment[rng.choice([FAMILY, GROUP, MAKER, LINE]), log.items]
-    user_and_kind = log.owners.astype(np.int64) * len(catalogue.traits) + kinds
-    order = np.argsort(user_and_kind, kind="stable")
-    dislikes_before = disliked[order].cumsum() - disliked[order]
-    first_of_kind = latest_start(np.diff(user_and_kind[order], prepend=-1) != 0)
-    follows_a_dislike = np.zeros(len(log.items), bool)
-    follows_a_dislike[order] = dislikes_before > dislikes_before[first_of_kind]
-    is_taken_anyway = rng.random(len(log.items)) > rng.uniform(0, 0.9)
-    return replace(log, disliked=disliked).keep(~follows_a_dislike | is_taken_anyway)
-
-
-def _sample_opinions(log: Sequences, traits: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Return an opinion for each event, from the item's quality and from a taste that choices show only in part."""
-    n_items = len(traits)
-    first_items = log.items[log.offsets[:-1]]
-    tastes = rng.standard_normal((len(log), traits.shape[1])) + traits[first_items] * rng.uniform(0, 3)
-    quality = rng.standard_normal(n_items) + rng.uniform(0, 0.6) * np.log1p(log.popularity(n_items))
-    opinions = np.einsum("nd,nd->n", tastes[log.owners], traits[log.items]) * log_uniform(rng, 0.3, 2)
-    opinions += quality[log.items] * log_uniform(rng, 0.3, 1.5) + rng.normal(0, 0.6, len(log))[log.owners]
-    return opinions + rng.normal(0, log_uniform(rng, 0.3, 1.5), len(log.items))
 
 
 def sample_columns(catalogue: SyntheticCatalogue, rng: np.random.Generator) -> list[Sequences]:
@@ -74,7 +44,7 @@ def _as_values(column: list[np.ndarray]) -> Sequences:
     """Return each item's values in a column, numbered from 0."""
     labels = np.stack(column, 1)
     distinct = labels + np.arange(len(column)) * (labels.max() + 1)
-    return _numbered(distinct, labels != MISSING)
+    return _renumber(distinct, labels != MISSING)
 
 
 def sample_words(catalogue: SyntheticCatalogue, rng: np.random.Generator) -> Sequences:
@@ -91,18 +61,18 @@ def sample_words(catalogue: SyntheticCatalogue, rng: np.random.Generator) -> Seq
         segments = catalogue.segment[grouping]
         for _ in range(rng.integers(0, 3)):
             draws = rng.random(n_items)
-            chances = clarity * rng.uniform(0.3, 1.3) * rng.uniform(0.3, 1.7, n_items)[segments]
-            places.append(np.where(draws < chances, draw_words(1.5)[segments], MISSING))
+            probabilities = clarity * rng.uniform(0.3, 1.3) * rng.uniform(0.3, 1.7, n_items)[segments]
+            places.append(np.where(draws < probabilities, draw_words(1.5)[segments], MISSING))
     for _ in range(rng.integers(2, 9)):
         places.append(np.where(rng.random(n_items) < 0.7, draw_words(4), MISSING))
 
     words = np.sort(np.stack(places, 1), 1)
     is_kept = (words != MISSING) & (np.diff(words, axis=1, prepend=MISSING) != 0)
     is_kept &= np.bincount(words[is_kept], minlength=n_words)[words] > 1  # a word of one title links nothing
-    return _numbered(words, is_kept)
+    return _renumber(words, is_kept)
 
 
-def _numbered(values: np.ndarray, is_kept: np.ndarray) -> Sequences:
+def _renumber(values: np.ndarray, is_kept: np.ndarray) -> Sequences:
     """Return the kept values of each row, numbered from 0."""
     numbers = np.unique(values[is_kept], return_inverse=True)[1]
     return Sequences(offsets_of(is_kept.sum(1)), numbers.astype(np.int32))

@@ -10,8 +10,9 @@ from recpfn.io.time_units import DAY
 from recpfn.prior.bank import Bank
 from recpfn.prior.funnels.funnel import CART, PURCHASE, with_funnel
 from recpfn.prior.funnels.news import sample_news
+from recpfn.prior.funnels.opinions import with_dislikes, with_strengths
 from recpfn.prior.funnels.orders import sample_orders
-from recpfn.prior.funnels.side import sample_columns, sample_segments, sample_words, with_dislikes
+from recpfn.prior.funnels.side import sample_columns, sample_segments, sample_words
 from recpfn.prior.sequences.catalogue import FAMILY, sample_catalogue
 from recpfn.prior.sequences.text import sample_text
 from recpfn.prior.sequences.worlds import DURATION, START, sample_log, without_rare_items
@@ -32,7 +33,9 @@ WORDS = 0.75
 NO_RARE_ITEMS = 0.45
 
 
-def shop_world(n_items: int, most_events: int, bank: Bank, rng: np.random.Generator) -> World:
+def shop_world(
+    n_items: int, most_events: int, bank: Bank, rng: np.random.Generator, has_strengths: bool = False
+) -> World:
     """Sample a news site, a shop's orders, a log with event types or a plain log, and what is known beside it."""
     kind = str(rng.choice(list(KIND_SHARES), p=list(KIND_SHARES.values())))
     if kind == "news":
@@ -50,7 +53,9 @@ def shop_world(n_items: int, most_events: int, bank: Bank, rng: np.random.Genera
         repeats = True
         target = list(TARGET_SHARES)[rng.choice(len(TARGET_SHARES), p=list(TARGET_SHARES.values()))]
     log = log.take(log.lengths > 0)
-    if rng.random() < DISLIKES:
+    if has_strengths:
+        log = with_strengths(log, catalogue, rng)
+    elif rng.random() < DISLIKES:
         log = with_dislikes(log, catalogue, rng)
 
     world = World(
