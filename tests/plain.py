@@ -32,8 +32,9 @@ def _log():
             rows.append((item, moment, rng.integers(1, 4), order, rng.random() < 0.1 + item / 80))
         lengths.append(length)
     items, times, types, orders, disliked = map(np.array, zip(*rows, strict=True))
+    weights = np.where(rng.random(len(items)) < 0.15 + items % 3 / 8, 0.5, 1).astype("f4")
     log = Sequences(
-        offsets_of(np.array(lengths)), items.astype("i4"), times, None, types.astype("u1"), orders, disliked
+        offsets_of(np.array(lengths)), items.astype("i4"), times, weights, types.astype("u1"), orders, disliked
     )
     return as_evidence(log)
 
@@ -54,6 +55,7 @@ class Query:
     def __init__(self, items, seconds_ago, types, orders, disliked, wait):
         self.items, self.times, self.wait = np.array(items, "i4"), NOW - np.array(seconds_ago), wait
         self.types, self.orders, self.disliked = np.array(types, "u1"), np.array(orders), np.array(disliked, bool)
+        self.weights = np.resize(np.float32([1, 0.4, 0.8]), len(items))
         self.ages = np.arange(len(items))[::-1]
         self.tick, self.last = (LOG.times < self.times[-1] + wait).sum(), items[-1]
         session = np.append(np.cumprod(0.92 * (0.3 + 0.7 * closeness(np.diff(self.times)))[::-1])[::-1], 1)
@@ -104,7 +106,13 @@ def gatherer_of_all():
 def gather(query, count=200, barred=(), gatherer=None):
     gatherer = gatherer or gatherer_of_all()
     history = Sequences(
-        np.array([0, len(query.items)]), query.items, query.times, None, query.types, query.orders, query.disliked
+        np.array([0, len(query.items)]),
+        query.items,
+        query.times,
+        query.weights,
+        query.types,
+        query.orders,
+        query.disliked,
     )
     eligible = Eligible(np.ones(N, bool), gatherer.best_sellers, Sequences.from_lists([barred]))
     horizon = "visit" if query.wait > 0 else None

@@ -8,18 +8,22 @@ from plain import (
     PAIRS,
     POPULARITY,
     USERS,
+    WEIGHTS,
     N,
     check,
+    ease,
     evidence,
     gather,
+    liked_matrix,
     nearness,
     profiles,
+    squash,
     tables,
     unit,
     view_vectors,
 )
 
-from recpfn.signals import consensus, dislikes
+from recpfn.signals import consensus, dislikes, strengths
 from recpfn.signals.factors import features as factors
 from recpfn.signals.factors import table as sketches
 from recpfn.signals.factors.features import LOW_RANK
@@ -123,3 +127,32 @@ def test_dislikes():
         }
 
     check(dislikes.GROUP, reference)
+
+
+def test_strengths():
+    taste, *_, titles = vectors()
+    links, shares = ease(liked_matrix(OWNERS)), WEIGHTS**2
+    user_means = (np.bincount(OWNERS, shares) + 5 * shares.mean()) / (LOG.lengths + 5)
+    deviations = shares - user_means[OWNERS]
+    biases = np.bincount(LOG.items, deviations, N) / (np.bincount(LOG.items, minlength=N) + 5)
+    residuals = np.zeros((USERS, N))
+    np.add.at(residuals, (OWNERS, LOG.items), deviations - biases[LOG.items])
+    sketch = np.linalg.svd(residuals, full_matrices=False)[2][: N - 1].T
+
+    def reference(query):
+        mean = ((query.weights**2).sum() + 5 * shares.mean()) / (len(query.items) + 5)
+        own = query.weights**2 - mean
+        views, latest = np.stack([0.8**query.ages * own, own]), list(query.latest.values())
+        return {
+            "strength_bias": 6 * biases,
+            "own_strength": 2 * query.at_latest(own),
+            "by_strength_sketch": sketch @ unit(own @ sketch[query.items]),
+            "by_strong_text": 3 * titles @ unit(own @ titles[query.items]),
+            "by_strong_taste": 2 * unit(views @ taste[query.items]) @ taste.T,
+            "by_strong_links": squash(200 * views[:, latest] @ links[query.items[latest]]),
+            "has_strengths": 1,
+            "mean_strength": mean,
+            "last_strength": 2 * own[-1],
+        }
+
+    check(strengths.GROUP, reference)

@@ -48,5 +48,6 @@ GROUP_MODULES = (
     *("demand.best_sellers", "gathering.candidates", "repeats", "time", "position", "consensus", "demand.lately"),
     *("repurchase", "orders.cart", "event_types.features", "dislikes", "attributes.features", "segments"),
     *("demand.sales", "purchases.features", "purchases.loyalty", "ease.affinity", "text.kin", "relation"),
+    "strengths",
 )
 GROUPS: list[FeatureGroup] = [import_module(f"recpfn.signals.{name}").GROUP for name in GROUP_MODULES]

@@ -1,6 +1,6 @@
 """Holding events out of a log as labelled examples, to match one kind of question: its horizon, types and carts."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from recpfn.dataset.visits import are_targets, latest_start, starts_history, sta
 from recpfn.model.horizons import LATEST, STEP, TIMING, VISIT
 from recpfn.signals.core.query import HISTORY
 from recpfn.signals.core.table import Tables
+from recpfn.signals.strengths import has_strengths
 
 ANSWERS_A_BASKET = 8
 SEQUENCES_AN_EXAMPLE = 10  # at most so many are looked at, which bounds the work on a large log
@@ -32,12 +33,17 @@ class HeldOut(NamedTuple):
     starts: np.ndarray | None = None  # where each history starts, if not with its sequence
 
     @property
-    def rest(self) -> Sequences:
-        return self.log.keep(self.kept)
-
-    @property
     def owners(self) -> np.ndarray:
         return np.searchsorted(self.log.offsets, self.positions, side="right") - 1
+
+    def with_answers(self, rows: np.ndarray) -> Self:
+        """Return only these examples. The other held-out events stay out of the tables."""
+        return self._replace(
+            positions=self.positions[rows],
+            ends=self.ends[rows],
+            asked_at=None if self.asked_at is None else self.asked_at[rows],
+            starts=None if self.starts is None else self.starts[rows],
+        )
 
     def questions(self, rows: np.ndarray | slice) -> tuple[Sequences, np.ndarray, np.ndarray | None]:
         """Return the histories, the answers and the times of asking of some of the examples."""
@@ -96,7 +102,20 @@ def hold_out_for(
     LATEST and VISIT share one cut in time, and so their tables. For a STEP, or if users share no clock, it is users'
     last events that are held out. With `spares_targets`, at least half of the target's events stay in the tables.
     Where each user buys once, the examples would otherwise see a log with no purchase in it.
+
+    So that lists aim at strong events, an answer is kept with the probability of its strength over its user's greatest.
     """
+    held = _hold_out(tables, horizon, most, rng, spares_targets)
+    if not has_strengths(tables):
+        return held
+    strengths = tables.log.strengths
+    strongest = np.zeros(len(tables.log), np.float32)  # of each user's events
+    np.maximum.at(strongest, tables.log.owners, strengths)
+    thresholds = rng.random(len(held.positions)) * strongest[held.owners]
+    return held.with_answers(strengths[held.positions] > thresholds)
+
+
+def _hold_out(tables: Tables, horizon: int, most: int, rng: np.random.Generator, spares_targets: bool) -> HeldOut:
     log = tables.log
     if horizon == STEP and not tables.target and log.orders is None and log.disliked is None:
         return hold_out_last(log, most, rng)

@@ -24,6 +24,7 @@ class Query(Struct):
     types: np.ndarray
     orders: np.ndarray
     disliked: np.ndarray
+    strengths: np.ndarray  # from 0 to 1
     weights: np.ndarray  # (VIEWED, VIEWS): how much the event of each age counts in each view
     freshness: np.ndarray  # for each item, 1 / √(1 + age) of its latest event in the history, or else 0
 
@@ -53,6 +54,7 @@ def new_query(n_items: int) -> Query:
         types=empty_slice(np.uint8),
         orders=empty_slice(np.int64),
         disliked=empty_slice(np.bool_),
+        strengths=empty_slice(np.float32),
         weights=np.zeros((VIEWED, VIEWS), np.float32),
         freshness=np.zeros(n_items, np.float32),
         segments=empty_slice(np.int64),

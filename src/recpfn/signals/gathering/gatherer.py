@@ -52,6 +52,7 @@ class Batch(NamedTuple):
     types: np.ndarray
     orders: np.ndarray
     disliked: np.ndarray
+    strengths: np.ndarray
     ticks: np.ndarray
     waits: np.ndarray
     segments: np.ndarray
@@ -160,6 +161,7 @@ class Gatherer:
             types=histories.column("types"),
             orders=histories.column("orders"),
             disliked=histories.column("disliked"),
+            strengths=histories.strengths,
             ticks=self._ticks(histories, queries.asked_at),
             waits=histories.waits(cast(np.ndarray, queries.asked_at)) if has_waited else np.zeros(len(histories)),
             segments=NO_SEGMENTS if queries.segments is None else queries.segments,
@@ -269,6 +271,7 @@ def _point_at_query(query: Query, batch: Batch, n: int) -> None:
     query.types = span(batch.types, start, end)
     query.orders = span(batch.orders, start, end)
     query.disliked = span(batch.disliked, start, end)
+    query.strengths = span(batch.strengths, start, end)
     query.segments = batch.segments[n] if len(batch.segments) else span(batch.orders, 0, 0)
     query.tick = batch.ticks[n]
     query.wait = batch.waits[n]
