@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import polars as pl
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
@@ -43,6 +44,13 @@ ON_DEVICE = {
 }
 
 
+def added_group_recipe():
+    first = load_recipe("tiny-evidence").stages[0].model_dump() | {"epochs": 1}
+    media = first["prior"] | {"shares": {"media": 1}, "items": (100, 200), "events": 6000}
+    second = first | {"adds": ["strengths"], "weight_decay": 0, "prior": media, "epochs": 2}
+    return recipe_from({"extends": "tiny-evidence", "stages": [first, second]}, "a test")
+
+
 def log(folder):
     return [json.loads(line) for line in (folder / "log.jsonl").read_text().splitlines()]
 
@@ -74,9 +82,10 @@ def slots_recipe():
         (slots_recipe(), [(1, 1), (1, 2), (2, 1)]),
         (load_recipe("tiny-evidence"), [(1, 2)]),
         (recipe_from(SMALL_SHOPS, "a test"), [(1, 1)]),
+        (added_group_recipe(), [(1, 1), (2, 1)]),
         (recipe_from(ON_DEVICE, "a test"), [(1, 1), (1, 2), (2, 1)]),
     ],
-    ids=["transformer", "tied by growing", "slots", "evidence", "shops", "on the device"],
+    ids=["transformer", "tied by growing", "slots", "evidence", "shops", "an added group", "on the device"],
 )
 def test_a_resumed_run_ends_exactly_where_an_unbroken_one_does(tmp_path, recipe, stops):
     whole, broken = tmp_path / "whole", tmp_path / "broken"
@@ -103,6 +112,31 @@ def test_the_loss_falls_on_worlds_that_were_not_trained_on(tmp_path, seed):
     values["stages"] = [stage | {"steps": 1, "learning_rate": 1e-12}, stage | {"steps": 200}]
     pretrain(Recipe.parse(values, "a test"), tmp_path)
     assert log(tmp_path)[-1]["validation_loss"] < log(tmp_path)[0]["validation_loss"] - 0.1
+
+
+def test_a_stage_that_adds_a_group_changes_only_the_scores_of_logs_that_have_it(tmp_path):
+    recipe = added_group_recipe()
+    with pytest.raises(KeyboardInterrupt):
+        pretrain(recipe, tmp_path / "before", on_epoch=stop_after(1, 1))
+    assert not Checkpoint.read(tmp_path / "before").config.plan.reads("strengths")
+    going_on = {"weights": str(tmp_path / "before"), "stages": recipe.stages[1:]}
+    pretrain(recipe.model_copy(update=going_on), tmp_path / "after")
+
+    def change_on(events):
+        before, after = (
+            RecPFN(tmp_path / name, model_options={"examples": 0}).fit(events).recommend(["u0"])["score"]
+            for name in ("before", "after")
+        )
+        return (after / before - 1).abs().max()
+
+    assert change_on(ring()) < 1e-5
+    assert change_on(ring().with_columns(play_count=1 + pl.int_range(pl.len()) % 7)) > 1e-3
+
+
+def test_a_recipe_with_fewer_groups_leaves_out_the_stage_that_adds_one():
+    assert load_recipe("evidence").stages[-1].adds == ("strengths",)
+    recipe = recipe_from({"extends": "evidence", "network": {"groups": ["pairs"]}}, "a test")
+    assert recipe.stages == load_recipe("evidence").stages[:-1]
 
 
 def test_early_stopping_keeps_the_best_epoch(tmp_path, monkeypatch):

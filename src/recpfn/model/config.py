@@ -1,6 +1,7 @@
 """The evidence network's shape, and the names of what it reads, as recipes and checkpoints state them."""
 
-from typing import TYPE_CHECKING, Any, Literal
+from collections.abc import Collection
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import NonNegativeInt, PositiveInt, model_validator
 
@@ -43,6 +44,18 @@ class NetworkConfig(Settings):
         from recpfn.signals.gathering.plan import Plan
 
         return Plan.from_names(self.features, self.query_features, self.retrievers)
+
+    def without_groups(self, groups: Collection[str]) -> Self:
+        """Return the same network, less the features of these groups."""
+        from recpfn.signals.gathering.plan import names_in
+
+        features, query_features = names_in(list(groups))
+        return self.model_copy(
+            update={
+                "features": tuple(name for name in self.features if name not in features),
+                "query_features": tuple(name for name in self.query_features if name not in query_features),
+            }
+        )
 
 
 class PointwiseConfig(NetworkConfig):

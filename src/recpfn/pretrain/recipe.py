@@ -48,6 +48,8 @@ class Stage(Settings):
     save_every: PositiveInt = 1  # epochs; the run is also saved at the end of a stage and of a slice
 
     networks: Literal["next_event", "pointwise"] = "next_event"  # which of the evidence networks it trains
+    # Feature groups that the next-event network reads from this stage on. Only their weights are trained in it.
+    adds: tuple[str, ...] = ()
     supports: PositiveInt = 128  # of the transformer, or rows that a pointwise read-out adapts to
 
     # The other keys are for the transformer alone.
@@ -70,6 +72,14 @@ class Stage(Settings):
             raise ValueError("steps must be a multiple of accumulate")
         return self
 
+    @model_validator(mode="after")
+    def _check_added_groups(self) -> Self:
+        if self.adds and self.networks != "next_event":
+            raise ValueError("adds is for the next-event network")
+        if self.adds and (self.weight_decay or self.optimiser != "adamw"):
+            raise ValueError('adds needs weight_decay = 0 and optimiser = "adamw", which leave the other weights alone')
+        return self
+
 
 class Recipe(Settings):
     """A network, how it starts, and the stages that train it."""
@@ -87,6 +97,8 @@ class Recipe(Settings):
             if isinstance(self.network, EvidenceConfig):
                 if stage.worlds_a_batch > 1 or stage.on_device:
                     raise ValueError("worlds_a_batch and on_device are for the transformer")
+            elif stage.adds:
+                raise ValueError("adds is for the next-event network")
             elif stage.on_device and not stage.worlds and not _can_be_sampled_on_device(stage, self.network):
                 raise ValueError(
                     "on_device needs a pool of worlds, unless the priors are graph and latent, items is one size of at "
@@ -128,9 +140,10 @@ class Recipe(Settings):
 
     def network_in(self, stage: Stage) -> EvidenceConfig | TransformerConfig:
         """Return the network's shape during a stage."""
-        if isinstance(self.network, TransformerConfig) and stage.width:
-            return self.network.at_width(stage.width)
-        return self.network
+        if isinstance(self.network, TransformerConfig):
+            return self.network.at_width(stage.width) if stage.width else self.network
+        later_stages = self.stages[self.stages.index(stage) + 1 :]
+        return self.network.without_groups([group for later in later_stages for group in later.adds])
 
 
 def _can_be_sampled_on_device(stage: Stage, network: TransformerConfig) -> bool:
@@ -164,7 +177,18 @@ def recipe_from(values: dict[str, Any], source: str) -> Recipe:
     if is_transformer and "encoder" in network and "embedding_width" not in network:
         width = encode(["width"], str(network["encoder"])).shape[1]
         values["network"] = network | {"embedding_width": width}
-    return Recipe.parse(values, source)
+    return _without_idle_stages(Recipe.parse(values, source))
+
+
+def _without_idle_stages(recipe: Recipe) -> Recipe:
+    """Drop the stages that add groups which the network does not read, as when a recipe extends one with fewer."""
+    network = recipe.network
+    if not isinstance(network, EvidenceConfig):
+        return recipe
+    stages = [stage for stage in recipe.stages if not stage.adds or network.without_groups(stage.adds) != network]
+    if not stages:
+        raise DataError("The recipe's stages add only groups that its network does not read. List them in `groups`.")
+    return recipe.model_copy(update={"stages": stages})
 
 
 def _with_shipped_evidence_network(network: dict[str, Any]) -> dict[str, Any]:

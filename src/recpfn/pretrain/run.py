@@ -41,7 +41,7 @@ def build_bank(recipe: Recipe, device: str = "cpu") -> Bank:
         return Bank(config.embedding_width)
     bank = Bank.build(config.encoder, settings.titles, settings.random_share, settings.one_topic, device)
     if config.reduce:
-        return bank.narrowed(config.embedding_width)
+        return bank.project(config.embedding_width)
     if bank.width != config.embedding_width:
         raise DataError(f"{config.encoder} gives vectors of width {bank.width}. Set embedding_width to that.")
     return bank
@@ -115,7 +115,9 @@ class _Run:
         bank = self.bank
         if isinstance(self.network, Transformer) and isinstance(recipe.network, TransformerConfig):
             self.network = _reshape_for(stage, self.network, recipe.network.width)
-            bank = bank.narrowed(recipe.network.embedding_width)
+            bank = bank.project(recipe.network.embedding_width)
+        elif isinstance(recipe.network, EvidenceConfig) and self.network.config != recipe.network:
+            self.network = _with_features_of(self.network, recipe.network)
         worlds_folder = self.folder / "worlds"
         trainer: Trainer
         if stage.on_device:
@@ -183,6 +185,10 @@ def _starting_network(recipe: Recipe) -> Network:
     network = Checkpoint.read(SHIPPED.get(recipe.weights, Path(recipe.weights))).network().requires_grad_(True)
     if network.config == config:
         return network
+    if isinstance(network.config, EvidenceConfig) and isinstance(config, EvidenceConfig):
+        added = [group for stage in recipe.stages for group in stage.adds]
+        if network.config.without_groups(added) == config.without_groups(added):
+            return network
     if isinstance(network, Transformer) and isinstance(config, TransformerConfig) and can_grow(network.config, config):
         return network
     raise DataError(f"{recipe.weights} holds another network than the recipe's, and not just a narrower one.")
@@ -205,6 +211,15 @@ def _reshape_for(stage: Stage, network: Transformer, width: int) -> Transformer:
     if stage.tied:
         return tie_matrices(grown, slots=network.config.width)
     return tie(grown, stage.slots) if stage.slots else grown
+
+
+def _with_features_of(network: Network, config: EvidenceConfig) -> Network:
+    """Return the network with the features of this config, and zero weights for those that are new to it."""
+    from recpfn.model.pretraining.inputs import with_other_inputs
+
+    assert isinstance(network.config, EvidenceConfig)
+    weights = {name: value.cpu().numpy() for name, value in network.state_dict().items()}
+    return Checkpoint(config, with_other_inputs(weights, network.config, config), {}).network().requires_grad_(True)
 
 
 def _leaves_pointwise_networks_untrained(recipe: Recipe) -> bool:

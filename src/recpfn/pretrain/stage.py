@@ -9,12 +9,13 @@ import torch
 
 from recpfn._native.devices import has_bfloat16
 from recpfn.io.progress import progress
+from recpfn.model.config import EvidenceConfig
 from recpfn.paper.config import TransformerConfig
 from recpfn.paper.pretraining.task import join_batches
 from recpfn.pretrain.muon import Muon
 from recpfn.pretrain.pools import stage_pools, stage_task
 from recpfn.pretrain.processes import Processes
-from recpfn.pretrain.recipe import Recipe
+from recpfn.pretrain.recipe import Recipe, Stage
 from recpfn.pretrain.schedule import Stream, learning_rate
 from recpfn.pretrain.task import Tensors
 from recpfn.prior.bank import Bank
@@ -40,6 +41,7 @@ class StageTrainer:
         self.task = stage_task(recipe, self.stage, bank)
         self.mixed_precision = isinstance(recipe.network, TransformerConfig) and has_bfloat16(processes.device)
         self.training_worlds, self.validation_worlds = stage_pools(recipe, self.stage, bank, folder)
+        self._trained = _trained_entries(network, self.stage)
 
     def train_epoch(self, epoch: int) -> float:
         """Train for one epoch, and return its mean loss."""
@@ -76,10 +78,19 @@ class StageTrainer:
 
     def _update_weights(self, rate: float) -> None:
         self.processes.average_gradients(self.network)
+        if self._trained is not None:
+            self._keep_gradients(self._trained)
         torch.nn.utils.clip_grad_norm_(self.network.parameters(), self.stage.clip, error_if_nonfinite=True)
         self.optimiser.param_groups[0]["lr"] = rate
         self.optimiser.step()
         self.optimiser.zero_grad()
+
+    def _keep_gradients(self, masks: Tensors) -> None:
+        for name, parameter in self.network.named_parameters():
+            if name not in masks:
+                parameter.grad = None
+            elif parameter.grad is not None:
+                parameter.grad *= masks[name].to(parameter.device)
 
     def _prefetch(self, steps: Sequence[int]) -> Iterator[Tensors]:
         """Yield each step's batch, while another thread makes the next one."""
@@ -107,3 +118,12 @@ class StageTrainer:
 
     def _on_device(self, batch: Tensors) -> Tensors:
         return {name: value.to(self.processes.device) for name, value in batch.items()}
+
+
+def _trained_entries(network: Network, stage: Stage) -> Tensors | None:
+    """Return masks of the weights that a stage trains, or None if it trains all."""
+    if not stage.adds or not isinstance(network.config, EvidenceConfig):
+        return None
+    from recpfn.model.pretraining.inputs import masks_of_groups
+
+    return {name: torch.from_numpy(mask) for name, mask in masks_of_groups(network.config, stage.adds).items()}
