@@ -41,7 +41,7 @@ def standing(recommender):
         ({"rating": [1, 5]}, 1),
         ({"rating": [5, 1]}, 0),
         ({"rating": [1, 5, 2]}, 0),
-        ({"rating": [3]}, 1),
+        ({"rating": [3]}, 3**-0.5),
     ],
     ids=str,
 )
@@ -54,7 +54,7 @@ def test_a_return_cancels_a_purchase_and_a_later_rating_replaces_an_earlier_one(
             recommender.update(event)
     else:
         recommender = RecPFN("popular").fit(pl.concat([others, events], how="diagonal_relaxed"))
-    assert standing(recommender) == (count > 0, count > 0, count)
+    assert standing(recommender) == (count > 0, count > 0, pytest.approx(count))
 
 
 def test_the_default_model_takes_a_return_in_without_a_new_build():
@@ -74,16 +74,16 @@ def test_a_refund_cancels_the_purchase_and_not_a_view_after_it():
 @pytest.mark.parametrize(
     ("ratings", "scale"),
     [
-        ([4, 5] * 20, (3, None)),
-        ([0.5, 3, 4, 4.5, 5] * 8, (3, None)),
-        ([2, 7, 8, 9] * 10, (5.5, None)),
-        ([0] + [7, 8, 10] * 10, (5, None)),
-        ([0, 0, 3, 4, 5] * 8, (3, 0)),
-        ([-1, 6, 8, 10] * 10, (5.5, -1)),
-        ([0, 1, 1] * 10, (0.5, None)),
-        ([-1, 1, 1] * 10, (0, None)),
-        ([10, 60, 95] * 10, (50.5, None)),
-        ([1], (3, None)),
+        ([4, 5] * 20, (3, None, 5)),
+        ([0.5, 3, 4, 4.5, 5] * 8, (3, None, 5)),
+        ([2, 7, 8, 9] * 10, (5.5, None, 10)),
+        ([0] + [7, 8, 10] * 10, (5, None, 10)),
+        ([0, 0, 3, 4, 5] * 8, (3, 0, 5)),
+        ([-1, 6, 8, 10] * 10, (5.5, -1, 10)),
+        ([0, 1, 1] * 10, (0.5, None, 1)),
+        ([-1, 1, 1] * 10, (0, None, 1)),
+        ([10, 60, 95] * 10, (50.5, None, 100)),
+        ([1], (3, None, 5)),
         ([1, 1, 1, 2, 3, 17] * 10, None),
         ([1, 5, 4000], None),
     ],

@@ -152,3 +152,59 @@ def test_a_column_that_first_comes_in_an_update_is_judged_as_a_fit_would(options
     recommender = RecPFN("popular").fit(read_events(log.filter(item_id="i0").drop("seconds_watched"), **options))
     recommender.update(log.filter(pl.col("item_id") != "i0"))
     assert weights_of(recommender.refresh(), "i1") == {weight} and weights_of(recommender, "i0") == {1}
+
+
+def rated(ratings=(3, 4, 5)):
+    """Item i0 has the first rating, i1 the second, and so on in turn."""
+    turn = pl.col("item_id").str.slice(1).cast(int) % len(ratings)
+    return ring(users=300, length=8).with_columns(rating=turn.replace_strict(range(len(ratings)), ratings))
+
+
+@pytest.mark.parametrize(
+    ("ratings", "options", "weights"),
+    [
+        ((3, 4, 5), {}, [0.577, 0.816, 1]),
+        ((3, 4, 5), {"liked_from": 2}, [0.577, 0.816, 1]),
+        ((3, 4, 5), {"strength": ""}, [1, 1, 1]),
+        ((7, 10, None), {}, [0.745, 1, 1]),
+        ((7, 10, 0), {}, [0.745, 1, 1]),
+    ],
+    ids=str,
+)
+def test_a_higher_rating_counts_more(ratings, options, weights):
+    recommender = RecPFN("popular").fit(read_events(rated(ratings), **options))
+    assert [weights_of(recommender, item) for item in ("i0", "i1", "i2")] == [{weight} for weight in weights]
+
+
+def test_a_rating_counts_once_whether_it_is_fitted_posted_or_the_first_of_its_log(tmp_path):
+    RecPFN("popular").fit(rated()).save(tmp_path)
+    with client_of(tmp_path) as client:
+        client.post("/events", json={"events": [{"id": 1, "user_id": "new", "item_id": "x", "rating": 4}]})
+        assert client.post("/refresh").status_code == 204
+    served = RecPFN.load(tmp_path).refresh()
+    assert weights_of(served, "x") == weights_of(served, "i1") == {0.816}
+    late = RecPFN("popular").fit(rated().filter(item_id="i0").drop("rating"))
+    late.update(rated().filter(pl.col("item_id") != "i0")).refresh().refresh()
+    assert weights_of(late, "i1") == {0.816} and weights_of(late, "i0") == {1}
+
+
+def test_a_rating_and_a_watch_time_multiply():
+    log = clips_and_films().with_columns(rating=pl.when(item_id="clip").then(4).otherwise(5))
+    assert weights_of(RecPFN("popular").fit(log), "clip") == {0.816, 0.408}
+
+
+def test_a_list_follows_what_its_user_played_most():
+    """Each user tries both genres, plays one far more, and then goes on in that one."""
+    rng, rows = np.random.default_rng(0), []
+    for user in range(600):
+        liked, other = ([f"{genre}{n}" for n in rng.permutation(20)] for genre in ("ab" if user % 2 else "ba"))
+        tried = [(item, 50) for item in liked[:3]] + [(item, 5) for item in other[:3]]
+        later = [(liked[3], 50)] if user >= 100 else []
+        rows += [(user, *event) for event in [tried[n] for n in rng.permutation(6)] + later]
+    log = pl.DataFrame(rows, ["user_id", "item_id", "play_count"], orient="row")
+
+    def share_in_liked_genre(events):
+        lists = RecPFN().fit(events).recommend(list(range(100)), k=5)
+        return lists.select((pl.col("item_id").str.starts_with("a") == (pl.col("user_id") % 2 == 1)).mean()).item()
+
+    assert share_in_liked_genre(log) > 0.9 and share_in_liked_genre(log.drop("play_count")) < 0.65

@@ -7,6 +7,7 @@ import numpy as np
 from recpfn.dataset.availability import find_restrictions
 from recpfn.dataset.dataset import Dataset
 from recpfn.dataset.decisions import Decisions, mark_catalogued, with_counted_units
+from recpfn.ingest.dislikes import RATING_RANGE
 from recpfn.ingest.event_types import is_return
 from recpfn.ingest.options import EventOptions, ItemOptions, ReadingOptions
 from recpfn.ingest.strengths import strength_scale
@@ -57,6 +58,8 @@ def _on_events(data: Dataset, options: EventOptions) -> Iterator[str]:
     if events.settled.rated is not None and options.liked_from is not None:
         unrated = "" if options.unrated is None else f", and {options.unrated:g} is no rating"
         yield f"A rating under {options.liked_from:g} speaks against its item{unrated} (--liked-from N)."
+        if RATING_RANGE in options.fitted:
+            yield "A higher rating counts more (--strength '')."
     if scale := strength_scale(options):
         own_length = "its item's length, or else from " if scale.uses_lengths else ""
         full = f"{own_length}{listing([scale.column])} {scale.full:g}"

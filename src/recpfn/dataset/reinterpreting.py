@@ -8,7 +8,7 @@ import polars as pl
 from recpfn.dataset.dataset import Dataset
 from recpfn.dataset.event_batch import event_columns
 from recpfn.dataset.sequences import Sequences
-from recpfn.ingest.dislikes import mark_dislikes, with_rating_scale
+from recpfn.ingest.dislikes import mark_dislikes, rating_weights, with_rating_scale
 from recpfn.ingest.options import EventOptions
 from recpfn.ingest.schema import OTHER_PREFIX
 from recpfn.ingest.statuses import find_status_columns, mark_cancelled
@@ -17,7 +17,8 @@ from recpfn.ingest.statuses import find_status_columns, mark_cancelled
 def reinterpret_events(data: Dataset, options: EventOptions) -> tuple[Dataset, EventOptions]:
     """Return the dataset as today's reader would take it, and the options with the scale of its ratings.
 
-    No event is dropped. The lines of a cancelled order become void.
+    Its events must not have been weighed by their ratings yet. No event is dropped, and the lines of a cancelled order
+    become void.
     """
     events = data.events
     if events.details is not None:
@@ -38,6 +39,8 @@ def _reinterpret(
 ) -> tuple[pl.DataFrame, dict[str, np.ndarray]]:
     details = mark_dislikes(details, options)
     columns = columns | event_columns(details.drop("order_id", strict=False), types)
+    if (of_rating := rating_weights(details, options)) is not None:
+        columns["weights"] = of_rating.to_numpy() * columns.get("weights", np.float32(1))
     kept_as_text = [column for column in details if column.name.startswith(OTHER_PREFIX)]
     others = pl.DataFrame([column.alias(column.name.removeprefix(OTHER_PREFIX)) for column in kept_as_text])
     if options.status is None and (names := find_status_columns(others, others.columns, None, "The log")):

@@ -12,6 +12,7 @@ import polars as pl
 from recpfn.dataset.dataset import Dataset
 from recpfn.dataset.parts import IN_MEMORY, Partitioning
 from recpfn.errors import DataError
+from recpfn.ingest.dislikes import rating_weights
 from recpfn.ingest.options import EventOptions
 from recpfn.ingest.schema import EVENT_KEY, ITEM_ID, OTHER_PREFIX
 from recpfn.ingest.strengths import (
@@ -99,12 +100,14 @@ def find_late_strengths(data: Dataset, new_columns: list[str], options: EventOpt
 def _weights(
     details: pl.DataFrame, lengths: pl.Series | None, scale: StrengthScale, options: EventOptions
 ) -> pl.Series:
-    """Return each event's weight by its strength and its type, or null if it has no strength."""
+    """Return each event's weight by its strength, its type and its rating, or null if it has no strength."""
     strengths = _read_column(details, scale.column)
     weights = strength_weights(details, strengths, scale, lengths)
     if options.event_weights and "event_type" in details.columns:
         of_type = {name.lower(): weight for name, weight in options.event_weights.items()}
         weights *= details["event_type"].replace_strict(of_type, default=1, return_dtype=pl.Float32)
+    if (of_rating := rating_weights(details, options)) is not None:
+        weights *= of_rating
     return weights.set(strengths.is_null(), None)
 
 

@@ -4,7 +4,7 @@ import polars as pl
 
 from recpfn.errors import DataError, warn
 from recpfn.ingest.catalogue import join_text
-from recpfn.ingest.dislikes import mark_dislikes, with_rating_scale
+from recpfn.ingest.dislikes import mark_dislikes, rating_weights, with_rating_scale
 from recpfn.ingest.event_types import is_return
 from recpfn.ingest.future import window_start
 from recpfn.ingest.ids import NO_USER, NO_VALUE, id_text
@@ -171,6 +171,8 @@ class Cleaner:
             ratings = self.events.get_column("rating", default=None)
             self.options = with_rating_scale(self.options, ratings, self.events[ITEM_ID])
         self.events = mark_dislikes(self.events, self.options)
+        if (weights := rating_weights(self.events, self.options)) is not None:
+            self._add(weight=weights * self.events.get_column("weight", default=1))
 
     def _keep_other_columns(self) -> None:
         used = {name for role, names in self.roles.roles.items() if role not in ("guests", "minimum") for name in names}

@@ -1,4 +1,4 @@
-"""Which events speak against their item: those of some types, low ratings and returns."""
+"""Which events speak against their item, by their type, rating or quantity, and how much a rating says for it."""
 
 import polars as pl
 
@@ -6,13 +6,32 @@ from recpfn.ingest.event_types import is_browsing, is_return
 from recpfn.ingest.options import EventOptions
 from recpfn.ingest.ratings import find_scale
 
+RATING_RANGE = "rating range"  # the entry of `EventOptions.fitted` that holds the middle and the top of the scale
+MIDDLE_STRENGTH = 1 / 3  # of a rating in the middle of its scale. One at the top has 1
+
 
 def with_rating_scale(options: EventOptions, ratings: pl.Series | None, items: pl.Series) -> EventOptions:
-    """Return the options with the scale that these ratings show, unless they have one already."""
-    if options.liked_from is not None or ratings is None:
+    """Return the options with the scale that these ratings show, unless they have one. A given `liked_from` stays."""
+    if RATING_RANGE in options.fitted or ratings is None:
         return options
     scale = find_scale(ratings, items)
-    return options if scale is None else options.model_copy(update=scale._asdict())
+    if scale is None:
+        return options
+    if options.liked_from is None:
+        options = options.model_copy(update={"liked_from": scale.middle, "unrated": scale.unrated})
+    if options.strength == "":
+        return options
+    return options.model_copy(update={"fitted": options.fitted | {RATING_RANGE: (str(scale.middle), str(scale.top))}})
+
+
+def rating_weights(events: pl.DataFrame, options: EventOptions) -> pl.Series | None:
+    """Return the factor by which each event's rating scales its weight, or None if no rating has a known scale."""
+    if "rating" not in events.columns or RATING_RANGE not in options.fitted:
+        return None
+    middle, top = map(float, options.fitted[RATING_RANGE])
+    enthusiasm = ((events["rating"].fill_nan(None) - middle) / (top - middle)).clip(0, 1)
+    strengths = MIDDLE_STRENGTH + (1 - MIDDLE_STRENGTH) * enthusiasm
+    return strengths.sqrt().fill_null(1).cast(pl.Float32)
 
 
 def mark_dislikes(events: pl.DataFrame, options: EventOptions) -> pl.DataFrame:

@@ -1,4 +1,4 @@
-"""The scale of a log's ratings, and from it the ratings that speak against their item."""
+"""The scale of a log's ratings, as its values show it."""
 
 from typing import NamedTuple
 
@@ -13,8 +13,9 @@ CONSTANT_SHARE = 0.9  # of the items have a single value, in a column that holds
 
 
 class RatingScale(NamedTuple):
-    liked_from: float  # the middle of the scale
+    middle: float  # from which a rating is a like
     unrated: float | None  # the value that stands for no rating
+    top: float
 
 
 def find_scale(ratings: pl.Series, items: pl.Series) -> RatingScale | None:
@@ -40,7 +41,7 @@ def find_scale(ratings: pl.Series, items: pl.Series) -> RatingScale | None:
     bottom = 1 if lowest > 0 and top > 1 else min(lowest, 0)
     middle = (bottom + top) / 2
     holds_counts = top > 1 and len(values) >= FEWEST_RATINGS and (values < middle).sum() > MOST_LOW_SHARE * len(values)
-    return None if holds_counts else RatingScale(middle, unrated)
+    return None if holds_counts else RatingScale(middle, unrated, top)
 
 
 def _describes_items(rated: pl.DataFrame) -> bool:

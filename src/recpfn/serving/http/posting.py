@@ -9,6 +9,7 @@ import polars as pl
 
 from recpfn.engine.snapshot import Snapshot
 from recpfn.errors import DataError
+from recpfn.ingest.dislikes import RATING_RANGE
 from recpfn.ingest.event_types import is_return
 from recpfn.ingest.events import events_of
 from recpfn.ingest.future import latest_plausible
@@ -90,7 +91,7 @@ def _row_of(event: Event, latest: float, counters: bool) -> dict[str, Any]:
 
 def _clean(rows: list[dict[str, Any]], fitted: EventOptions) -> list[dict[str, Any]]:
     """Return each row as cleaning leaves it, or an empty one if it is dropped."""
-    found = {name: fitted.fitted[name] for name in ("no user", "shown types") if name in fitted.fitted}
+    found = {name: fitted.fitted[name] for name in ("no user", "shown types", RATING_RANGE) if name in fitted.fitted}
     options = EventOptions.model_construct(
         **{name: getattr(fitted, name) for name in ROW_OPTIONS},
         user=USER_ID,
