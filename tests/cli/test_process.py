@@ -4,11 +4,11 @@ import sys
 
 import pytest
 
-from recpfn.cli.process import importing
+from recpfn.cli.process import pause_gc
 
 
 def test_the_collector_runs_again_after_an_import_that_fails():
-    with pytest.raises(ImportError), importing():
+    with pytest.raises(ImportError), pause_gc():
         assert not gc.isenabled()
         import recpfn.missing  # noqa: F401
     assert gc.isenabled()
@@ -16,7 +16,7 @@ def test_the_collector_runs_again_after_an_import_that_fails():
 
 def test_a_block_that_imports_nothing_new_exempts_nothing():
     n_frozen = gc.get_freeze_count()
-    with importing():
+    with pause_gc():
         import recpfn.errors  # noqa: F401
     assert gc.get_freeze_count() <= n_frozen
 

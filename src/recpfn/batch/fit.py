@@ -47,7 +47,7 @@ def fit_in_parts(
     progress = Progress()
     with (
         scratch_for(_key_of(model, files, parts.first, empty, inputs.removals, limit)) as scratch,
-        partitioning.fitting(scratch, progress),
+        partitioning.track_fit(scratch, progress),
     ):
         if n_events is not None and not scratch.has("cleaned"):
             check_disk(n_events)

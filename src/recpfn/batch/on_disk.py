@@ -35,7 +35,7 @@ class OnDisk(Partitioning):
         self.progress: Progress | None = None
 
     @contextmanager
-    def fitting(self, scratch: Scratch, progress: Progress) -> Iterator[None]:
+    def track_fit(self, scratch: Scratch, progress: Progress) -> Iterator[None]:
         """Within the block, progress is reported and finished tables are kept for a fit that resumes."""
         self.scratch = scratch
         self.progress = progress
@@ -78,7 +78,7 @@ class OnDisk(Partitioning):
         spilled[...] = arrays
         return spilled
 
-    def built(self, name: str, build: Callable[[], Result], key: str | None = None) -> Result:
+    def build_record(self, name: str, build: Callable[[], Result], key: str | None = None) -> Result:
         reporting = self.progress.inner_stage(f"building the table {name}") if self.progress else nullcontext()
         with reporting:
             if self.scratch is None or key is None:

@@ -28,8 +28,8 @@ class OnRay(OnDisk):
     """Runs the parts of a fit as Ray's tasks, which Ray repeats if a worker is lost. Later work runs locally."""
 
     @contextmanager
-    def fitting(self, scratch: Scratch, progress: Progress) -> Iterator[None]:
-        with ray_cluster(os.environ.get("RAY_ADDRESS")), super().fitting(scratch, progress):
+    def track_fit(self, scratch: Scratch, progress: Progress) -> Iterator[None]:
+        with ray_cluster(os.environ.get("RAY_ADDRESS")), super().track_fit(scratch, progress):
             yield
 
     def _results(self, work: Callable[..., Result], jobs: Sequence[Any], shared: tuple) -> Iterator[Result]:

@@ -53,8 +53,6 @@ def evaluate(
         check_place(path, inputs=[*events, items.items, items.users, division.test])
     if division.test and division.split:
         raise DataError("Give either --test or --split.")
-    if html:
-        import recpfn.evaluation.charts  # noqa: F401 (so that a missing extra is named before the work)
     from recpfn.evaluation.large_logs import read_sampled
 
     reader = items.reader(log.item_options())

@@ -9,12 +9,12 @@ from dataclasses import dataclass, field, make_dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
 from recpfn.cli.flags import Text, Texts, drop_unset, flag
-from recpfn.cli.process import importing
+from recpfn.cli.process import pause_gc
 from recpfn.cli.terminal import note, show_table
 from recpfn.engine.rules import RULES
 from recpfn.engine.rules.rule import Rule, pairs
 from recpfn.errors import DataError
-from recpfn.io.urls import shown
+from recpfn.io.urls import redact
 
 if TYPE_CHECKING:
     import polars as pl
@@ -85,7 +85,7 @@ class OutputFlags:
 
     def check(self, *inputs: str | None) -> None:
         """Refuse, before any work, an output that cannot be written or that is one of the inputs."""
-        with importing():
+        with pause_gc():
             from recpfn.io.output import check_destination
 
         if self.output:
@@ -114,7 +114,7 @@ class OutputFlags:
 
         if self.output:
             write_list_parts(frames(), self.output)
-            note(f"{shown(self.output)}: {sum(heights):,} rows.")
+            note(f"{redact(self.output)}: {sum(heights):,} rows.")
         elif on_screen:
             _show_first_rows(next(frames()))
         else:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from recpfn.cli.flags import Text, Texts, drop_unset, flag, json_or_text
-from recpfn.cli.process import importing
+from recpfn.cli.process import pause_gc
 from recpfn.cli.reading import ItemFlags, LogFlags
 from recpfn.engine.rules.rule import pairs
 from recpfn.errors import DataError
@@ -53,7 +53,7 @@ def open_recommender(
         raise DataError(f"{source[0]} was saved with its own {', '.join(settled)}. To change that, run recpfn fit.")
     if items.users:
         raise DataError(f"To change the users of {source[0]}, run recpfn update --users FILE --refresh.")
-    with importing():
+    with pause_gc():
         from recpfn.recommender import RecPFN
 
     recommender = RecPFN.load(source[0], device=model.device or "auto", memory_limit=model.memory_limit)
@@ -66,7 +66,7 @@ def open_recommender(
 def _fit(
     source: list[str], log: LogFlags, items: ItemFlags, model: ModelFlags, engine: Any, removals: "Removals | None"
 ) -> "RecPFN":
-    with importing():
+    with pause_gc():
         import recpfn.ingest.together  # noqa: F401 (the readers, which the flags would import below)
         from recpfn.sizing import is_read_whole
 
@@ -74,7 +74,7 @@ def _fit(
     reading: dict[str, Any] = {"events": source or None, "read_options": log.options()}
     if source and engine == "local" and is_read_whole(source, model.memory_limit):
         reading = {"events": log.read(source, reader.first)}  # before the slow import, so that a fault shows at once
-    with importing():
+    with pause_gc():
         from recpfn.recommender import RecPFN
 
     recommender = RecPFN(**model.options())

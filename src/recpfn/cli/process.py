@@ -20,7 +20,7 @@ def tune_process() -> None:
 
 
 @contextmanager
-def importing() -> Iterator[None]:
+def pause_gc() -> Iterator[None]:
     """Pause the garbage collector for a block of imports, and exempt what they made from later collections.
 
     Modules live until the exit, so the collector would search their half a million objects again and again in vain.

@@ -12,7 +12,7 @@ from recpfn.cli.lists import OutputFlags
 from recpfn.cli.opening import ModelFlags
 from recpfn.cli.terminal import note
 from recpfn.errors import DataError, needing_extra
-from recpfn.io.urls import scheme_of, shown
+from recpfn.io.urls import redact, scheme_of
 
 if TYPE_CHECKING:
     from recpfn.recommender import RecPFN
@@ -73,7 +73,7 @@ def score_on_ray(
         from recpfn.batch.ray_job import Job, run_on_ray
     job = Job(Path(source[0]), _at_one_moment(options), histories, out.titles, model.device or "auto")
     n_rows = run_on_ray(job, out.output, address=engine.address, workers=engine.workers)
-    note(f"{shown(out.output)}: {n_rows:,} rows.")
+    note(f"{redact(out.output)}: {n_rows:,} rows.")
 
 
 def _at_one_moment(options: dict[str, Any]) -> dict[str, Any]:

@@ -53,7 +53,7 @@ class ColumnFilters:
         """Return each row's value under a function of these columns. A repeated key gives the very same array."""
         return self.arrays.get_or_compute(key, lambda: function(self))
 
-    def matching(self, where: Any, option_name: str = "where") -> Matches:
+    def match_filter(self, where: Any, option_name: str = "where") -> Matches:
         """Return the rows that meet a filter. A repeated filter gives the very same array."""
         if isinstance(where, pl.Expr):
             mask = self._by_expression(where, option_name)
@@ -68,7 +68,7 @@ class ColumnFilters:
     def mark(self, where: Any, option_name: str) -> np.ndarray:
         """Return the mask of a filter that is needed only once, and that should push nothing out of the cache."""
         if not isinstance(where, Mapping):
-            return self.matching(where, option_name).mask
+            return self.match_filter(where, option_name).mask
         mask = np.ones(self.frame.height, bool)
         for condition in conditions_of(where):
             mask &= self.column(condition.column).meets(condition)

@@ -127,7 +127,7 @@ class LiveCatalogue(ColumnFilters):
     def titles(self, items: Sequence[int]) -> list[str | None]:
         """Return these items' titles. The item -1 has none."""
         titles = self._info.titles
-        return [None if item < 0 else self._edited(item).get(ITEM_TEXT) or titles[item] for item in items]
+        return [None if item < 0 else self._edited_cells(item).get(ITEM_TEXT) or titles[item] for item in items]
 
     @property
     def all_titles(self) -> pl.Series:
@@ -206,18 +206,18 @@ class LiveCatalogue(ColumnFilters):
         parts = {name: [cells.get(name, self._cell(self._stored[name], item))] for name in self._text_columns}
         return join_text(pl.DataFrame(parts, dict.fromkeys(parts, pl.String)), self._text_columns, self.source)[0]
 
-    def _edited(self, item: int) -> Cells:
+    def _edited_cells(self, item: int) -> Cells:
         return self._edits.get(item, UNEDITED).cells
 
     def _cell(self, stored: pl.Series, item: int) -> Any:
-        cells = self._edited(item)
+        cells = self._edited_cells(item)
         if stored.name in cells:
             return cells[stored.name]
         return stored[item] if item >= 0 else None
 
     def _with_edits(self, stored: pl.Series) -> pl.Series:
         items = sorted(item for item, edit in self._edits.items() if stored.name in edit.cells)
-        cells = pl.Series([self._edited(item)[stored.name] for item in items], dtype=pl.String)
+        cells = pl.Series([self._edited_cells(item)[stored.name] for item in items], dtype=pl.String)
         return stored.clone().scatter(items, cells) if items else stored
 
     def _rows_edited_since(self, other: Edits, names: Sequence[str]) -> list[int]:
@@ -227,7 +227,11 @@ class LiveCatalogue(ColumnFilters):
             cells = edits.get(item, UNEDITED).cells
             return [cells.get(name, UNEDITED) for name in names]
 
-        return [item for item in _diverging(other, self._edits) if cells_in(other, item) != cells_in(self._edits, item)]
+        return [
+            item
+            for item in _diverging_items(other, self._edits)
+            if cells_in(other, item) != cells_in(self._edits, item)
+        ]
 
     def _by_expression(self, where: pl.Expr, option_name: str) -> np.ndarray:
         if self._edits:  # only the service edits, and its messages hold no expressions
@@ -246,7 +250,7 @@ class _EditedRows(ColumnFilters):
         return EditedCells(self.frame, self._catalogue.column(name))
 
 
-def _diverging(one: Edits, other: Edits) -> set[int]:
+def _diverging_items(one: Edits, other: Edits) -> set[int]:
     """Return the items that either version has edited since the last edit that both have."""
     walks = [((edit.serial, item) for item, edit in reversed(edits.items())) for edits in (one, other)]
     latest = [next(walk, (0, -1)) for walk in walks]

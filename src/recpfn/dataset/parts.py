@@ -50,7 +50,7 @@ class Partitioning:
         """Call `build` on each of some tables. With memory to spare, they are built side by side."""
         each_in_parallel(build, tables)
 
-    def built(self, name: str, build: Callable[[], Result], key: str | None = None) -> Result:
+    def build_record(self, name: str, build: Callable[[], Result], key: str | None = None) -> Result:
         """Build a record of arrays, in the form in which it is to be held. A resumed fit finds it by its `key`."""
         return build()
 

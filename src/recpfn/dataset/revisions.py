@@ -60,17 +60,17 @@ def with_cancellations(data: Dataset, cancelled: pl.DataFrame | None, export_end
 def _as_lines(events: pl.DataFrame) -> pl.DataFrame:
     """Return what lines are compared by, with each one's row in a frame like an EventLog's."""
 
-    def stated(name: str, kind: type[pl.DataType]) -> pl.Expr:
+    def column_or_null(name: str, kind: type[pl.DataType]) -> pl.Expr:
         return (pl.col(name) if name in events.columns else pl.lit(None)).cast(kind)
 
     return events.select(
         USER_ID,
         ITEM_ID,
-        order_id=stated("order_id", pl.String),
-        second=stated("timestamp", pl.Float64).floor(),
-        quantity=stated("quantity", pl.Float64),
-        is_posted=stated(EVENT_KEY, pl.Int32).is_not_null(),
-        is_purchase=~stated("disliked", pl.Boolean).fill_null(False),
+        order_id=column_or_null("order_id", pl.String),
+        second=column_or_null("timestamp", pl.Float64).floor(),
+        quantity=column_or_null("quantity", pl.Float64),
+        is_posted=column_or_null(EVENT_KEY, pl.Int32).is_not_null(),
+        is_purchase=~column_or_null("disliked", pl.Boolean).fill_null(False),
     ).with_row_index("row")
 
 

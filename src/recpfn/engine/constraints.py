@@ -110,9 +110,9 @@ class Constraints:
     def arrays(self) -> DerivedArrays:
         return self.snapshot.catalogue.arrays
 
-    def matching(self, where: Where, rule: str) -> np.ndarray:
+    def match_filter(self, where: Where, rule: str) -> np.ndarray:
         """Return the mask of the items that meet a filter, and warn if there are none."""
-        mask, has_any = self.catalogue.matching(where, rule)
+        mask, has_any = self.catalogue.match_filter(where, rule)
         if not has_any:
             warn(f"No item matches the filter of {rule}: {where!s:.200}")
         return mask

@@ -27,7 +27,7 @@ class Offer:
         self._options = options
         self._masks: dict[tuple[int, ...], np.ndarray | None] = {}
 
-    def allowed(self, filters: Iterable[Any] = ()) -> np.ndarray | None:
+    def allowed_mask(self, filters: Iterable[Any] = ()) -> np.ndarray | None:
         """Return what a list with these filters may hold. One that names a column of availability decides by itself."""
         named = {plain(name) for where in filters for name in columns_of_filter(where)}
         in_force = tuple(

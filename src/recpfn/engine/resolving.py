@@ -138,14 +138,14 @@ def users_among(data: Dataset, among: Where | None) -> np.ndarray | None:
     """Return the mask of the users who meet a filter, or None if there is no filter."""
     if among is None or (isinstance(among, Mapping) and not among):
         return None
-    mask, has_any = data.user_info.filters.matching(among, "among")
+    mask, has_any = data.user_info.filters.match_filter(among, "among")
     if not has_any:
         warn(f"No user matches the filter of among: {among!s:.200}")
     return mask
 
 
 def _apply_rules(snapshot: Snapshot, request: Request, keys: pl.Series, histories: Sequences) -> Constraints:
-    on_offer = snapshot.offer.allowed([*request.rules.get("where", ()), *request.rules.get("where_any", ())])
+    on_offer = snapshot.offer.allowed_mask([*request.rules.get("where", ()), *request.rules.get("where_any", ())])
     constraints = Constraints(snapshot, keys, histories, on_offer, request.on_unknown)
     for name, value in request.rules.items():
         RULES[name].apply(value, constraints)

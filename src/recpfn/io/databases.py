@@ -15,7 +15,7 @@ from recpfn.io.names import listing
 from recpfn.io.options import FileOptions
 from recpfn.io.rows import BATCH, chosen_table, frames_of_cursor
 from recpfn.io.time_units import DAY, is_date
-from recpfn.io.urls import report_errors, shown
+from recpfn.io.urls import redact, report_errors
 
 with needing_extra("sql"):
     import sqlalchemy as sa
@@ -29,7 +29,7 @@ def split_address(address: str, table: str | None) -> tuple[str, str | None]:
     found = re.fullmatch(r"(.*?)#([^@]*)", address)
     url = found[1] if found else address
     if url.partition("?")[0].count("@") > 1:
-        raise DataError(f"{shown(url)} has more than one @. In a name or a password, write it as %40.")
+        raise DataError(f"{redact(url)} has more than one @. In a name or a password, write it as %40.")
     return re.sub(r"^postgres(ql)?://", "postgresql+psycopg://", url), (found and found[2]) or table
 
 
@@ -63,7 +63,7 @@ def _subquery(query: str) -> Any:
 
 def _table(connection: Any, table: str | None, address: str) -> Any:
     schema, name = _schema_and_name(
-        table or chosen_table(sa.inspect(connection).get_table_names(), None, shown(address))
+        table or chosen_table(sa.inspect(connection).get_table_names(), None, redact(address))
     )
     return sa.table(name, schema=schema)
 
@@ -95,7 +95,7 @@ def check_database(address: str, table: str | None) -> None:
     """Refuse an address that cannot be written to. It is called before the work, so that a slip costs nothing."""
     url, table = split_address(address, table)
     if table is None:
-        raise DataError(f"Name the table to write after the address, as {shown(address)}#recommendations.")
+        raise DataError(f"Name the table to write after the address, as {redact(address)}#recommendations.")
     with _connect(url, address, "written"):
         pass
 
@@ -156,7 +156,7 @@ def _connect(url: str, address: str, action: str) -> Iterator[Any]:
             engine = sa.create_engine(parsed, poolclass=sa.NullPool)
         except (ImportError, sa.exc.NoSuchModuleError) as error:
             raise DataError(
-                f"{shown(address)} needs SQLAlchemy's dialect for {kind}, and its driver: {error}"
+                f"{redact(address)} needs SQLAlchemy's dialect for {kind}, and its driver: {error}"
             ) from None
         with engine.connect() as connection:
             yield connection

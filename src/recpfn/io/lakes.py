@@ -16,7 +16,7 @@ import polars as pl
 
 from recpfn.errors import DataError, needing_extra
 from recpfn.io.names import listing
-from recpfn.io.urls import report_errors, shown
+from recpfn.io.urls import redact, report_errors
 
 PHYSICAL_NAME = "delta.columnMapping.physicalName"
 
@@ -49,7 +49,7 @@ def refuse_files_of_lakes(system: Any, files: Iterable[str]) -> None:
 def read_lake(kind: str, system: Any, folder: str, address: str) -> Iterator[pl.DataFrame]:
     """Yield the rows of a table's current version, in the order in which they were appended."""
     if kind == "Hudi":
-        raise DataError(f"{shown(address)} is a Hudi table, whose files may hold deleted rows. Export it first.")
+        raise DataError(f"{redact(address)} is a Hudi table, whose files may hold deleted rows. Export it first.")
     with report_errors(address, f"read as a {kind} table, which leaves out its deleted rows"):
         yield from _read_delta(system, address) if kind == "Delta" else _read_iceberg(system, folder)
 

@@ -13,7 +13,7 @@ from narwhals.typing import IntoDataFrame
 from recpfn.errors import DataError
 from recpfn.io.files import atomic_path, naming_write_errors
 from recpfn.io.frames import from_pandas
-from recpfn.io.urls import file_system, is_database, report_errors, scheme_of, shown
+from recpfn.io.urls import file_system, is_database, redact, report_errors, scheme_of
 
 FORMATS = {".csv": "csv", ".tsv": "tsv", ".parquet": "parquet", ".jsonl": "jsonl", ".ndjson": "jsonl"}
 FORMULA = r"^(\s*[=+\-@]|[\t\r])"
@@ -32,11 +32,11 @@ def check_destination(path: Path | str, inputs: Sequence[str | None] = ()) -> st
         check_database(str(path), None)
         return "table"
     if (suffix := Path(path).suffix.lower()) not in FORMATS:
-        raise DataError(f"{shown(path)} must end in one of {', '.join(FORMATS)}.")
+        raise DataError(f"{redact(path)} must end in one of {', '.join(FORMATS)}.")
     if not scheme_of(path):
         check_place(Path(path), inputs)
     elif path in inputs:
-        raise DataError(f"{shown(path)} is one of the inputs, and would be overwritten. Name another file.")
+        raise DataError(f"{redact(path)} is one of the inputs, and would be overwritten. Name another file.")
     return FORMATS[suffix]
 
 
@@ -67,14 +67,16 @@ def write_lists(lists: IntoDataFrame, destination: str | os.PathLike[str], *, ta
     """
     frame = lists if isinstance(lists, pl.DataFrame) else from_pandas(lists)
     if table is not None and not is_database(destination):
-        raise DataError(f"table= goes with a database's URL, such as sqlite:///shop.db, not with {shown(destination)}.")
+        raise DataError(
+            f"table= goes with a database's URL, such as sqlite:///shop.db, not with {redact(destination)}."
+        )
     write_list_parts([frame], os.fspath(destination), table)
 
 
 def write_list_parts(frames: Iterable[pl.DataFrame], path: Path | str, table: str | None = None) -> None:
     """Do as `write_parts`, unless there are no rows and the destination may hold earlier lists."""
     is_new_file = not is_database(path) and not scheme_of(path) and not os.path.exists(path)
-    frames = frames if is_new_file else unless_empty(frames, f"so {shown(path)} is left as it was")
+    frames = frames if is_new_file else unless_empty(frames, f"so {redact(path)} is left as it was")
     write_parts(frames, path, table)
 
 
@@ -99,7 +101,7 @@ def write_parts(frames: Iterable[pl.DataFrame], path: Path | str, table: str | N
         write_database(frames, str(path), table)
         return
     file_format = check_destination(path)
-    with naming_write_errors(shown(path)), tempfile.TemporaryDirectory(prefix="recpfn-") as folder:
+    with naming_write_errors(redact(path)), tempfile.TemporaryDirectory(prefix="recpfn-") as folder:
         local = Path(folder, "lists") if scheme_of(path) else Path(path)
         with atomic_path(local) as temporary, temporary.open("wb") as file:
             if file_format == "parquet":

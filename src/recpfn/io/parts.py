@@ -15,7 +15,7 @@ from urllib.parse import unquote
 
 from recpfn.errors import DataError
 from recpfn.io.lakes import folders_above, refuse_files_of_lakes
-from recpfn.io.urls import file_system, report_errors, scheme_of, shown
+from recpfn.io.urls import file_system, redact, report_errors, scheme_of
 
 NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 MARKER = re.compile(r"(^|[/\\])(_SUCCESS|_(common_)?metadata|Thumbs\.db|desktop\.ini|README(\.\w+)?)$|\.crc$")
@@ -67,7 +67,7 @@ def parts_of(pattern: Any) -> list[Part]:
         asks_for_hidden = text[_fixed_length(text) :].startswith(("_", "."))
         found = [name for name in files if asks_for_hidden or is_data(relative[name])]
         if not found:
-            raise DataError(f"There is no file {shown(text)}.")
+            raise DataError(f"There is no file {redact(text)}.")
     system = file_system(text)[0]
     refuse_files_of_lakes(system, [Path(name).resolve().as_posix() for name in found])
     uncommitted = _find_uncommitted(system, {Path(name).absolute().as_posix(): name for name in found})
@@ -155,7 +155,7 @@ def _remote_parts(address: str) -> list[Part]:
     with report_errors(address, "read"):
         system, path = file_system(address)
         if system.isfile(path):
-            return [Part(shown(address), path, remote=(system, address))]
+            return [Part(redact(address), path, remote=(system, address))]
         is_pattern = glob.has_magic(path)
         start = _fixed_length(path) if is_pattern else len(path.rstrip("/")) + 1
         listed = system.glob(path, detail=True) if is_pattern else system.find(path, detail=True)
@@ -166,8 +166,8 @@ def _remote_parts(address: str) -> list[Part]:
             refuse_files_of_lakes(system, found)
             found = list({*found} - _find_uncommitted(system, {name: name for name in found}))
     if not found:
-        raise DataError(f"There is no file {shown(address)}.")
+        raise DataError(f"There is no file {redact(address)}.")
     return [
-        Part(shown(system.unstrip_protocol(name)), name, partitions_in(name[start:]), (system, address))
+        Part(redact(system.unstrip_protocol(name)), name, partitions_in(name[start:]), (system, address))
         for name in in_natural_order(found)
     ]

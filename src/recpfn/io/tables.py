@@ -18,7 +18,7 @@ from recpfn.io.lakes import lake_format, read_lake
 from recpfn.io.names import listing, option, plain
 from recpfn.io.options import FileOptions
 from recpfn.io.parts import parts_of
-from recpfn.io.urls import file_system, is_database, report_errors, scheme_of, shown
+from recpfn.io.urls import file_system, is_database, redact, report_errors, scheme_of
 
 FILE_NUMBER = "file number: "  # a column that no export has
 SHARD_NUMBER = re.compile(r"(?<=/part-)\d+")  # in the names of the files that Spark writes at one time
@@ -53,7 +53,7 @@ def read_in_parts(data: Any, what: str, options: FileOptions) -> Iterator[Loaded
             f"The {what} must be a path, a glob, or a pandas, Polars or Arrow frame, not {type(data).__name__}."
         )
     patterns = data if isinstance(data, list | tuple) else [data]
-    source = ", ".join(map(shown, patterns)) if is_path(data) else f"The {what} frame"
+    source = ", ".join(map(redact, patterns)) if is_path(data) else f"The {what} frame"
     is_pandas = nw.dependencies.is_pandas_dataframe(data)
     try:
         if is_path(data):
@@ -108,7 +108,7 @@ def _frames_in(data: Any, options: FileOptions) -> Iterable[pl.DataFrame]:
 def _pieces_at(pattern: Any, options: FileOptions) -> Iterator[_Piece]:
     """Yield the frames at one path or URL."""
     if (frames := _frames_of_one_table(pattern, options)) is not None:
-        yield from (_Piece(shown(pattern), tidy(frame), True) for frame in frames)
+        yield from (_Piece(redact(pattern), tidy(frame), True) for frame in frames)
         return
     parts = parts_of(pattern)
     for part in parts:

@@ -26,7 +26,7 @@ def is_database(address: object) -> bool:
     return scheme.partition("::")[0] not in fsspec.available_protocols()
 
 
-def shown(address: object) -> str:
+def redact(address: object) -> str:
     """Return an address for messages, without its password and its query string, which may hold one."""
     text = str(address)
     if not re.search(r"\w:/", text[1:]):
@@ -52,7 +52,7 @@ def failure_message(address: str, action: str, error: Exception) -> str:
     secrets += re.findall(r"(?i)[?&][^=&]*(?:pass|pwd|secret|token|key|sig|connect)[^=&]*=([^&#]*)", address)
     for secret in {form for written in secrets for form in (written, unquote(written))}:
         message = message.replace(secret, "***") if len(secret) >= SHORTEST_SECRET else message
-    return f"{shown(address)} cannot be {action}: {message}"
+    return f"{redact(address)} cannot be {action}: {message}"
 
 
 def file_system(address: str) -> tuple[Any, str]:

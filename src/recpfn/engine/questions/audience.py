@@ -120,7 +120,7 @@ class _Scoring:
         is_asked[items] = self.is_offered[items]
         queries = resolve(snapshot, self.request, customers).queries
         masked = queries.eligible.barred
-        only = None if lists is None else ranker.order.sorted(lists.keep(is_asked[lists.items]))
+        only = None if lists is None else ranker.order.sort_lists(lists.keep(is_asked[lists.items]))
         queries = queries._replace(eligible=Eligible(is_asked, ranker.order.among(is_asked), masked, only, listed=True))
         if queries.window is None:
             queries = queries._replace(window=usual_window(self.tables))

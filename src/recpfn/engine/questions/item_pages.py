@@ -82,7 +82,7 @@ def probabilities_of(scorer: Scorer, ranker: Ranker, queries: Queries, lists: Se
     Either all the queries have a history, or none has.
     """
     n_items = len(ranker.popularity)
-    eligible = ranker.everything(queries.eligible.barred)._replace(only=ranker.order.sorted(lists))
+    eligible = ranker.everything(queries.eligible.barred)._replace(only=ranker.order.sort_lists(lists))
     queries = queries._replace(eligible=eligible, depth=int(lists.lengths.max(initial=1)))
     if len(queries.histories.items):
         scored = scorer.score(queries)

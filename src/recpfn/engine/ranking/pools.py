@@ -65,7 +65,7 @@ class Order(NamedTuple):
 
         return arrays.derive("pool", [mask, self.priorities], lambda: self.among(mask), patch)
 
-    def sorted(self, lists: Sequences) -> Sequences:
+    def sort_lists(self, lists: Sequences) -> Sequences:
         """Return the distinct items of each list, most popular first."""
         places = Sequences(lists.offsets, self.standing[lists.items]).distinct()
         return Sequences(places.offsets, self.best_sellers[places.items])

@@ -257,7 +257,7 @@ def _eligible(masked: Sequences, constraints: Constraints, pools: Pools, rows: n
     only = None
     if constraints.only is not None and constraints.has_only is not None and constraints.has_only[rows[0]]:
         only = of_batch(constraints.only)
-        only = pools.order.sorted(only.keep(pools.allowed[only.items]))
+        only = pools.order.sort_lists(only.keep(pools.allowed[only.items]))
     favoured = pools.favoured if only is None else None  # a query's own list is scored whole
     return Eligible(
         pools.allowed,

@@ -138,7 +138,7 @@ class VariantRanker(Ranker):
         barred = masked if eligible.masked is None else masked.append_each(self._denied_products(eligible))
         only = eligible.only
         if only is not None:
-            only = self.product_order.sorted(Sequences(only.offsets, self.products[only.items]))
+            only = self.product_order.sort_lists(Sequences(only.offsets, self.products[only.items]))
         favoured = None if eligible.favoured is None else self._favoured_products(eligible.favoured, pools, arrays)
         return Eligible(
             allowed, best_sellers, barred, only, None if barred is masked else masked, eligible.listed, favoured

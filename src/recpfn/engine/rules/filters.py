@@ -62,7 +62,7 @@ def _parse_where(where: Any) -> Any:
 
 def _apply_where(filters: list[Any], constraints: "Constraints") -> None:
     """Allow only the items whose columns meet the filters, as {"price": {"<": 20}}."""
-    constraints.require(constraints.arrays.all_of([constraints.matching(where, "where") for where in filters]))
+    constraints.require(constraints.arrays.all_of([constraints.match_filter(where, "where") for where in filters]))
 
 
 WHERE = Rule(
@@ -82,7 +82,7 @@ def _parse_where_any(filters: Any) -> list[Any]:
 
 def _apply_where_any(filters: list[Any], constraints: "Constraints") -> None:
     """Allow only the items that meet at least one of the filters."""
-    matches = [constraints.catalogue.matching(where, "where_any") for where in filters]
+    matches = [constraints.catalogue.match_filter(where, "where_any") for where in filters]
     if not any(match.has_any for match in matches):
         warn(f"No item matches any filter of where_any: {filters!s:.200}")
     constraints.require(constraints.arrays.any_of([match.mask for match in matches]))

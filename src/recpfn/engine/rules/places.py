@@ -44,7 +44,7 @@ def _parse_promote(given: Any) -> list[Promotion] | None:
 def _apply_promote(promotions: list[Promotion], constraints: "Constraints") -> None:
     """Give the items that meet each filter at least its share of the list, spread through it."""
     for where, share in promotions:
-        constraints.promote(constraints.matching(where, "promote"), share)
+        constraints.promote(constraints.match_filter(where, "promote"), share)
 
 
 PROMOTE = Rule(

@@ -57,7 +57,7 @@ def _apply_boost(boosts: list[Boost], constraints: "Constraints") -> None:
     columns = (name for boost in boosts for name in columns_of_filter(boost.where))
     constraints.factors = catalogue.evaluate(("boost", key), columns, multiply)
     for where in catalogue.arrays.get(("unmatched boosts", key)) or ():
-        constraints.matching(where, "boost")  # which warns, unless an edit has given it a match
+        constraints.match_filter(where, "boost")  # which warns, unless an edit has given it a match
 
 
 BOOST = Rule(

@@ -116,7 +116,7 @@ def _find_missing_items(snapshot: Snapshot, rule: TrialRule) -> str | None:
         return f"No item has the id {unknown[0]!r}, so it does nothing." if unknown else None
     if rule.rule in ("where", "boost", "promote"):
         filters = value if rule.rule == "where" else [part.where for part in value]
-        if not all(snapshot.catalogue.matching(where, rule.rule)[1] for where in filters):
+        if not all(snapshot.catalogue.match_filter(where, rule.rule)[1] for where in filters):
             return "No item has such a value."
     return None
 

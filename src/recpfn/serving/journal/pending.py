@@ -83,11 +83,6 @@ class Pending:
         return [(user, tombstone) for user, own in self._new_tombstones.items() for tombstone in own]
 
     @property
-    def leaving(self) -> set[str]:
-        """The users whose history in the folder is no longer theirs."""
-        return {user for user, person in self.people.items() if user not in person.sources}
-
-    @property
     def item_cells(self) -> dict[str, Cells]:
         """Each item's posted columns, as a catalogue holds them."""
         return {item: _as_cells(columns) for item, columns in self.items.items()}

@@ -83,7 +83,7 @@ class ShopDispatcher:
 
         async def answer(scope: Scope, receive: Receive, send: Send) -> None:
             try:
-                async with self.pool.using(shop) as loaded:
+                async with self.pool.keep_loaded(shop) as loaded:
                     await loaded.answer(scope, receive, send)
             except ShopUnavailable:
                 await _refusal_of(shop, scope["path"])(scope, receive, send)

@@ -61,7 +61,7 @@ async def create_shop(pool: ShopPool, name: str, form: FormData) -> tuple[Shop, 
     shop = pool.find(name)
     assert shop is not None
     try:
-        async with pool.using(shop):
+        async with pool.keep_loaded(shop):
             return shop, notes
     except ShopUnavailable:  # as when the placements name a column that the catalogue lacks
         await pool.delete(shop)

@@ -84,16 +84,16 @@ class ShopPool:
     async def follow_configuration(self, shop: Shop) -> None:
         """Read a shop's tokens again if its settings or secrets have changed, and have its next request load it."""
         if shop.is_outdated:
-            async with shop.locked():
+            async with shop.hold_lock():
                 if shop.is_outdated and self.shops.get(shop.name) is shop:
                     await self._unload_when_quiet(shop)
                     self._read_tokens(shop)
 
     @contextlib.asynccontextmanager
-    async def using(self, shop: Shop) -> AsyncIterator[LoadedShop]:
+    async def keep_loaded(self, shop: Shop) -> AsyncIterator[LoadedShop]:
         """Keep a shop loaded within the block."""
         if (loaded := shop.loaded) is None or shop.is_locked:
-            async with shop.locked():
+            async with shop.hold_lock():
                 loaded = shop.loaded or await self._load(shop)
         self.loaded.move_to_end(shop.name)
         shop.n_requests += 1
@@ -105,7 +105,7 @@ class ShopPool:
     async def delete(self, shop: Shop) -> None:
         """Delete a shop's folder. One rename ends the shop. What a kill leaves of it goes at the next start."""
         scratch = self.new_scratch_path()
-        async with shop.locked():
+        async with shop.hold_lock():
             if self.shops.get(shop.name) is not shop:
                 return
             await self._unload_when_quiet(shop)
@@ -182,7 +182,7 @@ class ShopPool:
             while excess > 0 or len(self.loaded) > most_shops:
                 if (shop := next((shop for shop in self.loaded.values() if shop.is_idle), None)) is None:
                     break
-                async with shop.locked():
+                async with shop.hold_lock():
                     await self._unload(shop)
                 excess -= shop.size
             if is_short_of_memory:
@@ -213,7 +213,7 @@ class ShopPool:
         for shop in list(self.shops.values()):
             with contextlib.suppress(DataError, OSError):  # its first request reports it
                 if shop.loaded is None and (shop.folder / JOURNAL_FILE).exists():
-                    async with shop.locked():
+                    async with shop.hold_lock():
                         has_entries = await asyncio.to_thread(_has_entries, shop.folder)
                     shop.due = min(shop.due, time.time() + (0 if has_entries else VISITING))
         while True:
@@ -224,7 +224,7 @@ class ShopPool:
                 continue
             shop.due = time.time() + UPKEEP_RETRY
             try:
-                async with self.using(shop) as loaded:
+                async with self.keep_loaded(shop) as loaded:
                     await loaded.service.catch_up()
             except ShopUnavailable:
                 continue

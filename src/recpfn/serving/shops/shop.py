@@ -82,7 +82,7 @@ class Shop:
         return False
 
     @contextlib.asynccontextmanager
-    async def locked(self) -> AsyncIterator[None]:
+    async def hold_lock(self) -> AsyncIterator[None]:
         self._n_locking += 1
         try:
             async with self._lock:

@@ -127,7 +127,9 @@ class Tables:
             return cast(Record, self.stored[name])
         unpatched = replace(self, change=None, added_items=0)
         with fixed_rounding:
-            return self.partitioning.built(table.name, lambda: table.build(unpatched), self._resumable_name(table))
+            return self.partitioning.build_record(
+                table.name, lambda: table.build(unpatched), self._resumable_name(table)
+            )
 
     def _resumable_name(self, table: Table) -> str | None:
         """Return a name that tells this table from all others of one fit, or None if it is of a part of the log."""
