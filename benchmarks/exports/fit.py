@@ -1,4 +1,4 @@
-"""The recipe of the reader's weights: python -m benchmarks.exports.fit. It takes about twelve minutes.
+"""The recipe of the reader's weights: python -m benchmarks.exports.fit. It takes about fourteen minutes.
 
 Each decision is a conditional logit over its alternatives' clues. It is fitted to generated exports by maximum
 likelihood, under a Gaussian prior that keeps any one clue from deciding alone. A clue has one weight of its own and a
@@ -13,6 +13,7 @@ from itertools import chain, count
 from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 import scipy.sparse as sp
 from scipy.optimize import minimize
 
@@ -29,14 +30,15 @@ from recpfn.ingest.shapes.layout import Layout
 N_LOGS = 18_000
 N_LARGE_LOGS = 700
 N_CATALOGUES = 8000
+GAPPED_SHARE = 0.15  # of the logs, in which some times are missing
 # Real values are odder than generated ones, while names mean the same everywhere. So names are trusted more.
 PRIOR_VARIANCES = {"names": 10.0, "values": 3.0, "conditions": 0.1, "large logs": 1.0}
 # Clues overlap, so the data alone may give one the wrong sign, which misleads where it stands without the others.
 SPEAKS_FOR = re.compile(
-    "has a usual name|most usual|has the rank|ends as a usual|is the first column|first that differs"
+    "most usual|has the rank|named as a work|is the first column"
     "|pieces are also seen|pieces move|item: it holds Amazon|a worse id|is sparser"
 )
-SPEAKS_AGAINST = re.compile("better id|times as full|says a property of|an earlier id|user: it holds Amazon")
+SPEAKS_AGAINST = re.compile("better id|times as full|says a property of|user: it holds Amazon")
 MOST_CLUES = 2**15
 CURVATURE = 0.02  # about what one example adds to the Hessian of a clue
 FEWEST_EXAMPLES = 5  # that have a clue, under which it gets no weight
@@ -59,12 +61,22 @@ def examples_of_log(log: Log) -> Iterator[Example]:
     user, item = log.layout.columns
     frame = log.layout.reshape(log.frame, "log")
     sample = sample if frame is log.frame else Sample(frame)
-    times = list_times(sample, user, item)
+    times = list_times(_with_gaps(sample, log.time[:1]), user, item)
     yield Example("time", times, [one.value for one in times if one.value[:1] == log.time[:1]])
     yield Example(
         "chosen", list_choice_flags(sample, sample.flat(user, item), user), [(log.chosen,) if log.chosen else ()]
     )
     yield Example("guests", list_guests(sample, user), [log.no_user])
+
+
+def _with_gaps(sample: Sample, time: tuple[str, ...]) -> Sample:
+    """Leave some rows of some logs without a time, so that a few gaps do not rule a column out."""
+    frame = sample.whole
+    rng = np.random.default_rng(frame.shape)
+    if not time or rng.random() > GAPPED_SHARE:
+        return sample
+    is_kept = pl.Series(rng.random(frame.height) > rng.choice([0.03, 0.08, 0.15, 0.35]))
+    return Sample(frame.with_columns(pl.when(is_kept).then(frame[time[0]])))
 
 
 def examples_of_catalogue(catalogue: Catalogue) -> Iterator[Example]:

@@ -25,6 +25,8 @@ GUEST_WORDS = (
     "NA",
 )
 GUEST_NUMBERS = ("0", "0", "-1", "99999", "000000", "-")
+ODD_USER_NAMES = ("card {id}", "{person} barcode", "{id}", "source {id}", "address {id}", "tab name")
+WORKS_AND_COPIES = (("parent_asin", "asin"), ("biblionumber", "itemnumber"), ("bib_id", "barcode"), ("mms_id", "item"))
 EVENT_TYPES = (("view", "cart", "purchase"), ("pv", "fav", "buy"), ("play", "purchase"), ("1", "2", "3", "4"))
 # The columns of each entity usually stand together, in one of these orders.
 PLACES = (
@@ -89,6 +91,8 @@ class _Export:
         self._add_times()
         self._add_values()
         self._add_surroundings()
+        if kind.header != "absent" and not is_large and values.happens(0.12):
+            self._add_own_columns()
         if is_large:
             self._add_dump_columns()
         if self.family == "visits" and "user" in self.columns and "order" in self.columns and values.happens(0.3):
@@ -99,10 +103,12 @@ class _Export:
         values = self.values
         separator = ""
         shape = "rows"
-        may_have_baskets = self.family != "ratings" and "chosen" not in self.columns and not self.is_large
+        may_have_baskets = self.family != "ratings" and "chosen" not in self.columns
         if may_have_baskets and self.events.visits.max() > 10:
             has_baskets = self.n_rows > 1.5 * self.events.visits.max()
-            shape = values.pick_weighted(rows=8, cells=1.6 * has_baskets, baskets=1.2 * has_baskets)
+            shape = values.pick_weighted(
+                rows=20 if self.is_large else 8, cells=1.6 * has_baskets, baskets=1.6 * has_baskets
+            )
         item_ids = pl.Series(np.unique(self.columns["item"].cells[self.columns["item"].cells != None]).tolist())  # noqa: E711
         if shape != "rows":
             separator = self._gather_baskets(shape)
@@ -180,7 +186,8 @@ class _Export:
     def _add_users(self) -> None:
         values = self.values
         users = self.events.users
-        if values.happens(0.2 if "order" in self.columns else 0.06 if self.family == "sales" else 0.003):
+        without_orders = 0.06 if self.family == "sales" or self.is_large else 0.003
+        if values.happens(0.2 if "order" in self.columns else without_orders):
             for template in ("{person} {segment}", "{person} {city}", "{segment}"):  # which is all that is known
                 if self._has():
                     self._add_label("user", self.events.visits, 8, template)
@@ -195,7 +202,7 @@ class _Export:
             self.events = self.events._replace(users=users)
         n_users = users.max() + 1
         is_sales = self.family == "sales"
-        forms = {"id": values.happens(0.72 if is_sales else 0.9), "email": self._has(0.5), "name": self._has(1.2)}
+        forms = {"id": values.happens(0.72 if is_sales else 0.9), "email": self._has(0.8), "name": self._has(1.2)}
         forms[values.pick(["name", "name", "name", "email"])] |= not any(forms.values())
         best = next(form for form, is_there in forms.items() if is_there)
         if forms["id"]:
@@ -204,7 +211,12 @@ class _Export:
                 self.family == "visits" and values.happens(0.2)
             )
             templates += ("{order} {person} {id}", "{row} {person} {id}", "{person} card {id}") * values.happens(0.2)
-            self._add("user", "user", values.ids(n_users, "person"), users, *templates)
+            ids = values.ids(n_users, "person")
+            if is_sales and sum(forms.values()) == 1 and values.happens(0.1):  # known by what they show or say
+                is_phone = values.happens(0.5)
+                ids = values.phone_numbers(n_users) if is_phone else ids
+                templates = ("{phone}", "{person} {phone}") if is_phone else ODD_USER_NAMES
+            self._add("user", "user", ids, users, *templates)
         if forms["name"]:
             templates = (
                 ("{person} {name}",) * 4
@@ -270,7 +282,7 @@ class _Export:
             blank=1,
             placeholder=0.2 if self.family == "ratings" else 1.2,
             few_accounts=6 * (forms["id"] and forms["email"]),
-            new_ids=0.9 * (forms["id"] and self.family == "sales"),
+            new_ids=1.5 * (forms["id"] and self.family == "sales"),
         )
         if how == "none" or is_guest.sum() < 2 or len(set(user.cells[~is_guest])) < 2:
             return
@@ -316,6 +328,7 @@ class _Export:
                 "aid",
                 "listing id",
             ) * (is_product and values.happens(0.4))
+            templates += ("{id}", "{id}", "code", "reference") * (is_product and has_title and values.happens(0.3))
             templates += ("{order} {item} {id}", "{row} {item} {id}") * (not is_product or "order" not in self.columns)
             self.is_amazon = self.family == "ratings" and values.happens(0.2)
             ids = values.ids(n_items, "item", "amazon" if self.is_amazon else None)
@@ -337,19 +350,16 @@ class _Export:
             self._add("twin", "item", values.ids(n_items, "item"), items, "sku", "{item} {id}", "barcode")
             if values.happens(0.5):
                 self.columns["item"], self.columns["twin"] = self.columns["twin"], self.columns["item"]
-        if has_id and self.family == "ratings" and self.kind.is_english and values.happens(0.04):
-            self.columns["item"] = self.columns["item"]._replace(name="parent_asin")  # which keys Amazon's catalogues
-            self._add(
-                None,
-                "item",
-                values.ids(2 * n_items, "item"),
-                2 * items + self.rng.binomial(1, 0.2, self.n_rows),
-                "asin",
-            )
+        if has_id and self.family in ("ratings", "visits") and self.kind.is_english and values.happens(0.07):
+            work, copy = values.pick(WORKS_AND_COPIES)  # a catalogue has a row for each work
+            self.columns["item"] = self.columns["item"]._replace(name=work)
+            copies = 3 * items + self.rng.binomial(2, values.pick([0.1, 0.5]), self.n_rows)
+            self._add(None, "item", values.ids(3 * n_items, "item"), copies, copy)
         groupings = (
             (12, 2, ("{category}", "{category}", "{item} {category}", "{category} {id}", "{category} {name}")),
             (40, 0.7, ("{category}", "{brand}", "{brand} {id}", "{brand} {name}")),
             (8, 0.5, ("{colour}", "{item} {colour}")),
+            (40, 0.6 * self.kind.is_english, ("album", "artist", "series", "program", "menu", "campaign id")),
         )
         for most, how_common, templates in groupings:
             if self._has(how_common):
@@ -404,6 +414,14 @@ class _Export:
         templates += ("{created}", "review time", "server timestamp", "day", "unix time", "show time") * values.happens(
             0.3
         )
+        templates += ("{person} {created} {date}", "{person} {date}") * values.happens(0.08)
+        templates += ("registration date", "date joined") * (self.family == "visits" and values.happens(0.1))
+        if has_time and self.kind.is_english and values.happens(0.02):  # days since the start, and times as 1435
+            days = seconds // 86_400 - seconds.min() // 86_400 + 32
+            self._add("time", "time", list(map(str, days)), None, "day", "day", "date")
+            if values.happens(0.7):
+                self._add(None, "time", write_times(seconds, values.pick(["%H%M", "%-H%M"])), None, "{order} time")
+            return
         if has_time and values.happens(0.04):  # a mere position in time
             self._add(
                 "time",
@@ -422,11 +440,25 @@ class _Export:
             self._add("clock", "time", write_times(seconds, "%H:%M:%S"), None, "{clock}", "{created} {clock}")
         elif has_time and layout in TIME_LAYOUTS and self._has(0.3):
             self._add("day", "time", write_times(seconds, "%Y-%m-%d"), None, "{date}", "event date", "day")
-        delays = self.rng.integers(0, 9 * 86_400, self.n_rows)
+        delays = self.rng.integers(0, values.pick([3600, 9 * 86_400, 9 * 86_400]), self.n_rows)
         for _ in range(2):
             if self._has(0.6 if has_time else 0.05):
                 later = write_times(seconds + delays[self.events.visits] * values.pick([1, 2]), layout)
                 self._add(None if "time" in self.columns else "time", "time", later, None, "{later} {date}")
+        if self._has(0.3):  # a duration, or a count at that time
+            word = values.pick(["lead", "prep", "processing", "delivery", "stock at order", "session", "total"])
+            of = values.pick([self.events.visits, self.events.items, np.arange(self.n_rows)])
+            lengths = self.rng.gamma(2, values.log_uniform(2, 500), of.max() + 1)
+            self._add(None, "value", values.amounts(lengths, "whole"), of, f"{word} time")
+        if self._has(0.4):  # only some are returned or called off
+            ends = np.array(write_times(seconds + delays, layout), object)
+            ends[self.rng.random(self.n_rows) < self.rng.uniform(0.4, 0.95)] = None
+            self._add(None, "time", ends.tolist(), None, "{later} {date}", f"{values.words(1)[0]} {{date}}")
+        if has_time and self.kind.is_english and values.happens(0.02):  # a database stamps each row's last change
+            ends = np.array(write_times(seconds + 86_400 + 3 * delays, layout))
+            self.columns["time"] = self.columns["time"]._replace(name=self.kind.name("{created} date", "issue date"))
+            self._add(None, "time", ends.tolist(), None, "return date", "closed date", "end time")
+            self._add(None, "time", ends.tolist(), None, "timestamp")
         for place, of in (("user", self.events.users), ("item", self.events.items)):
             if self._has(0.3) and place in self.columns:
                 earlier = seconds.min() - self.rng.integers(0, 3 * 10**8, of.max() + 1)
@@ -568,6 +600,17 @@ class _Export:
                 self.rng.integers(0, n_values, of.max() + 1)[of],
                 f"{name} {{id}}",
             )
+
+    def _add_own_columns(self) -> None:
+        """Add the many columns of a wide export, which sort its visits, items, users or rows under words of its own."""
+        values = self.values
+        groups = {"shop": self.events.visits, "item": self.events.items, "value": np.arange(self.n_rows)}
+        groups |= {"user": self.events.users} if "user" in self.columns else {}
+        for word in values.words(int(self.rng.integers(2, 9))):
+            place = values.pick(list(groups))
+            most = min(20, groups[place].max() // 4 + 2)
+            templates = (word, word, f"{word} {{id}}", f"{word} {{name}}", f"{word} {{status}}")
+            self._add_label(place, groups[place], most, *templates)
 
     def _add_dump_columns(self) -> None:
         """Add the numbers that a database keeps beside its events: each user's own store, and running counts."""

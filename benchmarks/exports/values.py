@@ -72,6 +72,10 @@ class Values:
     def ip_addresses(self, n: int) -> list[str]:
         return [f"10.{n >> 16}.{n >> 8 & 255}.{n & 255}" for n in self.rng.choice(2**24, n, replace=False).tolist()]
 
+    def phone_numbers(self, n: int) -> list[str]:
+        layout = self.pick(["{}", "0{}", "+1{}", "+44 {}", "555-{}"])
+        return [layout.format(10**8 + number) for number in self.rng.choice(9 * 10**8, n, replace=False).tolist()]
+
     def titles(self, n: int, most_words: int | None = None) -> list[str]:
         """Return titles. Some shops put a size or a list of keywords after commas."""
         style = "plain" if most_words else self.pick_weighted(plain=7, year=1, size=1, keywords=0.8, some_commas=1)
@@ -107,6 +111,8 @@ class Values:
             dense=3, offset=2, sparse=3, code=4, letters=1, hash=1.5, long=0.7, amazon=0.5 * (of == "item")
         )
         numbers = np.arange(n) + self.pick([0, 1, 1, 1])
+        if of in ("person", "item") and self.happens(0.4):  # not all who have a number are in the log
+            numbers = self.rng.geometric(self.rng.uniform(0.2, 0.95), n).cumsum()
         if style == "offset":
             numbers = numbers + self.pick([100, 1000, 2000, 10_000, 500_000, int(self.log_uniform(20, 1e8))])
         elif style in ("sparse", "long", "amazon", "letters"):

@@ -155,3 +155,53 @@ def test_no_warning_says_that_an_order_column_is_unused_while_it_is_used():
 
 def test_ip_addresses_are_no_dates():
     assert Profile(pl.Series("host", [f"10.1.71.{user}" for user in USERS])).kind == "IP addresses"
+
+
+def test_a_date_that_only_withdrawals_have_is_not_the_time():
+    withdrawn = [None if row % 4 else str(row % 90) for row in range(len(USERS))]
+    assert "time" not in read_columns({"id_student": USERS + 100, "module": TITLES[ITEMS], "date_withdrawn": withdrawn})
+
+
+def test_a_birth_date_is_no_counter_of_a_users_events():
+    pairs = np.unique([USERS, ITEMS], axis=1)[:, RNG.permutation(200)]
+    columns = {"user": pairs[0] + 100, "author": pairs[1] + 300, "birth date": 19_500_101 + 10_000 * pairs[1]}
+    assert "time" not in read_columns(columns, item="author")
+
+
+def test_days_since_the_start_beat_a_time_of_day_in_digits():
+    columns = {"household_key": USERS + 1, "BASKET_ID": ORDERS + 26_984_851_472, "DAY": 200 - ORDERS}
+    columns |= {"PRODUCT_ID": ITEMS * 37 + 1_004_906, "TRANS_TIME": 100 * (8 + ORDERS % 13) + ORDERS % 60}
+    assert read_columns(columns)["time"] == "DAY"
+
+
+def test_neither_a_duration_nor_an_end_soon_after_is_the_time():
+    starts = DAYS.astype("datetime64[m]") + 600 + ORDERS
+    columns = {"Customer": NAMES[USERS], "Dish": TITLES[ITEMS], "Prep Time": 5 + ORDERS * 7 % 40}
+    assert "time" not in read_columns(columns)
+    columns |= {"Opened": starts.astype(str), "Closed": (starts + 20 + ORDERS * 997 % 600).astype(str)}
+    assert read_columns(columns)["time"] == "Opened"
+
+
+def test_a_login_and_an_address_of_the_same_buyers_are_one_reading():
+    columns = {"Sale Date": DATES, "Buyer Username": [f"fan{user}" for user in USERS], "Item Number": ITEMS + 9000}
+    columns["Buyer Email"] = [f"b{user}@example.com" for user in USERS]
+    assert read_columns(columns)["user"] in ("Buyer Username", "Buyer Email")
+
+
+@pytest.mark.parametrize(
+    ("user", "name", "is_kept"),
+    [([f"CL-{user + 1000}" for user in USERS], "Walk-in Customer", False), (NAMES[USERS], "General Supplies", True)],
+)
+def test_a_rare_phrase_for_guests_is_found_among_codes_alone(user, name, is_kept):
+    users = np.where(ORDERS % 30 == 0, name, user)
+    frame = pl.DataFrame({"user_id": users, "item_id": ITEMS, "date": DATES})
+    assert (name in read_events(frame).sequences()) == is_kept
+
+
+@pytest.mark.parametrize("every", [5, 10, 30])
+@pytest.mark.parametrize("has_shipping", [False, True])
+def test_a_date_with_gaps_is_still_the_time(every, has_shipping):
+    dates = [None if order % every == 0 else date for order, date in zip(ORDERS, DATES, strict=True)]
+    columns = {"Kunde": USERS + 100, "Artikel": ITEMS + 300, "Datum": dates}
+    columns |= {"Lieferdatum": (DAYS + ORDERS * 5 % 9).astype(str)} if has_shipping else {}
+    assert read_columns(columns)["time"] == "Datum"

@@ -110,6 +110,13 @@ def test_the_shipped_weights_are_those_of_todays_clues():
         ("Код товара", ("item", "", "id")),
         ("商品订单号", ("order", "", "id")),
         ("OrderQty", ("order", "quantity", "")),
+        ("Art.-Nr.", ("item", "", "id")),
+        ("Cód. Prod.", ("item", "", "id")),
+        ("Barcode", ("item", "", "id")),
+        ("Patron Barcode", ("person", "", "id")),
+        ("CardName", ("person", "", "name")),
+        ("CNPJ", ("person", "", "id")),
+        ("Ship To Name", ("person", "", "name")),
     ],
 )
 def test_a_names_subject_property_and_form(name, meaning):

@@ -166,9 +166,8 @@ def test_a_catalogue_that_matches_nothing_is_told_of_with_any_model():
 
 def test_a_till_is_neither_a_user_nor_a_guest():
     frame = LINES.select("at", "sku", order_id="order", device_id="till")
-    with pytest.raises(DataError, match=r"names.\n +\d+%  --user order_id --item sku"):
-        read(frame)
-    assert read(frame, user="order_id")[0] == histories(LINES, "order", "sku")
+    found, said = read(frame)
+    assert found == histories(LINES, "order", "sku") and "names no customer" in said
     known = pl.col("row") > 8
     users = read(frame.with_columns(LINES.select(email=pl.when(known).then("mail"))))[0]
     assert {user for user in users if not user.startswith("guest:order ")} == set(LINES["mail"])
@@ -207,7 +206,7 @@ def test_one_basket_to_a_row(header, has_users, tmp_path):
     first = "Item 1" if header else f"column_{1 + has_users}"
     found, _ = read(path, user=user, basket_start=first)
     assert found == {f"K{n}" if has_users else str(n + 1): basket for n, basket in enumerate(baskets)}
-    if has_users:  # a code that is new on each row might only number the baskets
+    if has_users and header:  # a code that is new on each row might only number the baskets
         with pytest.raises(DataError, match=rf"^.*\n +\d+%  --user {user} --basket-start '?{first}"):
             read(path)
     else:

@@ -11,8 +11,7 @@ from recpfn.ingest.roles.clues import describe_naming, name_clues, value_clues
 from recpfn.ingest.roles.lookup import header_hint, named_column, none_among, only_one
 from recpfn.ingest.roles.model import PLAUSIBLE, SURE, Alternative, Clues, RoleChoice, band, explain, qualify, weigh
 from recpfn.ingest.roles.names import ROW_NUMBERS, candidates, has_name, usual_columns
-from recpfn.ingest.roles.profiles import CODES, MOST_COLUMNS, Sample
-from recpfn.ingest.roles.vocabulary import split_name
+from recpfn.ingest.roles.profiles import MOST_COLUMNS, Sample
 from recpfn.ingest.schema import ITEM_ID
 from recpfn.ingest.shapes.variant_rows import parent_column
 from recpfn.io.names import flag, listing, option, plain
@@ -52,28 +51,17 @@ def list_ids(sample: Sample, shares: dict[str, float]) -> list[Alternative]:
     """Return each column that could be the id, and None, with their clues. `shares` are those of `shares_of_log`."""
     profiles = [sample[name] for name in sample.flat()[: 2 * MOST_COLUMNS] if sample[name].filled]
     profiles = [one for one in profiles if one.kind not in ("dates", "amounts", "prose") or one.meaning.form == "id"]
-    keys = [one for one in profiles if one.is_unique and one.filled > 0.9 and not ROW_NUMBERS.fullmatch(one.name)]
-    usual = sample.best_usual(sample.names, "catalogue_item")
     plain_names = [plain(one.name) for one in profiles if one.filled > 0.5]
     named_ids = [one for one in profiles if one.meaning.form == "id" and one.n_distinct > 0.8 * len(sample)]
-    has_coded_key = any(one.kind in CODES for one in keys)
     alternatives = [Alternative(None, {"there is no id": 1, "no column is named as an id": not named_ids})]
     for profile in profiles:
-        rest = [one for one in profiles if one is not profile and one.meaning.form != "id"]
-        words = set(split_name(profile.name))
         clues = value_clues(profile) | {
-            "it is the first that differs on every row": profile in keys[:1],
             "it is the first column": profile.name == sample.names[0],
-            "it is the first column, and differs on every row": profile in keys and profile.name == sample.names[0],
-            "it is the first column, with the most usual name": usual == [profile.name] == sample.names[:1],
             "nearly all of its values differ": 0.9 * profile.n_filled < profile.n_distinct < profile.n_filled,
-            "an earlier id is named for the item": profile not in keys[:1] and bool(keys and keys[0].meaning.subject),
             "it is named as a product that variants share": has_name(profile.name, "product"),
             "it is named as a SKU beside a bare id": plain(profile.name).endswith("sku") and "id" in plain_names,
             "it is named as a bare id beside a SKU": plain(profile.name) == "id" and "sku" in "".join(plain_names),
             "it is the first that nearly always differs, of those named as ids": profile in named_ids[:1],
-            "its name has a word that other names have": any(words & set(split_name(one.name)) for one in rest),
-            "another column that differs on every row is a code": profile.kind not in CODES and has_coded_key,
             f"it is number {min(profiles.index(profile) + 1, 5)} of those that could be ids": 1,
             "it is named as a frame's index": bool(ROW_NUMBERS.fullmatch(profile.name)),
         }

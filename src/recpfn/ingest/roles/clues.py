@@ -5,13 +5,13 @@ import re
 import numpy as np
 
 from recpfn.ingest.roles.model import INTERCEPT, Clues, band
-from recpfn.ingest.roles.names import candidates, place_of
+from recpfn.ingest.roles.names import candidates, has_name, place_of
 from recpfn.ingest.roles.profiles import CODES, COMPACT_DATE, Profile
 from recpfn.ingest.roles.vocabulary import LABELS, NUMBERED, UNKNOWN, meaning_of
 
 INITIALS = {"u": "person", "c": "person", "p": "item", "i": "item", "o": "order", "t": "order"}  # as in U17 or P-204
 EMAILS = "e-mail addresses"
-ID_FORMS = ("a code", "an e-mail address", "a login", "a name", "no id")  # from the best for an id
+ID_FORMS = ("a code", "an address or a login", "a name", "no id")  # from the best for an id
 NO_IDS = ("URLs", "prose", "IP addresses")  # kinds that serve as ids only where nothing else does
 RELATIONS = {(True, True): "says the same as", (True, False): "determines", (False, True): "groups"}
 
@@ -33,9 +33,8 @@ def name_clues(name: str, role: str, columns: list[str]) -> Clues:
     else:
         clues = {f"its name says {'some ' if has_unknown else 'only '}{form or 'unknown word'}": 1}
     if (place := place_of(name, role)) is not None:
-        clues["its name ends as a usual one" if place[1] else "it has a usual name"] = 1
         clues["its name is the most usual one here"] = next(candidates(columns, role)) == [name]
-        clues["its name is Amazon's for a product with variants"] = name == "parent_asin"
+        clues["it is named as a work that has variants or copies"] = role == "item" and has_name(name, "work")
         clues["its usual name is a second choice" if place[0] else f"its usual name has the rank {place[2] + 1}"] = 1
     return clues
 
@@ -73,8 +72,6 @@ def value_clues(profile: Profile) -> Clues:
             "it counts up from row to row": (np.diff(numbers) == 1).sum() / len(rows),
             "each number from 1 on is rarer than the one before": low in (0, 1) and all(np.diff(counts[:5]) < 0),
             "its numbers leave no gaps": profile.n_distinct == high - low + 1,
-            "its numbers leave few gaps": profile.n_distinct > 0.7 * (high - low + 1),
-            "its numbers are of one size": low > 0.4 * high,
             "its numbers thin out upwards, as counts do": middle - low < (high - low) / 5,
             "it counts 1, 2, 3 and starts again": profile.counts_lines,
         }
@@ -87,12 +84,16 @@ def relation_clues(profile: Profile, ids: list[Profile], profiles: list[Profile]
     dates = [other for other in others if other.is_time and other.n_distinct > 1]
     visits = [one for one in others if one in ids and (one.is_visit or (dates and all(map(one.determines, dates))))]
     in_visit = max((profile.agreement(*other.pairs) for other in visits + dates), default=0)
-    is_per_visit = any(_relation(profile, one) == "says the same as" for one in visits + dates)
+    is_per_visit = any(_relation(profile, one) in ("says the same as", "is as unique as") for one in visits + dates)
+    groups_visits = any(_relation(profile, other) == "groups" for other in visits)
+    has_lasting_kin = any(_is_kin(profile, one) and one.n_distinct < profile.n_distinct for one in ids)
     clues: Clues = {
         f"it is new with each visit, and its name says {_subject(profile) or 'nothing'}": is_per_visit,
+        "it is new with each visit, and an id that is named alike lasts": is_per_visit and has_lasting_kin,
         "it stays the same within a visit": in_visit,
         "each value has one time": bool(dates) and all(map(profile.determines, dates)),
-        "each value has several visits": any(_relation(profile, other) == "groups" for other in visits),
+        "each value has several visits": groups_visits,
+        f"each of its {band(profile.n_distinct, 5, 12, 31)} values has several visits": groups_visits,
         f"it is number {min(ids.index(profile) + 1, 4)} of those that could be ids": 1,
     }
     for other in others:
@@ -118,7 +119,7 @@ def stands_for(profile: Profile, other: Profile) -> bool:
 
 def _rival_clues(profile: Profile, other: Profile, relation: str, stands_before: bool) -> Clues:
     """Return how a column compares with another that may name the same users or items, as a title does beside an id."""
-    is_kin = _subject(profile) == _subject(other) != "" and not (profile.meaning.property or other.meaning.property)
+    is_kin = _is_kin(profile, other)
     ratio = max(other.n_distinct, 1) / max(profile.n_distinct, 1)
     if not is_kin and relation != "says the same as":
         factor = band(max(ratio, 1 / ratio), 1.3, 3, 10, 30)
@@ -128,14 +129,19 @@ def _rival_clues(profile: Profile, other: Profile, relation: str, stands_before:
     standing = "a better id" if lead > 0 else "a worse id" if lead < 0 else "earlier" if stands_before else "later"
     fullness = other.filled / max(profile.filled, 0.01)
     is_sparser = fullness < 0.9
+    is_as_full = 0.9 <= fullness < 1.5
     return {
-        f"{rival} that is {standing}": not is_sparser,
-        f"a rival is {standing}": not is_sparser,
-        f"it is {_form(profile)}, and a rival {'before' if stands_before else 'after'} it is {_form(other)}": 1,
+        f"{rival} that is {standing}": is_as_full,
+        f"a rival is {standing}": is_as_full,
+        f"it is {_form(profile)}, and {'an earlier' if stands_before else 'a later'} rival {_form(other)}": is_as_full,
         f"a rival is {band(fullness, 1.5)} times as full": fullness > 1.1,
         f"{rival} that is sparser": is_sparser,
         f"{rival} that has {'fewer' if ratio < 1 else 'more'} values": not 0.8 < ratio < 1.25 and not is_sparser,
     }
+
+
+def _is_kin(one: Profile, other: Profile) -> bool:
+    return _subject(one) == _subject(other) != "" and not (one.meaning.property or other.meaning.property)
 
 
 def _relation(one: Profile, other: Profile) -> str:
@@ -149,7 +155,7 @@ def _form(profile: Profile) -> str:
     if profile.meaning.form in ("phone", "url") or profile.kind in NO_IDS or profile.meaning.property:
         return "no id"
     if profile.kind == EMAILS or profile.meaning.form == "login":
-        return "an e-mail address" if profile.kind == EMAILS else "a login"
+        return "an address or a login"
     is_code = profile.meaning.form == "id" or (profile.kind in CODES and profile.meaning.form not in LABELS)
     return "a code" if is_code else "a name"
 

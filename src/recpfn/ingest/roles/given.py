@@ -6,7 +6,7 @@ from recpfn.errors import DataError
 from recpfn.ingest.options import EventOptions
 from recpfn.ingest.roles.lookup import named_column, none_among, only_one
 from recpfn.ingest.roles.names import has_name, place_of, usual_columns
-from recpfn.ingest.roles.profiles import Profile, Sample
+from recpfn.ingest.roles.profiles import Sample
 from recpfn.ingest.roles.vocabulary import meaning_of
 from recpfn.ingest.schema import ITEM_ID, USER_ID
 from recpfn.ingest.shapes.layout import EACH_ROW, Layout
@@ -44,14 +44,6 @@ def has_other_people(sample: Sample, user: str) -> bool:
     return any(one.n_distinct > sample[user].n_distinct and not one.determines(sample[user]) for one in people)
 
 
-def restates_the_order(sample: Sample, user: Profile) -> bool:
-    """Tell whether a person's id is new with every order, beside an id of the same people that lasts."""
-    implied = [sample[name] for name in sample.flat(user.name) if meaning_of(name).form == "id"]
-    implied = [one for one in implied if user.meaning.is_key_of("person") and user.determines(one)]
-    is_per_order = any(one.meaning.is_key_of("order") and one.n_distinct == user.n_distinct for one in implied)
-    return is_per_order and any(one.meaning.is_key_of("person") and one.n_distinct < user.n_distinct for one in implied)
-
-
 def _find_given(sample: Sample, source: str, options: EventOptions, role: str) -> str | None:
     """Return the column that an option names, or that had the role in an earlier fit."""
     if name := getattr(options, role):
@@ -84,12 +76,7 @@ def _find_usual(sample: Sample, source: str, role: str, taken: str | None, must_
 
 
 def _find_standard_item(sample: Sample, user: str | None, catalogue: pl.Series | None) -> str | None:
-    """Return item_id, unless another column has a usual name too, or its values speak for another.
-
-    In a library's loans, return the record that all copies of a title share.
-    """
-    if works := [name for name in usual_columns(sample.flat(user), "work") if sample[name].filled > 0.9]:
-        return works[0]
+    """Return item_id, unless another column has a usual name too, or its values speak for another."""
     items = [sample[name] for name in usual_columns(sample.names, "item") if name != user]
     if [plain(item.name) for item in items] != ["itemid"]:
         return None

@@ -37,7 +37,6 @@ def list_layouts(sample: Sample, given: Layout, may_split: bool, catalogue: pl.S
         as_item = qualify(name_clues(name, "item", names), topic="item: ")
         if profile in ids and not is_list(profile) and not (may_split and has_counted_items(profile)):
             clues = value_clues(profile) | relation_clues(profile, ids, profiles)
-            clues["it is among columns that hold one set of values"] = name in basket_columns
             if catalogue is not None:
                 clues[f"its match with the catalogue is {band(profile.overlap(catalogue), 0.2, 0.6, 0.9)}"] = 1
             as_user = qualify(name_clues(name, "user", names), topic="user: ")
@@ -74,6 +73,7 @@ def _table_clues(profiles: list[Profile], ids: list[Profile]) -> Clues:
         "there is a time": any(one.is_time for one in profiles),
         **{f"a name says {one.meaning.property}": 1 for one in profiles if one.meaning.property},
         **{f"a name says {one.meaning.subject}": 1 for one in profiles if one.meaning.subject},
+        **{f"a possible id repeats, and {describe_naming(one)}": 1 for one in ids if not one.is_unique},
         **{f"each row has its own {one.meaning.subject or 'value'}": 1 for one in keys},
     }
 
@@ -86,13 +86,13 @@ def _could_be_id(profile: Profile) -> bool:
 
 
 def _pair_clues(user: Profile, item: Profile, ids: list[Profile], has_several: bool) -> Clues:
-    is_leading = item not in ids[: ids.index(user)]
     if has_several:
-        return {"the user stands before a list": is_leading, "each list has a user of its own": user.is_unique}
+        return {"each list has a user of its own": user.is_unique}
     return {
-        "the user stands before the item": is_leading,
+        "the user stands before the item": item not in ids[: ids.index(user)],
         "they are the first two that could be ids": ids[:2] == [user, item],
         "they are the first two columns, with no header": (user.name, item.name) == ("column_1", "column_2"),
+        f"of the user {describe_naming(user)}, and of the item {describe_naming(item)}": 1,
         "the user determines the item": user.determines(item),
         "the item determines the user": item.determines(user),
         "users repeat their items": item.agreement(*user.pairs),

@@ -15,10 +15,10 @@ _DEVICES = "(anonymous|domainuser|cookie|fullvisitor|distinct|device|guest)id"
 _SESSIONS = "session(id)?"
 _ORDERS = "invoice(no|id)?|order(id|number|no)|(basket|transaction)id"
 _MORE_ORDERS = "(increment|receipt|tiorder)id|order(name|ref|reference)|invoicenumber"
-_WORKS = "biblionumber|bib(id|number)|mmsid"  # a library's records, each of which has copies that are called items
+_WORKS = "parentasin|biblionumber|bib(id|number)|mmsid"  # each has variants or copies, which are called items too
 _ITEMS = (
     "(item|product|movie|article|track|song|book|business|game|video|content|i)id|(stock|product|item)code|itemno|"
-    "(product|lineitem)?sku|parentasin|" + _WORKS,
+    "(product|lineitem)?sku|" + _WORKS,
     "item|product|article|variantid|asin|isbn",
 )
 _BARCODES = "aid|ean|gtin|upc|barcode|(offer|listing)id"

@@ -12,7 +12,6 @@ from recpfn.ingest.roles.profiles import CODES, Profile, Sample
 from recpfn.ingest.roles.vocabulary import NUMBERED, UNKNOWN, load_vocabulary, means_nobody
 
 ZERO = re.compile(r"(\D{0,6}[0-]+|0[-0./ ]+|-1|9{4,}|9{3}[-9./ ]{4,}|\?)(\.0)?")  # as in C0000, 000.000-00, -1 or 9999
-SALES = {"order", "price", "quantity"}  # concepts in the header of a log that is apt to have guests
 BUSY_ROWS = 20  # over which a value is a suspect for its share of the rows alone
 N_COMMONEST = 5  # of the users, among which a word for guests is looked for
 MOST_TILLS = 50  # that each have a numbered placeholder of their own
@@ -24,9 +23,10 @@ def list_guests(sample: Sample, user_name: str) -> list[Alternative]:
     """Return the sets of up to two values, or series of values, that might stand for every guest, with their clues."""
     user = sample[user_name]
     commonest = np.argsort(-user.counts, kind="stable")[:N_COMMONEST].tolist() if user.n_distinct > 1 else []
-    words = load_vocabulary()["nobody"]
+    words = "|".join([*load_vocabulary()["nobody"], "n/?a"])
     values = pl.Series(user.distinct, dtype=pl.String).str.to_lowercase()
-    marks = (values.is_in([*words, "na", "n/a"]) | values.str.contains(f"^(?:{ZERO.pattern})$")).arg_true().to_list()
+    more_words = r"([- ]\D*)?" if user.kind in CODES else ""  # among names, General Supplies is a customer
+    marks = values.str.contains(f"^(?:({words}){more_words}|{ZERO.pattern})$").arg_true().to_list()
     codes = commonest + marks[:3] if commonest else []
     suspects = {user.distinct[code]: own for code in codes if (own := _guest_clues(sample, user, code))}
     series: dict[tuple[str, ...], Clues] = {}
@@ -88,8 +88,6 @@ def _guest_clues(sample: Sample, user: Profile, code: int) -> Clues:
     return {
         f"it is {look}": 1,
         f"it is {look} among {band(len(others), 8)} others": 1,
-        f"it is {look} in a log of sales": any(sample[name].meaning.concepts & SALES for name in sample.flat()),
-        "it is unlike the other ids": is_odd,
         "another id starts and is as long as it": word in (None, value) and (value[0], len(value)) in outlines,
         f"it has {band(lead, 0.5, 1.01, 2, 5)} times the rows of the busiest other user": 1,
         f"it has {band(user.counts[codes].sum() / user.n_filled, 0.03, 0.1)} of the rows": 1,
@@ -111,11 +109,9 @@ def list_choice_flags(sample: Sample, names: list[str], user: str) -> list[Alter
             "other names are known, and its own is not": not said and len(others - {UNKNOWN, "id"}) > 0,
             f"it says yes in {band(flag.share_like(YES), 0.3, 0.55)} of rows": 1,
             "it goes with an id or a time": any(one.determines(flag) for one in rest if one.n_distinct > 2),
-            "it is written in digits": flag.kind == "whole numbers",
             "the log has amounts": any(one.kind == "amounts" for one in rest),
             "the log has orders": "order" in others,
             "the log has positions": "line" in others,
-            "the log has little else": len(names) <= 2,
             "the log has prices, quantities or ratings": bool(others & {"price", "quantity", "rating"}),
         }
         alternatives.append(Alternative((flag.name,), clues))

@@ -13,7 +13,7 @@ import polars as pl
 from recpfn.errors import DataError, warn
 from recpfn.ingest.options import EventOptions
 from recpfn.ingest.roles.clues import stands_for
-from recpfn.ingest.roles.given import has_other_people, restates_the_order, settle_layout
+from recpfn.ingest.roles.given import has_other_people, settle_layout
 from recpfn.ingest.roles.layouts import list_layouts
 from recpfn.ingest.roles.lookup import header_hint, named_column
 from recpfn.ingest.roles.model import (
@@ -30,6 +30,7 @@ from recpfn.ingest.roles.model import (
 from recpfn.ingest.roles.placeholders import WEAK_SIGNS, list_choice_flags, list_guests
 from recpfn.ingest.roles.profiles import FEWEST_ROWS, Sample
 from recpfn.ingest.roles.times import weigh_times
+from recpfn.ingest.roles.vocabulary import meaning_of
 from recpfn.ingest.schema import ITEM_ID, USER_ID
 from recpfn.ingest.shapes.layout import Layout
 from recpfn.io.names import flag, listing, option, plain
@@ -104,10 +105,11 @@ def _weigh_layouts(sample: Sample, source: str, options: EventOptions, ids: pl.S
     may_split = options.item_separator is None and not options.is_for_later_events and len(sample) >= FEWEST_ROWS / 2
     if given.is_baskets or (given.is_complete and not may_split):
         return certain(given)
-    layouts = list_layouts(sample, given, may_split, ids)
-    users = {one.value.user for one in layouts} - {None, "", given.user}
-    per_order = [name for name in users if restates_the_order(sample, sample[name])]
-    layouts = weigh("layout", [one for one in layouts if one.value.user not in per_order])
+    layouts = weigh("layout", list_layouts(sample, given, may_split, ids))
+    likeliest = layouts[0].value.user
+    is_customer = likeliest != USER_ID and meaning_of(likeliest or "").is_key_of("person")
+    if is_customer and USER_ID in sample.names and has_other_people(sample, USER_ID):
+        layouts = weigh("layout", [one for one in layouts if one.value.user != USER_ID])  # it is then a clerk's
     layouts = pool(layouts, lambda first, second: _gives_same_histories(sample, first, second))
     if given.separator:
         return [one._replace(value=one.value._replace(separator=given.separator)) for one in layouts]

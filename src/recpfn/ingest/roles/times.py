@@ -1,7 +1,5 @@
 """Which columns of a log say when an event happened."""
 
-import re
-
 import numpy as np
 import polars as pl
 
@@ -14,11 +12,11 @@ from recpfn.ingest.schema import ITEM_ID, USER_ID
 from recpfn.ingest.time_parts import DOTTED_CLOCK, WITHIN_DAY, find_calendar
 from recpfn.io.names import plain
 from recpfn.io.tables import as_text
-from recpfn.io.time_units import DAY, HOUR
+from recpfn.io.time_units import DAY
 
-NEAREST = re.compile("derivedtstamp|event(ts|at|time|datetime|timestamp)|timestamp")  # of a tracker's times
-TELLING = ("first", "later", "unrelated", "amount", "id", "phone")  # concepts in the name of a time
+TELLING = ("first", "joining", "unrelated", "amount", "id", "phone")  # concepts in the name of a time
 THREE_FIELDS = r"(?=.*\d\d)\w+[-/., ']{1,2}\w+[-/., ']{1,2}\d\d(\d\d)?([ T].*)?"  # as a date in any calendar has
+CLOCK_NUMBER = r"([01]?\d|2[0-3])[0-5]\d"
 NEAR = 90 * DAY  # within which two times may be steps of one order
 COUNTER_ROWS = 200_000  # from the start of the log, among which a counter is looked for
 COUNTER_USERS = 200
@@ -32,18 +30,16 @@ def weigh_times(sample: Sample, source: str, options: EventOptions, user: str, i
         return certain(earlier)
     names = sample.flat(user, item)
     settled = [name for name in options.preferred if name in names and sample[name].is_time]
-    if "timestamp" in names and (user, item) != (USER_ID, ITEM_ID) and _marks_last_change(sample, "timestamp"):
-        names.remove("timestamp")
-    if "timestamp" in names and sample["timestamp"].kind != "times of day":
-        is_idle = sample["timestamp"].n_distinct < 2 and any(sample[name].is_time for name in {*names} - {"timestamp"})
-        settled += [] if is_idle else ["timestamp"]
     dated = [name for name in names if sample[name].is_time]
+    if "timestamp" in names and sample["timestamp"].kind != "times of day":
+        is_standard = (user, item) == (USER_ID, ITEM_ID) and sample["timestamp"].n_distinct > 1
+        settled += ["timestamp"] if is_standard or dated in ([], ["timestamp"]) else []
     if len(dated) == 1 and sample[dated[0]].n_distinct == 1 and has_name(dated[0], "time"):  # later events will need it
         settled += dated
     if settled:
         lacks_clock = sample[settled[0]].kind == "dates" and _are_bare_dates(sample[settled[0]])
         return certain(_with_time_of_day(sample, (settled[0],)) if lacks_clock else (settled[0],))
-    weighed = weigh("time", [one for one in list_times(sample, user, item) if set(one.value) <= set(names)])
+    weighed = weigh("time", list_times(sample, user, item))
     best = weighed[0].value
     if not best and (calendar := find_calendar(names)):
         return certain(_with_time_of_day(sample, calendar))
@@ -57,8 +53,7 @@ def list_times(sample: Sample, user: str, item: str) -> list[Alternative]:
     """Return each column that could be the time, and file order, with their clues. A value is a tuple of columns."""
     kinds = {sample[name]: kind for name in sample.flat(user, item) if (kind := _time_kind(sample[name]))}
     dated = [time for time, kind in kinds.items() if kind != "plain numbers"]
-    doubtful = [time for time in dated if len(dated) > 1 or "unrelated" in time.meaning.concepts]
-    seconds = {time: own for time in doubtful if (own := sample.seconds(time.name)) is not None}
+    seconds = {time: own for time in dated if len(dated) > 1 and (own := sample.seconds(time.name)) is not None}
     alternatives = [Alternative((), {"the log has no time": 1})]
     for time, kind in kinds.items():
         leads = {other: seconds[time] - own for other, own in seconds.items() if time in seconds and other is not time}
@@ -70,23 +65,24 @@ def list_times(sample: Sample, user: str, item: str) -> list[Alternative]:
             continue
         columns = _with_time_of_day(sample, (time.name,)) if is_bare else (time.name,)
         concepts, numbers = time.meaning.concepts, time.numbers
-        span = np.nanmax(seconds[time]) - np.nanmin(seconds[time]) if time in seconds else np.inf
-        has_plainer = any(not other.meaning.concepts & {"later", "unrelated"} for other in dated)
+        has_plainer = any(not other.meaning.concepts & {"later", "joining", "unrelated"} for other in dated)
+        follows_another = any(own.min() >= 0 < own.max() < NEAR for own in leads.values())
+        repeats_an_end = follows_another and any("later" in other.meaning.concepts for other in same_days)
         clues: Clues = {
             f"it holds {kind}": 1,
             f"it holds {kind} under a name of a time": "time" in concepts and "id" not in concepts,
             f"it holds {kind} under a usual name": has_name(time.name, "time"),
-            "it has the name of a tracker's best time": bool(NEAREST.fullmatch(plain(time.name.rpartition(".")[2]))),
             f"its name says {time.meaning.subject}": bool(time.meaning.subject),
             **{f"its name says {said}": said in concepts for said in TELLING},
+            "it is an end, or repeats one, by its name": "later" in concepts or repeats_an_end,
             "its name says later, and another's does not": "later" in concepts and has_plainer,
             "it has one value": all(sample[name].n_distinct == 1 < time.n_filled for name in columns),
-            "it spans under an hour, as the times of one import do": "unrelated" in concepts and span < HOUR,
+            "its numbers read as times of day, as 1435 does": time.share_like(CLOCK_NUMBER) > 0.9,
             "it has times of day": not is_bare,
             "it goes with the user": sample[user].determines(time) and not all(map(sample[user].determines, dated)),
             "it goes with the item": sample[item].determines(time),
-            "another time is always earlier": any(own.min() >= 0 < own.max() < NEAR for own in leads.values()),
-            f"it fills {band(time.filled / max(sample[user].filled, 0.01), 0.5, 0.98)} of the rows": 1,
+            "another time is always earlier": follows_another,
+            f"it fills {band(time.filled / max(sample[user].filled, 0.01), 0.5, 0.8)} of the rows": 1,
             "it is the first such column": time is next(iter(kinds)),
             "its numbers are of one size": numbers is not None and np.nanmin(numbers) > 0.8 * np.nanmax(numbers),
         }
@@ -107,7 +103,7 @@ def find_counter(sample: Sample, names: list[str], user: str, order: str | None)
         numbers = as_text(rows[profile.name]).cast(pl.Float64, strict=False)
         steps = pl.DataFrame({"user": rows[user], "step": numbers, "order": orders}).drop_nulls()
         counts = (step.n_unique() == pl.n_unique("order")) & (step.n_unique() == pl.struct("order", step).n_unique())
-        counts &= runs_on | bool(profile.meaning.concepts & {"line", "time"})
+        counts &= runs_on | ("line" in profile.meaning.concepts)
         users = steps.group_by("user").agg(pl.n_unique("order"), counts=counts, is_sorted=(step.diff() >= 0).all())
         users = users.filter(pl.col("order") > 1)
         if users.height > 1 and users["counts"].sum() >= 0.9 * users.height:
@@ -123,23 +119,13 @@ def _time_kind(profile: Profile) -> str:
         return "dates as numbers"
     if profile.numbers is not None:
         is_named = "time" in profile.meaning.concepts and plain(profile.name) not in WITHIN_DAY
+        is_named |= plain(profile.name) == "day" and np.nanmax(profile.numbers) > 31  # since the log began
         return "plain numbers" if is_named and not profile.is_flag else ""
     # The parser will refuse an unknown spelling. To pass over it would leave the events in file order without a word.
     is_meant = has_name(profile.name, "time") and profile.kind != "times of day"
     if "time" in profile.meaning.concepts and profile.share_like(THREE_FIELDS) > 0.9:
         return "dates"
     return "dates" if is_meant and profile.share_like(r".*\d.*") > 0.2 else ""
-
-
-def _marks_last_change(sample: Sample, name: str) -> bool:
-    """Tell whether a time is that of a loan's or an order's end, a day or more after a column that names its start."""
-    others = [one for one in sample.flat(name) if sample[one].meaning.concepts & {"first", "later"}]
-    if not others or (own := sample.seconds(name)) is None:
-        return False
-    gaps = {one: own - seconds for one in others if (seconds := sample.seconds(one)) is not None}
-    ends = [one for one in gaps if "later" in sample[one].meaning.concepts]
-    has_start = any(np.mean(gaps[one] >= DAY) > 0.5 for one in gaps if one not in ends and sample[one].is_time)
-    return has_start and any(np.mean(np.abs(gaps[one]) < DAY) > 0.5 for one in ends)
 
 
 def _gives_same_order(sample: Sample, user: str, first: tuple[str, ...], second: tuple[str, ...]) -> bool:

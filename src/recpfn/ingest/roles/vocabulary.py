@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 SUBJECTS = ("person", "session", "device", "order", "item", "thing", "author", "shop", "line", "event")
 MEASURES = ("time", "period", "amount", "price", "quantity")
-PROPERTIES = (*MEASURES, "kind", "staff", "rating", "click", "flag", "unrelated", "later")
+PROPERTIES = (*MEASURES, "kind", "staff", "rating", "click", "flag", "unrelated", "joining", "later")
 FORMS = ("email", "phone", "url", "login", "id", "title", "name", "text")
+IMPLIED_SUBJECTS = {"card": "person", "barcode": "item"}  # of ids whose name has no other subject
 LABELS = ("title", "name", "text")
 UNKNOWN = "unknown"
 NUMBERED = re.compile(r"column_\d+")  # as the columns of a file with no header are called
@@ -38,16 +39,17 @@ class Meaning(NamedTuple):
 @lru_cache(maxsize=16384)
 def meaning_of(name: str) -> Meaning:
     """Return the meaning of a name. Of a nested field's, the last two steps count."""
-    name = ".".join(re.sub(r"^data\.|_duplicated_\d+$|:(token|float)(_seq)?$", "", name).split(".")[-2:])
-    words = split_name(name)
+    steps = re.split(r"\b\.\b", re.sub(r"^data\.|_duplicated_\d+$|:(token|float)(_seq)?$", "", name))
+    words = split_name(".".join(steps[-2:]))
     found: list[str] = []
     while words:
         is_phrase = "".join(words[:2]) in _concepts()  # as in "khách hàng" or "line item"
-        found += _concepts_in("".join(words[: 1 + is_phrase]))
+        found += " ".join(_concepts_in("".join(words[: 1 + is_phrase]))).split()  # a word may have two
         del words[: 1 + is_phrase]
     concepts = frozenset(found) - {"filler"} or frozenset({UNKNOWN})
-    form = next((concept for concept in FORMS if concept in concepts), "")
-    subjects = [concept for concept in found if concept in SUBJECTS]
+    implied = [IMPLIED_SUBJECTS[concept] for concept in found if concept in IMPLIED_SUBJECTS]
+    form = next((concept for concept in FORMS if concept in concepts), "id" if implied else "")
+    subjects = [concept for concept in found if concept in SUBJECTS] or implied
     if form == "login" or (form == "email" and subjects in ([], ["order"]) and "staff" not in concepts):
         subjects.append("person")
     subject = subjects[-1] if subjects else ""
