@@ -11,7 +11,7 @@ from recpfn.arguments import ExplainedQuestion, Id, ItemLists, OnUnknown, PathLi
 from recpfn.dataset.dataset import Dataset
 from recpfn.engine.explaining.links import ALIKE, find_links, supporting_sequences
 from recpfn.engine.explaining.plotting import plot_explanation
-from recpfn.engine.explaining.sentences import shared_reasons
+from recpfn.engine.explaining.sentences import liked_items, shared_reasons
 from recpfn.engine.keys import report_unknown
 from recpfn.engine.snapshot import Snapshot
 from recpfn.engine.subjects import of_histories, of_items
@@ -94,7 +94,7 @@ def explain(
         raise DataError(f"explain takes one history, not {len(subjects.keys)}.")
     report_unknown(suggestion.unknown, "item", "", "raise")
     report_unknown(subjects.unknown, "items", "They are left out of the history.", on_unknown)
-    items = snapshot.as_products(subjects.sequences).items
+    items = liked_items(snapshot, subjects.sequences)
     number = int(snapshot.as_products(suggestion.sequences).items[0])
     _, sentence = shared_reasons(snapshot, items, number, question)
     if plot is not None:

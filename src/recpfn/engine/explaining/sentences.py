@@ -6,6 +6,8 @@ from typing import get_args
 import numpy as np
 
 from recpfn.arguments import ExplainedQuestion
+from recpfn.dataset.feedback import standing_events
+from recpfn.dataset.sequences import Sequences
 from recpfn.engine.explaining.shared import FEWEST_USERS, Shared, find_shared
 from recpfn.engine.snapshot import Snapshot
 from recpfn.errors import DataError
@@ -49,6 +51,12 @@ def sentence(
     if question == "search":
         return "It matches your search."
     return "Popular with other customers." if is_popular else "Something you may not have seen."
+
+
+def liked_items(snapshot: Snapshot, history: Sequences) -> np.ndarray:
+    """Return the items of a history that a reason may name: none that was disliked, returned or abandoned."""
+    standing = standing_events(snapshot.as_products(history))
+    return standing.items[~standing.column("disliked")]
 
 
 def shared_reasons(

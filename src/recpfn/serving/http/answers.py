@@ -11,7 +11,7 @@ import polars as pl
 from recpfn.arguments import Where
 from recpfn.dataset.sequences import Sequences
 from recpfn.engine.answering import answer
-from recpfn.engine.explaining.sentences import shared_reasons
+from recpfn.engine.explaining.sentences import liked_items, shared_reasons
 from recpfn.engine.explaining.shared import FEWEST_USERS
 from recpfn.engine.keys import report_unknown
 from recpfn.engine.questions.audience import Audiences
@@ -159,7 +159,7 @@ def explain(snapshot: Snapshot, asked: Asked, why: Why) -> Reply:
     suggestion = of_items(snapshot, [why.suggestion])
     report_unknown(suggestion.unknown, "item", "", "raise")
     item = int(snapshot.as_products(suggestion.sequences).items[0])
-    history = snapshot.as_products(_subjects(snapshot, [asked])[0].sequences).items
+    history = liked_items(snapshot, _subjects(snapshot, [asked])[0].sequences)
     shared, sentence = shared_reasons(snapshot, history, item, why.question)
     links = zip(name_products(snapshot, [link.item for link in shared.links]), shared.links, strict=True)
     return name_items(snapshot, suggestion.sequences.items)[0] | {

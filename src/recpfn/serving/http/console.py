@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from recpfn.engine.explaining.sentences import shared_reasons
+from recpfn.engine.explaining.sentences import liked_items, shared_reasons
 from recpfn.engine.request import Exposure
 from recpfn.engine.snapshot import Snapshot
 from recpfn.engine.subjects import of_items
@@ -111,7 +111,7 @@ def _add_reasons(snapshot: Snapshot, slot: Slot, visitor: Visitor, person: Perso
         sequences = of_items(snapshot, about).sequences
     else:
         sequences = of_people(snapshot, [person or NOBODY]).sequences
-    history = snapshot.as_products(sequences).items
+    history = liked_items(snapshot, sequences)
     question: Any = "next" if slot.question in ("for_you", "groups") else slot.question
     for item in items:
         if item["source"] in RESERVED:
