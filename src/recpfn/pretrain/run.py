@@ -187,11 +187,17 @@ def _starting_network(recipe: Recipe) -> Network:
         return network
     if isinstance(network.config, EvidenceConfig) and isinstance(config, EvidenceConfig):
         added = [group for stage in recipe.stages for group in stage.adds]
-        if network.config.without_groups(added) == config.without_groups(added):
+        if _in_sorted_order(network.config.without_groups(added)) == _in_sorted_order(config.without_groups(added)):
             return network
     if isinstance(network, Transformer) and isinstance(config, TransformerConfig) and can_grow(network.config, config):
         return network
     raise DataError(f"{recipe.weights} holds another network than the recipe's, and not just a narrower one.")
+
+
+def _in_sorted_order(config: EvidenceConfig) -> EvidenceConfig:
+    """Return a config that equals all those which list the same inputs in any order."""
+    names = ("features", "query_features", "retrievers")
+    return config.model_copy(update={name: tuple(sorted(getattr(config, name))) for name in names})
 
 
 def _network_to_restore(recipe: Recipe, state: State) -> Network:
