@@ -42,6 +42,8 @@ def standing(recommender):
         ({"rating": [5, 1]}, 0),
         ({"rating": [1, 5, 2]}, 0),
         ({"rating": [3]}, 3**-0.5),
+        ({"rating": [5, 3]}, 2 * 3**-0.5),
+        ({"rating": [3, 5]}, 2),
     ],
     ids=str,
 )

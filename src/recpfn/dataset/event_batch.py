@@ -96,7 +96,8 @@ def feedback_columns(events: pl.DataFrame) -> dict[str, np.ndarray]:
     if "quantity" in events.columns or "event_type" in events.columns:
         columns["quantities"] = _signed_quantities(events)
     if "rating" in events.columns:
-        columns["rated"] = events["rating"].is_not_null().to_numpy()
+        half_steps = (2 * events["rating"]).round().cast(pl.Int64, strict=False)
+        columns["rated"] = (half_steps % 255 + 1).fill_null(0).cast(pl.UInt8).to_numpy()
     return columns
 
 

@@ -148,7 +148,7 @@ class Events:
             n_unmoved = before.keep(before.times <= first_new_times[before.owners]).lengths
         after = interleave(before, new)
         n_skipped = np.maximum(n_unmoved - reach, 0)
-        n_skipped[new.owners[new.column("disliked") | new.column("rated")]] = 0
+        n_skipped[new.owners[new.column("disliked") | (new.column("rated") > 0)]] = 0
         return (
             before.spans(before.offsets[:-1] + n_skipped, before.offsets[1:]),
             after.spans(after.offsets[:-1] + n_skipped, after.offsets[1:]),

@@ -13,8 +13,8 @@ from recpfn._native.structs import Struct
 from recpfn.dataset.sequences import Sequences
 
 WHOLE_PURCHASE = -np.inf  # the quantity of a refund that names none
-NOT_RATED, RATED_HIGH, RATED_LOW = range(3)
-LEDGER = [("units_owed", "f4"), ("purchases_owed", "i4"), ("is_kept", "?"), ("last_rating", "u1")]
+NO_EVENT = -1
+LEDGER = [("units_owed", "f4"), ("purchases_owed", "i4"), ("is_kept", "?"), ("last_rated", "i8")]
 
 
 class _Events(Struct):
@@ -29,18 +29,23 @@ class _Events(Struct):
 
 def resolve_feedback(log: Sequences) -> Sequences:
     """Return the same events, with those that were cancelled or replaced marked as void or as dislikes."""
-    if log.disliked is None or not log.disliked.any() or (log.quantities is None and log.rated is None):
+    has_dislikes = log.disliked is not None and log.disliked.any()
+    has_returns = has_dislikes and log.quantities is not None
+    has_ratings = log.rated is not None and (has_dislikes or log.weights is not None)
+    if not (has_returns or has_ratings) or not len(log.items):
         return log
     events = _Events(
         offsets=log.offsets.astype(np.int64),
         items=log.items.astype(np.int32),
-        rated=log.column("rated").copy(),
+        rated=log.column("rated").astype(np.uint8),
         quantities=log.column("quantities").copy(),
         weights=log.event_weights.copy(),
-        disliked=log.disliked.copy(),
+        disliked=log.column("disliked").copy(),
         is_undone=np.zeros(len(log.items), bool),
     )
-    _resolve(events, np.zeros(int(log.items.max()) + 1, LEDGER))
+    ledger = np.zeros(int(log.items.max()) + 1, LEDGER)
+    ledger["last_rated"] = NO_EVENT
+    _resolve(events, ledger)
     quantities = None if log.quantities is None else events.quantities
     return replace(log, quantities=quantities, weights=events.weights, disliked=events.disliked)
 
@@ -74,7 +79,7 @@ def _resolve(events: _Events, ledger: np.ndarray) -> None:
             entry.units_owed = 0
             entry.purchases_owed = 0
             entry.is_kept = False
-            entry.last_rating = NOT_RATED
+            entry.last_rated = NO_EVENT
 
 
 @inline
@@ -102,13 +107,15 @@ def _net_returns(events: _Events, event: int, ledger: np.ndarray) -> None:
 
 @inline
 def _replace_rating(events: _Events, event: int, ledger: np.ndarray) -> None:
-    """Enter an item's last rating in the ledger, or overrule an earlier one that says the opposite."""
+    """Enter an item's last rating in the ledger, or overrule an earlier one that differs from it."""
     entry = ledger[events.items[event]]
     if not events.rated[event]:
         return
-    rating = RATED_LOW if events.disliked[event] else RATED_HIGH
-    if entry.last_rating == NOT_RATED:
-        entry.last_rating = rating
-    elif rating != entry.last_rating:
+    last = entry.last_rated
+    if last == NO_EVENT:
+        entry.last_rated = event
+    elif events.disliked[event] != events.disliked[last]:
         events.weights[event] = 0
-        events.disliked[event] = entry.last_rating == RATED_LOW
+        events.disliked[event] = events.disliked[last]
+    elif events.rated[event] != events.rated[last] and not events.disliked[event]:
+        events.weights[event] = events.weights[last]

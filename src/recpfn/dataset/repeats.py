@@ -51,7 +51,8 @@ def repeat_share(taken: Sequences) -> float:
     by_cell = np.argsort(cells, kind="stable")
     earlier, later = by_cell[:-1], by_cell[1:]
 
-    is_repeat = (cells[later] == cells[earlier]) & ~(taken.column("rated")[later] & taken.column("rated")[earlier])
+    is_rated = taken.column("rated") > 0
+    is_repeat = (cells[later] == cells[earlier]) & ~(is_rated[later] & is_rated[earlier])
     if taken.times is not None:
         is_repeat &= taken.times[later] > taken.times[earlier]
     if taken.orders is not None:

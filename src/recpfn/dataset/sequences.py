@@ -15,7 +15,7 @@ EVENT_COLUMNS: dict[str, Any] = {
     "orders": np.int64(0),
     "disliked": np.False_,
     "quantities": np.float32(1),
-    "rated": np.False_,
+    "rated": np.uint8(0),  # a code that tells ratings apart, or 0 for none
 }
 
 
@@ -56,7 +56,7 @@ class Sequences:
     orders: np.ndarray | None = None  # int64, equal within an order; 0 outside any
     disliked: np.ndarray | None = None  # bool
     quantities: np.ndarray | None = None  # float32 units that were bought or, if negative, returned; see feedback.py
-    rated: np.ndarray | None = None  # bool
+    rated: np.ndarray | None = None  # uint8
 
     @classmethod
     def from_lists(cls, lists: Iterable[Sequence[int]]) -> Self:
