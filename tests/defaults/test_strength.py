@@ -7,6 +7,9 @@ from samples import START, ring
 from served import client_of
 
 from recpfn import RecPFN, read_events
+from recpfn.engine.subjects import of_histories
+from recpfn.serving.http.messages import Event
+from recpfn.serving.http.posting import clean_events
 
 IS_ABANDONED = pl.col("item_id").str.slice(1).cast(int) % 2 == 1
 
@@ -208,3 +211,43 @@ def test_a_list_follows_what_its_user_played_most():
         return lists.select((pl.col("item_id").str.starts_with("a") == (pl.col("user_id") % 2 == 1)).mean()).item()
 
     assert share_in_liked_genre(log) > 0.9 and share_in_liked_genre(log.drop("play_count")) < 0.65
+
+
+@pytest.mark.parametrize("has_times", [True, False])
+def test_a_row_whose_watch_time_has_grown_counts_again_and_only_once(has_times):
+    log = watched() if has_times else watched().drop("timestamp")
+    own = log.filter(user_id="u0")
+    recommender = RecPFN("popular").fit(log)
+    for _ in range(2):
+        recommender.update(own.with_columns(seconds_watched=5400))
+        assert len(recommender.snapshot.data.events) == log.height + own.filter(IS_ABANDONED).height
+
+
+@pytest.mark.parametrize(("column", "strong", "weak"), [("seconds_watched", 5400, 3), ("rating", 5, 3)])
+def test_a_frame_of_histories_and_posted_events_are_weighed_as_an_update_is(tmp_path, column, strong, weak):
+    log = ring(users=300, length=8).with_columns(
+        pl.when(pl.int_range(pl.len()) % 5 == 0).then(weak).otherwise(strong).alias(column)
+    )
+    RecPFN().fit(log).save(tmp_path)
+    end = log["timestamp"].max()
+    history = pl.DataFrame({"user_id": "new", "item_id": ["i1", "i20"], "timestamp": [end + 1, end + 2]})
+    history = history.with_columns(pl.Series(column, [strong, weak]))
+    recommender = RecPFN.load(tmp_path)
+    updated = RecPFN.load(tmp_path).update(history).snapshot.data
+    expected = updated.events.histories_of(updated.users.numbers(pl.Series(["new"]))).weights
+    assert expected[1] < expected[0]
+    np.testing.assert_allclose(of_histories(recommender.snapshot, history).sequences.weights, expected)
+
+    rows = history.to_dicts()
+    if column != "rating":
+        rows = [{"columns": {column: row.pop(column)}} | row for row in rows]
+    posted = clean_events(recommender.snapshot, [Event(id=n, **row) for n, row in enumerate(rows)], False)
+    np.testing.assert_allclose([event.change.values["weight"] for event in posted], expected)
+
+
+@pytest.mark.parametrize(("column", "strong", "weak"), [("seconds_watched", 5400, 3), ("rating", 5, 1)])
+def test_a_reason_names_nothing_that_was_abandoned_or_disliked(column, strong, weak):
+    log = ring(users=300, length=8).with_columns(pl.lit(strong).alias(column))
+    recommender = RecPFN("markov").fit(log)
+    reasons = [recommender.explain(pl.DataFrame({"item_id": ["i1"], column: value}), "i2") for value in (strong, weak)]
+    assert ["i1" in reason.sentence for reason in reasons] == [True, False]

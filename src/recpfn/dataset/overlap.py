@@ -33,6 +33,7 @@ HELD_AT_ONCE = 500_000  # events that are searched together
 SHORTEST_OVERLAP = 2  # if every known user's events do so
 SHORTEST_LEADING_OVERLAP = 10  # and if only the first rows do
 COMPARED_BASKETS = 10  # a file of baskets with no ids overlaps the held ones if so many of its first repeat them
+MARKED_GROWTH = 1.25  # of a weight. Less may only mean that its item's length was measured anew
 
 ANY = pl.lit(True)
 HAS_KEY = pl.col(EVENT_KEY).is_not_null()
@@ -41,10 +42,33 @@ IS_RETURN = pl.col("is_return")
 IS_PURCHASE = (pl.col("event_type").fill_null(PURCHASE) == PURCHASE) & ~pl.col("is_return")
 
 
-def without_overlap(data: Dataset, events: pl.DataFrame) -> pl.DataFrame:
-    """Return the events of a frame like an EventLog's that the dataset does not hold."""
+def without_overlap(data: Dataset, events: pl.DataFrame, has_strengths: bool = False) -> pl.DataFrame:
+    """Return the events of a frame like an EventLog's that the dataset does not hold.
+
+    With `has_strengths`, a held row counts again if its play count or watch time has grown markedly since. In a log
+    with no clock, that needs a table of totals, which has each user's item once.
+    """
     is_held = mark_held(data, events)
+    if has_strengths and "weight" in events.columns:
+        are_totals = not data.events.has_clock and events.select(USER_ID, ITEM_ID).is_unique().all()
+        if are_totals:
+            is_held[_repeated_rows(data, events, distinct=True)] = True
+        if is_held.any() and (data.events.has_clock or are_totals):
+            is_held[is_held] = ~_mark_grown(data, events.filter(is_held))
     return events.filter(~is_held) if is_held.any() else events
+
+
+def _mark_grown(data: Dataset, events: pl.DataFrame) -> np.ndarray:
+    """Mark the events, outside orders, that weigh far more than any held one of their user and item."""
+    held = events_of_users(data, events[USER_ID].unique())
+    if "weight" not in held.columns:
+        return np.zeros(events.height, bool)
+    heaviest = held.group_by(USER_ID, ITEM_ID).agg(held_weight=pl.max("weight"))
+    has_grown = pl.col("weight") > MARKED_GROWTH * pl.col("held_weight")
+    if "order_id" in events.columns:
+        has_grown &= pl.col("order_id").is_null()
+    joined = events.join(heaviest, [USER_ID, ITEM_ID], "left", maintain_order="left")
+    return joined.select(has_grown.fill_null(False)).to_series().to_numpy()
 
 
 def mark_held(data: Dataset, events: pl.DataFrame) -> np.ndarray:
@@ -204,13 +228,18 @@ def _frame_of(data: Dataset, rows: EventRows) -> pl.DataFrame:
     return frame if details is None else frame.hstack(details)
 
 
-def _repeated_rows(data: Dataset, events: pl.DataFrame) -> list[int]:
-    """Return the rows with no time, order or key with which an export repeats the ends of its users' histories."""
+def _repeated_rows(data: Dataset, events: pl.DataFrame, distinct: bool = False) -> list[int]:
+    """Return the rows with no time, order or key with which an export repeats the ends of its users' histories.
+
+    With `distinct`, only each item's first event in a history is compared.
+    """
     is_bare = pl.col("order_id").is_null()
     new = _comparable(events).filter(is_bare, ~HAS_KEY)
     if new.height < SHORTEST_OVERLAP:
         return []
     held = _comparable(events_of_users(data, new[USER_ID].unique())).filter(is_bare)
+    if distinct:
+        held = held.unique([USER_ID, ITEM_ID], keep="first", maintain_order=True)
     step = pl.struct(ITEM_ID, "event_type", "rating", "is_return").hash()
     histories = new.group_by(USER_ID).agg("row", new=step).join(held.group_by(USER_ID).agg(held=step), USER_ID)
     overlaps = [rows[: _overlap_length(ours, theirs)] for rows, theirs, ours in histories.drop(USER_ID).iter_rows()]

@@ -18,6 +18,7 @@ from recpfn.ingest.events import check_clocks
 from recpfn.ingest.future import window_start
 from recpfn.ingest.options import EventOptions
 from recpfn.ingest.schema import EVENT_IDENTITY, EVENT_KEY, ITEM_ID, USER_ID
+from recpfn.ingest.strengths import strength_scale
 
 USER = pl.col(USER_ID)
 
@@ -31,7 +32,8 @@ def with_events(data: Dataset, events: pl.DataFrame, bots: pl.DataFrame | None, 
             identity = [name for name in EVENT_IDENTITY if name in events.columns]
             events = events.unique(identity, keep="first", maintain_order=True)
         events = _without_duplicates_of_held(data, events)
-    events = weigh_later_events(data, without_overlap(data, events), options)
+    events = weigh_later_events(data, events, options)
+    events = without_overlap(data, events, has_strengths=strength_scale(options) is not None)
     if not known_bots:
         return append_events(data, events)
     is_bot = USER.is_in(pl.concat(known_bots).unique().implode())

@@ -14,6 +14,7 @@ from recpfn.dataset.details import last_events, rows_or_nulls
 from recpfn.dataset.event_batch import EventBatch
 from recpfn.dataset.segments import segment_codes
 from recpfn.dataset.sequences import Sequences, offsets_of
+from recpfn.dataset.weighting import weigh_later_events
 from recpfn.engine.keys import ItemIds, distinct_keys, read_users
 from recpfn.engine.snapshot import Snapshot
 from recpfn.errors import DataError, warn
@@ -80,7 +81,7 @@ def of_histories(snapshot: Snapshot, histories: ItemLists) -> Subjects:
     """Return a bare list of items (its key is 0), {key: list of items}, or a frame of query_id and a log's columns."""
     data = snapshot.data
     if not is_plain_list(histories) and is_frame(histories):
-        subjects = _from_frame(histories, snapshot.item_ids, "histories", data.events.types, snapshot.event_options)
+        subjects = _from_frame(histories, snapshot.item_ids, "histories", snapshot.event_options, data)
     else:
         subjects = _from_lists(histories, snapshot.item_ids, "histories")
     if subjects.latest is None or not data.segment_columns:
@@ -143,7 +144,7 @@ def read_lists(lists: Any, item_ids: ItemIds, what: str) -> Subjects:
     """Read a rule's list of items, or its list for each query. A product's id stands for all its variants."""
     if is_plain_list(lists) or not is_frame(lists):
         return _from_lists(lists, item_ids, what, whole_products=True)
-    subjects = _from_frame(lists, item_ids, what, (), EventOptions())
+    subjects = _from_frame(lists, item_ids, what, EventOptions())
     if item_ids.products is None:
         return subjects
     events = _events_in(lists, what, EventOptions())[2]
@@ -215,8 +216,14 @@ def _events_in(frame: Any, what: str, options: EventOptions) -> tuple[LoadedTabl
     return table, key, events_of(table, meanings_for(table, options).model_copy(update={"user": key, "text": ()})).frame
 
 
-def _from_frame(frame: Any, item_ids: ItemIds, what: str, types: tuple[str, ...], options: EventOptions) -> Subjects:
+def _from_frame(
+    frame: Any, item_ids: ItemIds, what: str, options: EventOptions, data: Dataset | None = None
+) -> Subjects:
+    """Read a frame of lists. With a dataset, they are histories whose types and strengths mean what its own do."""
     table, key, events = _events_in(frame, what, options)
+    types = () if data is None else data.events.types
+    if data is not None:
+        events = weigh_later_events(data, events, options)
     keys, typed_keys = distinct_keys(table.frame[key], f"the query ids of {what}")
     owners = events[USER_ID].replace_strict(keys, np.arange(len(keys)), return_dtype=pl.Int32).cast(pl.Int32)
     arrivals = EventBatch.from_frame(events, owners.to_numpy(writable=True), item_ids.numbers(events[ITEM_ID]), types)

@@ -5,6 +5,7 @@ from typing import Any
 
 import polars as pl
 
+from recpfn.ingest.dislikes import RATING_RANGE
 from recpfn.ingest.events import EventLog, events_of, load_events
 from recpfn.ingest.options import EventOptions
 from recpfn.ingest.roles.names import candidates, has_name
@@ -55,7 +56,8 @@ def options_for(table: LoadedTable, fitted: EventOptions) -> EventOptions:
 def meanings_for(table: LoadedTable, fitted: EventOptions) -> EventOptions:
     """Return the options for a frame of histories: those that say what an event means, and none that clean."""
     meanings = EventOptions.model_construct(**{name: getattr(fitted, name) for name in MEANINGS})
-    return options_for(table, meanings).model_copy(update={"guests": False, "fitted": {"item": ()}})
+    scale = {name: values for name, values in fitted.fitted.items() if name == RATING_RANGE}
+    return options_for(table, meanings).model_copy(update={"guests": False, "fitted": {"item": (), **scale}})
 
 
 def from_time(log: EventLog, start: float) -> EventLog:

@@ -7,6 +7,7 @@ from typing import Any
 
 import polars as pl
 
+from recpfn.dataset.weighting import weigh_later_events
 from recpfn.engine.snapshot import Snapshot
 from recpfn.errors import DataError
 from recpfn.ingest.dislikes import RATING_RANGE
@@ -16,6 +17,7 @@ from recpfn.ingest.future import latest_plausible
 from recpfn.ingest.incremental import options_for
 from recpfn.ingest.options import EventOptions
 from recpfn.ingest.schema import ITEM_ID, OTHER_PREFIX, USER_ID
+from recpfn.ingest.strengths import strength_scale
 from recpfn.io.names import literal_name, plain
 from recpfn.io.tables import LoadedTable
 from recpfn.io.time_units import SMALLEST_DATE
@@ -42,7 +44,7 @@ def clean_events(snapshot: Snapshot, events: Sequence[Event], logs_outcomes: boo
     if times is not None and not options.counters and min(row["timestamp"] for row in rows) < SMALLEST_DATE:
         raise DataError("A timestamp is too small to be a date, and the log has dates. Leave it out to mean now.")
     found = []
-    for event, row, kept in zip(events, rows, _clean(rows, options), strict=True):
+    for event, row, kept in zip(events, rows, _weigh(snapshot, _clean(rows, options)), strict=True):
         user = kept.pop(USER_ID, row[USER_ID])
         outcome = _outcome(event, row, kept) if logs_outcomes else None
         found.append(Posted(str(event.id), Operation("event", user, kept), outcome))
@@ -117,6 +119,19 @@ def _clean(rows: list[dict[str, Any]], fitted: EventOptions) -> list[dict[str, A
             row = rows[place] | {name: clean[name] for name in CLEANED if name in clean}
             kept[place] = {name: value for name, value in row.items() if value is not None}
     return kept
+
+
+def _weigh(snapshot: Snapshot, rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Return cleaned rows with the weights that their strengths will have in the folder."""
+    kept = [row for row in rows if row]
+    if not kept or strength_scale(snapshot.event_options) is None:
+        return rows
+    frame = pl.DataFrame(kept, infer_schema_length=None).with_columns(pl.col(ITEM_ID).cast(pl.String))
+    weighed = weigh_later_events(snapshot.data, frame, snapshot.event_options)
+    if "weight" not in weighed.columns:
+        return rows
+    weights = iter(weighed["weight"].fill_null(1))
+    return [row | {"weight": next(weights)} if row else row for row in rows]
 
 
 def _outcome(event: Event, row: dict[str, Any], kept: dict[str, Any]) -> Outcome:
