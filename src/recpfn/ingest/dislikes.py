@@ -11,7 +11,10 @@ MIDDLE_STRENGTH = 1 / 3  # of a rating in the middle of its scale. One at the to
 
 
 def with_rating_scale(options: EventOptions, ratings: pl.Series | None, items: pl.Series) -> EventOptions:
-    """Return the options with the scale that these ratings show, unless they have one. A given `liked_from` stays."""
+    """Return the options with the scale that these ratings show, unless they have one.
+
+    A given `liked_from` stays. If it is not the scale's middle, it alone says what a like is, and likes count alike.
+    """
     if RATING_RANGE in options.fitted or ratings is None:
         return options
     scale = find_scale(ratings, items)
@@ -19,7 +22,7 @@ def with_rating_scale(options: EventOptions, ratings: pl.Series | None, items: p
         return options
     if options.liked_from is None:
         options = options.model_copy(update={"liked_from": scale.middle, "unrated": scale.unrated})
-    if options.strength == "":
+    if options.strength == "" or options.liked_from != scale.middle:
         return options
     return options.model_copy(update={"fitted": options.fitted | {RATING_RANGE: (str(scale.middle), str(scale.top))}})
 
