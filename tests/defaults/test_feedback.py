@@ -67,6 +67,11 @@ def test_the_default_model_takes_a_return_in_without_a_new_build():
     assert standing(recommender.update(returned.with_columns(pl.col("timestamp") + 1)))[:2] == (False, False)
 
 
+def test_a_regular_whose_id_is_unlike_the_others_is_no_placeholder_for_guests():
+    regular = of_ann(item_id=["i1", "i2"] * 50)
+    assert len(read_events(pl.concat([ring(), regular], how="diagonal")).sequences()["ann"]) == 100
+
+
 def test_a_refund_cancels_the_purchase_and_not_a_view_after_it():
     events = of_ann(event_type=["purchase", "view", "refund"])
     assert standing(RecPFN("popular").fit(pl.concat([ring(), events], how="diagonal")))[:2] == (False, False)

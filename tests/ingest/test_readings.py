@@ -358,3 +358,11 @@ def test_a_customer_on_each_orders_first_line_is_not_called_mostly_empty():
     customers = [f"K{100 + line // 5 % 9}" if line % 5 == 0 else None for line in lines]
     frame = pl.DataFrame({"order_id": lines // 5 + 5000, "customer_id": customers, "sku": lines % 12 + 300})
     assert read_events(frame, user="customer_id").frame.height == N_ROWS
+
+
+def test_many_columns_of_remarks_cast_no_doubt_on_a_sku():
+    row = pl.int_range(20_000)
+    roles = {"Email": pl.format("shopper{}@example.com", row // 10), "Lineitem sku": pl.format("S-{}", row * 7 % 300)}
+    remarks = {f"Remark {n}": pl.format("some text {}", row // 2 % (n + 2)) for n in range(34)}
+    columns = read_events(pl.select(**roles, timestamp=1_700_000_000 + row, **remarks)).report.columns
+    assert (columns["user"], columns["item"]) == ("Email", "Lineitem sku")

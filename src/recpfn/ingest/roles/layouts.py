@@ -11,6 +11,7 @@ from recpfn.ingest.shapes.cells import has_counted_items, is_list, list_clues
 from recpfn.ingest.shapes.layout import EACH_ROW, Layout
 
 LARGE_ROWS = 4000  # from which a store or a counter has far fewer values than the users have
+MOSTLY_FILLED = 0.9
 
 
 def list_layouts(sample: Sample, given: Layout, may_split: bool, catalogue: pl.Series | None) -> list[Alternative]:
@@ -30,8 +31,10 @@ def list_layouts(sample: Sample, given: Layout, may_split: bool, catalogue: pl.S
     table = _table_clues(profiles, ids)
     users: dict[str | None, Clues] = {None: qualify(table, table_conditions, "no user: ")}
     items = {Layout(): qualify(table, table_conditions, "no item: ")}
+    has_item_ids = any(one.meaning.is_key_of("item") and one.filled > MOSTLY_FILLED for one in ids)
     for name, profile in zip(names, profiles, strict=True):
-        if name in basket_columns[2:] and name not in given[:2]:
+        is_remark = has_item_ids and profile.meaning.form == "text" and not profile.meaning.subject
+        if (is_remark or name in basket_columns[2:]) and name not in given[:2]:
             continue
         conditions = [describe_naming(profile), *table_conditions]
         as_item = qualify(name_clues(name, "item", names), topic="item: ")
@@ -66,7 +69,7 @@ def list_layouts(sample: Sample, given: Layout, may_split: bool, catalogue: pl.S
 
 def _table_clues(profiles: list[Profile], ids: list[Profile]) -> Clues:
     """Return what tells a log from a table of orders, customers or products."""
-    keys = [one for one in ids if one.is_unique and one.filled > 0.9]
+    keys = [one for one in ids if one.is_unique and one.filled > MOSTLY_FILLED]
     return {
         "the role is lacking": 1,
         f"there are {band(len(profiles), 3, 4, 7)} columns": 1,

@@ -14,6 +14,7 @@ from recpfn.ingest.roles.vocabulary import NUMBERED, UNKNOWN, load_vocabulary, m
 ZERO = re.compile(r"(\D{0,6}[0-]+|0[-0./ ]+|-1|9{4,}|9{3}[-9./ ]{4,}|\?)(\.0)?")  # as in C0000, 000.000-00, -1 or 9999
 BUSY_ROWS = 20  # over which a value is a suspect for its share of the rows alone
 N_COMMONEST = 5  # of the users, among which a word for guests is looked for
+HABIT = 10  # a regular has at most one in so many of the items, and takes each so many times
 MOST_TILLS = 50  # that each have a numbered placeholder of their own
 WEAK_SIGNS = ("it is no id", "it is a busy user among codes", "it is a busy user among names")  # a robot has them too
 YES = r"(?i:1(\.0)?|true|yes|[yt])"
@@ -83,6 +84,10 @@ def _guest_clues(sample: Sample, user: Profile, code: int) -> Clues:
         return {}
     first, second = (own[user.codes[own] != code] for own in user.pairs)
     lasting = [sample[name] for name in sample.flat(user.name) if sample[name].agreement(first, second) == 1]
+    lasting_names = {column.name for column in lasting}
+    changing = [column for column in varying if column.name not in lasting_names]
+    if f"it is {look}" in WEAK_SIGNS and _keeps_to_few_values(changing, rows):
+        return {}
     spreads = [len(set(column.codes[rows]) - {-1}) for column in lasting if column.filled > 0.1]
     outlines = {(other[0], len(other)) for other in others}
     return {
@@ -94,6 +99,13 @@ def _guest_clues(sample: Sample, user: Profile, code: int) -> Clues:
         f"it has {band(max(spreads, default=0), 2, 3)} values in a column where a user has one": bool(spreads),
         "it leaves blank a column, such as a name, where a user has one value": 0 in spreads,
     }
+
+
+def _keeps_to_few_values(columns: list[Profile], rows: np.ndarray) -> bool:
+    """Tell whether these rows repeat a few of some column's many values, as a regular does and a crowd does not."""
+    most = rows.sum() / HABIT
+    counts = ((len(set(column.codes[rows]) - {-1}), column.n_distinct) for column in columns if not column.is_time)
+    return any(0 < n_own <= min(most, n_all / HABIT) for n_own, n_all in counts)
 
 
 def list_choice_flags(sample: Sample, names: list[str], user: str) -> list[Alternative]:
