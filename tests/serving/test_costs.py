@@ -16,6 +16,7 @@ from recpfn.dataset.filter_columns import FilterColumn
 from recpfn.dataset.items import ItemInfo
 from recpfn.engine.editing import rewrite_items
 from recpfn.engine.ranking.exploring import thompson_weights
+from recpfn.engine.request import Exposure
 from recpfn.serving.journal import answer_tables, exposure
 from recpfn.serving.journal.applying import check_operations, with_stock_of
 from recpfn.serving.journal.entries import Entry, Operation
@@ -149,12 +150,12 @@ def test_a_posted_item_and_the_next_answer_take_no_pass_over_the_catalogue(fitte
     assert not +passes
 
 
-def test_the_first_units_of_a_shop_that_did_not_count_them_withhold_the_other_items():
+def test_the_first_units_of_a_shop_that_did_not_count_them_withhold_no_other_item():
     log, catalogue = boutique(1)
     snapshot = RecPFN("popular").fit(log, catalogue.select("item_id", "title", stock=0)).snapshot
     assert lists_under(snapshot, {}).height == 36
     edited = post(snapshot, Operation("item", "i2999", {"stock": "4"}))
-    assert edited.data is snapshot.data and set(lists_under(edited, {})["item_id"]) == {"i2999"}
+    assert edited.data is snapshot.data and lists_under(edited, {}).equals(lists_under(snapshot, {}))
 
 
 def test_many_edits_a_new_column_and_a_launch_date_go_into_the_dataset():
@@ -250,7 +251,7 @@ def log_answers(journal, numbers):
     """Every answer explores an item. The 2nd leads to an event that names it, and the 3rd to one of its user."""
     with journal.store.transaction(writes=True) as connection:
         rows = [(f"a{n}", 1000.0 + n, f"u{n // 3}") for n in numbers]
-        insert_rows(connection, ANSWERS, [(*row, "home", None, None, None, "[]", None, None) for row in rows])
+        insert_rows(connection, ANSWERS, [(*row, "home", None, None, None, "[]", None, None, None) for row in rows])
         insert_rows(connection, EXPLORED, [(*row, f"i{n % 3}", 0.1) for n, row in zip(numbers, rows, strict=True)])
         named = [(1001.0 + n, "other", "i1", *[None] * 3, f"a{n}", None) for n in numbers if n % 3 == 1]
         own = [(1001.0 + n, f"u{n // 3}", "i2", *[None] * 5) for n in numbers if n % 3 == 2]
@@ -272,12 +273,12 @@ def test_exposure_follows_new_answers_late_events_and_expiry(tmp_path, monkeypat
     counter = exposure.ExposureCounter()
     assert count_round(counter, journal) is None
     log_answers(journal, range(60))
-    assert count_round(counter, journal) == ({"i0": 20, "i1": 20, "i2": 20}, {"i1": 20, "i2": 20})
+    assert count_round(counter, journal) == Exposure({"i0": 20, "i1": 20, "i2": 20}, {"i1": 20, "i2": 20})
     log_answers(journal, range(60, 90))
     with journal.store.transaction(writes=True) as connection:
         insert_rows(connection, OUTCOMES, [(5000.0, "u10", "i0", *[None] * 5)])
         connection.execute(EXPLORED.delete().where(EXPLORED.c.logged < 1015))
-    assert count_round(counter, journal) == ({"i0": 25, "i1": 25, "i2": 25}, {"i0": 1, "i1": 25, "i2": 25})
+    assert count_round(counter, journal) == Exposure({"i0": 25, "i1": 25, "i2": 25}, {"i0": 1, "i1": 25, "i2": 25})
     journal.close()
 
 
