@@ -14,8 +14,12 @@ export function showFreshness(about) {
   byId("freshness").textContent = facts.join(" ");
 }
 
+let latestRequest = 0;
+
 export async function showExperiments() {
+  const request = ++latestRequest;
   const { experiments, slots } = await call("experiments").catch(() => ({ experiments: [], slots: [] }));
+  if (request !== latestRequest) return; // a slow reply must not replace newer figures
   const parts = experiments.flatMap((one) => [element("h2", [`Experiment ${one.name}`]), element("p", [one.verdict])]);
   if (slots.length) {
     const rows = slots.map((slot) => cells("td", [slot.slot, ...FIGURES.map((name) => slot[name])]));
