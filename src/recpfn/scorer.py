@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from recpfn.dataset.feedback import standing_events
+from recpfn.dataset.feedback import liked_events
 from recpfn.dataset.sequences import Sequences
 from recpfn.dataset.source import Source
 from recpfn.signals.core.queries import Queries, Scored
@@ -54,8 +54,7 @@ class Scorer(ABC):
 
     def usable_events(self, log: Sequences) -> Sequences:
         """Return a log without what the model cannot weigh. A dislike would count as a like, so it is left out."""
-        log = standing_events(log)
-        return log if log.disliked is None else log.keep(~log.disliked)
+        return liked_events(log)
 
     def demand(self, target: tuple[int, ...]) -> np.ndarray | None:
         """Return how well each item sells now, or None if the model has no view of that."""

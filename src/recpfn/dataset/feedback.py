@@ -58,6 +58,12 @@ def standing_events(log: Sequences) -> Sequences:
     return log.keep((log.weights != 0) | log.column("disliked"))
 
 
+def liked_events(log: Sequences) -> Sequences:
+    """Return a log's standing events, less the dislikes."""
+    log = standing_events(log)
+    return log if log.disliked is None else log.keep(~log.disliked)
+
+
 @kernel
 def _resolve(events: _Events, ledger: np.ndarray) -> None:
     """Walk each history backwards. `ledger` has a record for each item, and is left clean."""

@@ -6,7 +6,7 @@ from typing import get_args
 import numpy as np
 
 from recpfn.arguments import ExplainedQuestion
-from recpfn.dataset.feedback import standing_events
+from recpfn.dataset.feedback import liked_events
 from recpfn.dataset.sequences import Sequences
 from recpfn.engine.explaining.shared import FEWEST_USERS, Shared, find_shared
 from recpfn.engine.snapshot import Snapshot
@@ -55,8 +55,7 @@ def sentence(
 
 def liked_items(snapshot: Snapshot, history: Sequences) -> np.ndarray:
     """Return the items of a history that a reason may name: none that was disliked, returned or abandoned."""
-    standing = standing_events(snapshot.as_products(history))
-    return standing.items[~standing.column("disliked")]
+    return liked_events(snapshot.as_products(history)).items
 
 
 def shared_reasons(

@@ -15,11 +15,9 @@ def with_dislikes(log: Sequences, catalogue: SyntheticCatalogue, rng: np.random.
     opinions = _sample_opinions(log, catalogue.traits, rng)
     disliked = opinions < np.quantile(opinions, log_uniform(rng, 0.03, 0.55))
 
-    kinds = catalogue.segment[rng.choice([FAMILY, GROUP, MAKER, LINE]), log.items]
-    user_and_kind = log.owners.astype(np.int64) * len(catalogue.traits) + kinds
-    order = np.argsort(user_and_kind, kind="stable")
+    order, starts_group = _group_by_user_and_kind(log, catalogue, rng)
     dislikes_before = disliked[order].cumsum() - disliked[order]
-    first_of_kind = latest_start(np.diff(user_and_kind[order], prepend=-1) != 0)
+    first_of_kind = latest_start(starts_group)
     follows_a_dislike = np.zeros(len(log.items), bool)
     follows_a_dislike[order] = dislikes_before > dislikes_before[first_of_kind]
     is_taken_anyway = rng.random(len(log.items)) > rng.uniform(0, 0.9)
@@ -36,14 +34,21 @@ def with_strengths(log: Sequences, catalogue: SyntheticCatalogue, rng: np.random
     weigh = (_as_ratings, _as_watches, _as_play_counts)[rng.integers(3)]
     log = weigh(log, opinions, rng)
 
+    order, starts_group = _group_by_user_and_kind(log, catalogue, rng)
+    last_strengths = np.ones(len(log.items))  # of the user's previous event of each event's kind
+    last_strengths[order] = np.where(starts_group, 1, np.roll(log.strengths[order], 1))
+    is_deterred = rng.random(len(log.items)) < rng.uniform(0, 0.7) * (1 - last_strengths)
+    return log.keep(~is_deterred)
+
+
+def _group_by_user_and_kind(
+    log: Sequences, catalogue: SyntheticCatalogue, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the order that groups events by user and by a random class of items, and a mark at each group's start."""
     kinds = catalogue.segment[rng.choice([FAMILY, GROUP, MAKER, LINE]), log.items]
     user_and_kind = log.owners.astype(np.int64) * len(catalogue.traits) + kinds
     order = np.argsort(user_and_kind, kind="stable")
-    has_predecessor = np.diff(user_and_kind[order], prepend=-1) == 0
-    last_strengths = np.ones(len(log.items))  # of the user's previous event of each event's kind
-    last_strengths[order] = np.where(has_predecessor, np.roll(log.strengths[order], 1), 1)
-    is_deterred = rng.random(len(log.items)) < rng.uniform(0, 0.7) * (1 - last_strengths)
-    return log.keep(~is_deterred)
+    return order, np.diff(user_and_kind[order], prepend=-1) != 0
 
 
 def _as_ratings(log: Sequences, opinions: np.ndarray, rng: np.random.Generator) -> Sequences:
