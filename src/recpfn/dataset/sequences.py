@@ -127,7 +127,7 @@ class Sequences:
     @property
     def strengths(self) -> np.ndarray:
         """Each event's share of a full event, from 0 to 1. Its weight is the square root of that."""
-        return np.minimum(self.event_weights, 1) ** 2
+        return self.event_weights if self.weights is None else np.minimum(self.weights, 1) ** 2
 
     def popularity(self, n_items: int) -> np.ndarray:
         """Return the summed weights of each item's events."""
