@@ -96,9 +96,15 @@ def feedback_columns(events: pl.DataFrame) -> dict[str, np.ndarray]:
     if "quantity" in events.columns or "event_type" in events.columns:
         columns["quantities"] = _signed_quantities(events)
     if "rating" in events.columns:
-        half_steps = (2 * events["rating"]).round().cast(pl.Int64, strict=False)
-        columns["rated"] = (half_steps % 255 + 1).fill_null(0).cast(pl.UInt8).to_numpy()
+        columns["rated"] = _rating_codes(events["rating"])
     return columns
+
+
+def _rating_codes(ratings: pl.Series) -> np.ndarray:
+    """Return a byte for each event: 0 if it has no rating, and otherwise one that tells half steps of a scale apart."""
+    half_steps = (2 * ratings).round().cast(pl.Int64, strict=False)
+    codes = 1 + half_steps % np.iinfo(np.uint8).max
+    return codes.fill_null(0).cast(pl.UInt8).to_numpy()
 
 
 def _signed_quantities(events: pl.DataFrame) -> np.ndarray:

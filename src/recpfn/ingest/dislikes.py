@@ -32,8 +32,8 @@ def rating_weights(events: pl.DataFrame, options: EventOptions) -> pl.Series | N
     if "rating" not in events.columns or RATING_RANGE not in options.fitted:
         return None
     middle, top = map(float, options.fitted[RATING_RANGE])
-    enthusiasm = ((events["rating"].fill_nan(None) - middle) / (top - middle)).clip(0, 1)
-    strengths = MIDDLE_STRENGTH + (1 - MIDDLE_STRENGTH) * enthusiasm
+    share_of_upper_half = ((events["rating"].fill_nan(None) - middle) / (top - middle)).clip(0, 1)
+    strengths = MIDDLE_STRENGTH + (1 - MIDDLE_STRENGTH) * share_of_upper_half
     return strengths.sqrt().fill_null(1).cast(pl.Float32)
 
 

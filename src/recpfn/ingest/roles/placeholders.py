@@ -14,7 +14,8 @@ from recpfn.ingest.roles.vocabulary import NUMBERED, UNKNOWN, load_vocabulary, m
 ZERO = re.compile(r"(\D{0,6}[0-]+|0[-0./ ]+|-1|9{4,}|9{3}[-9./ ]{4,}|\?)(\.0)?")  # as in C0000, 000.000-00, -1 or 9999
 BUSY_ROWS = 20  # over which a value is a suspect for its share of the rows alone
 N_COMMONEST = 5  # of the users, among which a word for guests is looked for
-HABIT = 10  # a regular has at most one in so many of the items, and takes each so many times
+ROWS_A_VALUE = 10  # a regular has at least so many rows for each item that they take
+VALUES_ONE_IN = 10  # and takes at most one in so many of the log's items
 MOST_TILLS = 50  # that each have a numbered placeholder of their own
 WEAK_SIGNS = ("it is no id", "it is a busy user among codes", "it is a busy user among names")  # a robot has them too
 YES = r"(?i:1(\.0)?|true|yes|[yt])"
@@ -103,9 +104,9 @@ def _guest_clues(sample: Sample, user: Profile, code: int) -> Clues:
 
 def _keeps_to_few_values(columns: list[Profile], rows: np.ndarray) -> bool:
     """Tell whether these rows repeat a few of some column's many values, as a regular does and a crowd does not."""
-    most = rows.sum() / HABIT
+    most = rows.sum() / ROWS_A_VALUE
     counts = ((len(set(column.codes[rows]) - {-1}), column.n_distinct) for column in columns if not column.is_time)
-    return any(0 < n_own <= min(most, n_all / HABIT) for n_own, n_all in counts)
+    return any(0 < n_own <= min(most, n_all / VALUES_ONE_IN) for n_own, n_all in counts)
 
 
 def list_choice_flags(sample: Sample, names: list[str], user: str) -> list[Alternative]:

@@ -103,7 +103,8 @@ def hold_out_for(
     last events that are held out. With `spares_targets`, at least half of the target's events stay in the tables.
     Where each user buys once, the examples would otherwise see a log with no purchase in it.
 
-    So that lists aim at strong events, an answer is kept with the probability of its strength over its user's greatest.
+    Weak events are subsampled as answers, so that lists aim at strong ones. The probability of keeping an answer is its
+    strength divided by that of its user's strongest event.
     """
     held = _hold_out(tables, horizon, most, rng, spares_targets)
     if not has_strengths(tables):
